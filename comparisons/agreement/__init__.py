@@ -1,0 +1,1 @@
+"""Do several runs describe one posterior?"""

@@ -1,0 +1,6 @@
+"""Models, their declarations in PyMC, and their reference fits."""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi and load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

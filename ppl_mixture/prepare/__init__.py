@@ -1,0 +1,1 @@
+"""What both the PyMC side and the hand-written side need before they sample."""

@@ -1,0 +1,50 @@
+"""How every Numba kernel of the project is compiled and cached."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, overload
+
+import numba
+from numba.extending import is_jitted
+
+# Lets sums vectorise. Unlike fastmath=True it keeps NaN and infinity meaningful.
+REORDER_SUMS = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@overload
+def compiled[F: Callable[..., Any]](function: F, /) -> F: ...
+@overload
+def compiled[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
+def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """`numba.njit`, cached on disk, free of the GIL, and with NumPy's rules for division by zero."""
+    if function is None:
+        return lambda function: _compile(function, options)
+    return _compile(function, options)
+
+
+def _compile(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    kernel = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    if is_jitted(kernel):
+        # Numba notices edits to the kernel's own file only, and would run a stale copy of a callee.
+        kernel._cache._cache_file._source_stamp = [_digest(path) for path in sorted(_sources(function))]
+    return kernel
+
+
+def _sources(function: Callable[..., Any]) -> set[str]:
+    """The function's file, and the files of all kernels that it can reach through imports."""
+    found = {inspect.getfile(function)}
+    pending = [function]
+    while pending:
+        for value in list(pending.pop().__globals__.values()):
+            if is_jitted(value) and (path := inspect.getfile(value.py_func)) not in found:
+                found.add(path)
+                pending.append(value.py_func)
+    return found
+
+
+@cache
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()

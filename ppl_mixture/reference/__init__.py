@@ -1,0 +1,1 @@
+"""The models declared in PyMC, and their reference fits."""

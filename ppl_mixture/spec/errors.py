@@ -1,0 +1,27 @@
+"""The one exception for bad input, and the checks that many functions share."""
+
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Bad input. The message names the value and how to mend it."""
+
+
+def whole_number(name: str, value: object, minimum: int, maximum: int | None = None) -> int:
+    """Return `value` as an int, if it is a whole number within the limits."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    number = int(value)
+    if number < minimum:
+        raise InputError(f"{name} must be at least {minimum:,}, not {number:,}.")
+    if maximum is not None and number > maximum:
+        raise InputError(f"{name} must be at most {maximum:,}, not {number:,}.")
+    return number
+
+
+def number_between(name: str, value: object, low: float, high: float = float("inf")) -> float:
+    """Return `value` as a float, if it lies strictly between the limits."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        limits = f"above {low:g}" if high == float("inf") else f"between {low:g} and {high:g}"
+        raise InputError(f"{name} must be a finite number {limits}, not {value!r}.")
+    return float(value)
