@@ -1,0 +1,36 @@
+"""Runs in netCDF, the format of ArviZ."""
+
+from collections.abc import Iterable
+
+import xarray as xr
+
+from comparisons.files.writing import AnyPath, atomic_write
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.trees import record_of
+
+
+def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
+    """Save a run with its model, seed and versions. `inputs` are files that must not be replaced."""
+    with atomic_write(path, inputs) as temporary:
+        try:
+            tree.to_netcdf(temporary, engine="h5netcdf")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"These draws cannot be saved as netCDF: {error}") from error
+
+
+def load_draws(path: AnyPath) -> xr.DataTree:
+    """Read a run that this package, or ArviZ 0.x or 1.x, saved. The file is not kept open."""
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access")
+    except FileNotFoundError as error:
+        raise InputError(f"There is no file {path}.") from error
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path} is not a netCDF-4 file of draws, or is damaged: {error}") from error
+    if "posterior" not in tree.children:
+        if not {"chain", "draw"} <= set(tree.dims):
+            groups = ", ".join(tree.children) or "none"
+            raise InputError(f"{path} has no group named posterior. Its groups: {groups}.")
+        # The posterior was saved alone.
+        tree = xr.DataTree.from_dict({"posterior": tree.to_dataset()})
+    record_of(tree)  # Refuses a format newer than ours.
+    return tree

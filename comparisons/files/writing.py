@@ -1,0 +1,72 @@
+"""Output that is never half written, never replaces an input, and never runs in a spreadsheet."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppl_mixture.spec.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type AnyPath = str | os.PathLike[str]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def check_destination(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Path:
+    """Refuse a path that cannot or must not be written. Call it before long work, to fail early."""
+    path = Path(path).expanduser()
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name a file.")
+    target = path.resolve()
+    for source in inputs:
+        if source is not None and target.exists() and Path(source).exists() and target.samefile(source):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: {folder} is a file, not a folder.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: there is no permission to write in {folder}.")
+    return path
+
+
+@contextmanager
+def atomic_write(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes `path` only if the block succeeds."""
+    target = check_destination(path, inputs).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield temporary
+        if target.exists():
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(text: str, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
+    with atomic_write(path, inputs) as temporary:
+        # A file name that is not valid UTF-8 reaches us as lone surrogates.
+        temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def write_csv(
+    frame: "pd.DataFrame", path: AnyPath, inputs: Iterable[AnyPath | None] = (), *, index: bool = False
+) -> None:
+    """Write a table. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    safe = frame.reset_index(allow_duplicates=True) if index else frame.copy(deep=False)
+    for position, dtype in enumerate(safe.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(position, safe.iloc[:, position].map(_as_text))
+    with atomic_write(path, inputs) as temporary:
+        # With this line end, a carriage return inside a cell is quoted and cannot start a new row.
+        safe.to_csv(temporary, index=False, header=list(map(_as_text, safe.columns)), lineterminator="\r\n")
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
