@@ -42,7 +42,7 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray], separator: str) -> str | No
     """The file's decimal mark, if its cells show one. It decides what 1,234 and 1.234 mean."""
     shown: set[str] = set()
     for column in columns:
-        fits = _fits(column[:_MARKS_SEEN_IN])
+        fits = _fits(column[:_MARKS_SEEN_IN]) if column.type == pa.string() else set()
         if len(fits) == 1:
             shown |= fits
     if len(shown) == 1:
@@ -53,7 +53,7 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray], separator: str) -> str | No
 
 def to_numbers(cells: pa.ChunkedArray, file_mark: str | None) -> np.ndarray | None:
     """The column as floats, or None if some cell is not a number or could be either of two."""
-    if file_mark != ",":
+    if file_mark != "," or cells.type != pa.string():
         try:
             return _floats(cells)
         except pa.ArrowInvalid:
@@ -82,4 +82,4 @@ def _fits(cells: pa.ChunkedArray) -> set[str]:
 
 
 def _floats(cells: pa.ChunkedArray) -> np.ndarray:
-    return np.require(pc.cast(cells, pa.float64()).to_numpy(), requirements="W")
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())

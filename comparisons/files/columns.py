@@ -43,7 +43,8 @@ def read_column(path: AnyPath, column: str | int | None = None) -> Column:
     if (infinite := np.isinf(values)).any():
         row = infinite.argmax()
         raise InputError(f"{_place(table, table.index[row], name)}: {values[row]} is not a finite number.")
-    present = values[~np.isnan(values)]
+    missing = np.isnan(values)
+    present = values[~missing] if missing.any() else values.copy()
     if not len(present):
         raise InputError(f"{path}: the column {name!r} has no values; all {len(values):,} are missing.")
     return Column(present, name, len(values) - len(present), table)

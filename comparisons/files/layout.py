@@ -10,7 +10,7 @@ from comparisons.files.cells import MISSING, is_number
 
 ONE_COLUMN = "\x1f"  # A separator that no file uses.
 # "#N/A" and "#12" are cells, not comments.
-COMMENT = re.compile(r"#(?:[\s#]|$)|```")
+COMMENT = re.compile(r"#(?:[ \t#]|$)|```")
 
 _SEPARATORS = "\t;|, "  # In order of preference.
 _SAMPLE_ROWS = 200

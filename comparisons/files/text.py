@@ -46,6 +46,8 @@ def read_text(path: Path) -> Text:
 
 
 def _as_utf8(raw: bytes) -> bytes:
+    if raw.isascii():  # Already UTF-8, which spares a large file two copies.
+        return raw
     readings = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100)
     return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding))).encode()
 

@@ -1,0 +1,131 @@
+"""The rows of a table, split into columns by Arrow, each with the line that it came from."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from comparisons.files.cells import without_missing
+from comparisons.files.layout import COMMENT, Layout
+from ppl_mixture.spec.errors import InputError
+
+_BLOCK_BYTES = 1 << 22  # Also the longest row.
+_COMMENT_LINE = re.compile(rb"\n(?:" + COMMENT.pattern.encode() + rb").*", re.MULTILINE)
+
+type Rows = tuple[list[pa.ChunkedArray], pd.Index]
+
+
+def read_rows(content: bytes, layout: Layout, path: Path) -> Rows:
+    """Columns of floats if every cell is a plain number, and else of trimmed text, null where missing."""
+    body = _body(content, layout)
+    if not body.size:
+        return [], pd.Index([])
+    try:
+        # Programs write such files, and the largest ones.
+        table = _parse(body, layout, pa.float64(), null_values=[])
+    except pa.ArrowInvalid:
+        return _read_as_text(body, layout, path)
+    return table.columns, pd.RangeIndex(layout.first_line, layout.first_line + len(table))
+
+
+def _body(content: bytes, layout: Layout) -> pa.Buffer:
+    """From the first row of data to the last, with comments emptied, so that lines keep their numbers."""
+    if layout.separator == " ":
+        content = content.replace(b"\t", b" ")
+        while b"  " in content:
+            content = content.replace(b"  ", b" ")
+        content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
+    elif b" " in content:
+        content = content.replace(f'{layout.separator} "'.encode(), f'{layout.separator}"'.encode())
+    if b"#" in content or b"`" in content:
+        content = _COMMENT_LINE.sub(b"\n", content)
+    start, end = 0, len(content)
+    for _ in range(layout.first_line - 1):
+        start = content.index(b"\n", start) + 1
+    while end > start and content.endswith(b"\n\n", 0, end):
+        end -= 1
+    return pa.py_buffer(content)[start:end]
+
+
+def _parse(
+    body: pa.Buffer,
+    layout: Layout,
+    cell_type: pa.DataType,
+    on_uneven_row: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
+    **conversion: object,
+) -> pa.Table:
+    names = [str(i) for i in range(layout.width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        # Arrow knows a row's number only when it reads on one thread.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=cell_type == pa.string(),
+            ignore_empty_lines=False,
+            invalid_row_handler=on_uneven_row,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(names, cell_type), **conversion
+        ),
+    )
+
+
+def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> Rows:
+    blank: list[int] = []
+    uneven = []
+
+    def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.replace(layout.separator, "").strip():
+            uneven.append(row)
+            return "error"
+        blank.append(row.number - 1)
+        return "skip"
+
+    try:
+        table = _parse(
+            body,
+            layout,
+            pa.string(),
+            on_uneven_row,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=layout.width > 1,  # Alone on its line, "" is a missing value.
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise InputError(f"{path} is not a table, or a quote in it is never closed: {error}") from error
+        row = uneven[0]
+        raise InputError(
+            f"{path}, row {layout.first_line + row.number - 1}: {row.text[:80]!r} has "
+            f"{row.actual_columns} {'cell' if row.actual_columns == 1 else 'cells'}, where other rows have "
+            f"{row.expected_columns}."
+        ) from error
+
+    lines = np.delete(np.arange(layout.first_line, layout.first_line + len(table) + len(blank)), blank)
+    text = np.frombuffer(body, np.uint8)
+    if np.count_nonzero(text == ord("\n")) != len(table) + len(blank):
+        # Cells in quotes hold line breaks.
+        breaks = sum(pc.count_substring(column, "\n").fill_null(0).to_numpy() for column in table.columns)
+        lines += np.cumsum(breaks) - breaks
+        if (table.columns[-1][-1].as_py() or "").endswith("\n") and text[-2] != ord('"'):
+            raise InputError(f"{path}, row {lines[-1]}: a quote opens and is never closed.")
+    columns, lines = _without_blank_rows(table.columns, lines)
+    return [without_missing(column) for column in columns], pd.Index(lines)
+
+
+def _without_blank_rows(
+    columns: list[pa.ChunkedArray], lines: np.ndarray
+) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+    trimmed = [pc.utf8_trim_whitespace(column) for column in columns]
+    filled = np.zeros(len(lines), dtype=bool)
+    for raw, cells in zip(columns, trimmed, strict=True):
+        filled |= pc.or_(pc.not_equal(cells, ""), pc.equal(raw, "")).fill_null(False).to_numpy()
+        if filled.all():
+            return trimmed, lines
+    return [cells.filter(pa.array(filled)) for cells in trimmed], lines[filled]

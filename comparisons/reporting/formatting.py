@@ -1,0 +1,38 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+NO_VALUE = "\u2013"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """To `digits` significant digits, but never cutting digits off before the point."""
+    if value is None or math.isnan(value):
+        return NO_VALUE
+    if math.isinf(value) or value == 0:
+        return f"{value:g}"
+    magnitude = math.floor(math.log10(abs(value)))
+    if not -5 < magnitude < 15:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
+
+
+def estimate(value: float, error: float) -> str:
+    """Down to the first digit that its `error` affects, so that 1e9 + 3.2 keeps its 3.2."""
+    if not (math.isfinite(value) and math.isfinite(error) and error > 0):
+        return number(value, 4)
+    last = math.floor(math.log10(error))
+    if -8 < last < 12 and abs(value) < 1e15:
+        return f"{value:z,.{max(-last, 0)}f}"
+    return number(value, min(max(math.floor(math.log10(abs(value) or error)) - last + 1, 2), 16))
+
+
+def count(value: float | None) -> str:
+    """Rounded down, so that an ESS of 399.7 does not read as 400."""
+    return NO_VALUE if value is None or not math.isfinite(value) else f"{math.floor(value):,}"
+
+
+def shortened(text: str, length: int) -> str:
+    """Cut in the middle: the end of a name often holds its index."""
+    half = (length - 1) // 2
+    return text if len(text) <= length else f"{text[:half]}\u2026{text[-half:]}"
