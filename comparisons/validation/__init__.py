@@ -1,0 +1,1 @@
+"""Does a user's transition, loop or density match a PyMC model?"""
