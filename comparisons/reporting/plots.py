@@ -119,6 +119,7 @@ class Plot:
                 labels = [printable(series.label) for series in self.legend]
                 handles = [_handle(series) for series in self.legend]
                 figure.legend(handles, labels, loc="outside lower center", ncols=2 * columns)
+            figure.draw_without_rendering()  # Makes the tick labels while the style holds.
         return figure
 
     def save(self, path: AnyPath) -> None:
@@ -175,6 +176,11 @@ def _draw(panel: Panel, axes: "Axes") -> None:
     axes.set_xlabel(printable(panel.x_label))
     axes.set_ylabel(printable(panel.y_label))
     panel.draw(axes)
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            # matplotlib's own labels for powers of ten are typeset, which our style forbids.
+            axis.set_major_formatter(lambda value, _: f"{value:,g}")
+            axis.minorticks_off()
 
 
 def _emptied(axes: "Axes") -> "Axes":

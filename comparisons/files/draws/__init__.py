@@ -1,0 +1,1 @@
+"""Draws as other programs write them."""
