@@ -119,14 +119,13 @@ def _choose_separator(lines: dict[int, str]) -> str:
 
 def _is_one_column(whole: _Rows, split: _Rows) -> bool:
     """Is 3,6 one number or two? The header says, or else rows without a comma do."""
-    numbers = [line for line, row in whole.items() if is_number(row[0]) and line in split]
-    if 2 * sum(is_number(row[0]) or row[0] in MISSING for row in _body(whole)) <= len(_body(whole)):
+    numbers = [line for line in split if line in whole and is_number(whole[line][0])]
+    if not numbers or not _mostly_numbers([row[0] for row in _body(whole)]):
         return False
-    above = [line for line in split if numbers and line < numbers[0] and any(split[line][0:1])]
-    if not numbers or (len(numbers) > 2 and _counts([split[line][0] for line in numbers])):
+    if len(numbers) > 2 and _counts([split[line][0] for line in numbers]):  # R's row names.
         return False
-    if above:
-        return len(split[above[-1]]) != _usual_width(split)
+    if above := [line for line in split if line < numbers[0]]:
+        return len(split[above[-1]]) == 1
     return any(len(split[line]) == 1 for line in numbers)
 
 
@@ -146,12 +145,10 @@ def _find_header(rows: _Rows, width: int) -> tuple[int | None, int]:
         return first, first + 1
 
     # R leaves the column of row names out of the header; other programs end data rows with a separator.
-    above = [line for line in rows if line < first]
-    fitting = [line for line in above if width - 1 <= len(rows[line]) and not any(rows[line][width:])]
-    if above and len(rows[above[-1]]) > width and all(rows[above[-1]]) and width > 1 and not fitting:
-        return above[-1], first  # More names than cells: the reader reports it.
+    fitting = [n for n, row in rows.items() if n < first and len(row) >= width - 1 and not any(row[width:])]
     if not fitting:
-        return None, first
+        # A header of the wrong length is reported later. One cell alone is a title.
+        return first - 1 if _named(rows.get(first - 1, [])) > 1 else None, first
     header = fitting[-1]
     if header - 1 in fitting and _named(rows[header - 1]) >= max(_named(rows[header]), width - 1, 1):
         cells = [rows[header][i] for i in numeric if i < len(rows[header])]

@@ -87,10 +87,10 @@ def _typed(cells: pa.ChunkedArray, mark: str | None) -> pd.Series:
 
 def _name_columns(values: list[pd.Series], layout: Layout, path: Path) -> dict[str, pd.Series]:
     names = list(layout.header or [""] * len(values))
-    if any(names[len(values) :]):
+    if any(names[len(values) :]) or len(names) < len(values) - 1:
         raise InputError(
             f"{path}, row {layout.header_line}: the header has {len(names)} names, but the rows below "
-            f"have {len(values)} cells. Put quotes round names that contain the separator."
+            f"have {len(values)} cells. Put quotes round any name or number that holds the separator."
         )
     if len(names) < len(values):
         names = [*names, ""] if values[-1].isna().all() else ["", *names]

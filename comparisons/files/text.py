@@ -58,7 +58,7 @@ def _first_sheet(path: Path) -> Text:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = (book.get_sheet_by_name(name) for name in names)
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             sheet = next((sheet for sheet in sheets if sheet.height), None)
     except CalamineError as error:
         raise InputError(f"{path} is not a spreadsheet, or is damaged: {error}") from error

@@ -83,7 +83,7 @@ def _rows_by_chain(
     rows = {}
     for label, index in table.groupby(labels).indices.items():
         index = index[np.argsort(steps[index], kind="stable")]
-        if (repeats := np.diff(steps[index]) == 0).any():
+        if (repeats := steps[index[1:]] == steps[index[:-1]]).any():
             row = index[repeats.argmax() + 1]
             raise InputError(
                 f"{path}, row {table.index[row]}: {iteration} {steps[row]} comes twice in one chain. "
@@ -95,4 +95,8 @@ def _rows_by_chain(
 
 def _counts(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
     """Does the column rise by one from draw to draw? No parameter does."""
-    return all(len(index) > 3 and (np.diff(values[index]) == 1).all() for index in rows.values())
+    if not np.abs(values).max() < 2**53:  # Beyond that, adding one changes nothing.
+        return False
+    return all(
+        len(index) > 3 and (values[index[1:]] == values[index[:-1]] + 1).all() for index in rows.values()
+    )

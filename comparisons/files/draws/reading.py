@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from comparisons.agreement.names import assemble
+from comparisons.agreement.names import assemble, split_name
 from comparisons.files.columns import listed
 from comparisons.files.draws.chains import Arrays, Chains, stack_chains, statistic_name
 from comparisons.files.draws.coda import from_coda
@@ -133,6 +133,7 @@ def _as_tree(run: Chains, warmup: int, rename: Mapping[str, str]) -> xr.DataTree
             f"{'chain' if chains == 1 else 'chains'} of {draws:,} draws."
         )
     columns = [(name, values[:, warmup:]) for name, values in renamed(run.arrays, rename)]
+    columns = [(name, values) for name, values in columns if split_name(name)[0] not in ("chain", "draw")]
     if run.tree.children:
         return _with_posterior(run.tree, assemble(columns), warmup)
     stats = {key: values for name, values in columns if (key := statistic_name(name, values))}
