@@ -1,1 +1,16 @@
+from .agreement.comparing import assert_agree as assert_agree
+from .agreement.comparing import compare as compare
+from .agreement.comparing import diagnose as diagnose
+from .agreement.results import Comparison as Comparison
+from .agreement.results import Diagnosis as Diagnosis
+from .exact.enumeration import enumerate_posterior as enumerate_posterior
+from .exact.quadrature import grid_posterior as grid_posterior
+from .files.columns import read_column as read_column
+from .files.draws.reading import read_draws as read_draws
+from .files.netcdf import load_draws as load_draws
+from .files.netcdf import save_draws as save_draws
+from .files.tables import read_table as read_table
+from .mixture.main_job import compare_samplers as compare_samplers
+from .mixture.twin import twin_test as twin_test
+from .reporting.reports import report as report
 from .verdict import Verdict as Verdict

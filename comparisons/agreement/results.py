@@ -21,12 +21,27 @@ class Diagnosis:
     table: pd.DataFrame
     """A row per quantity (`mu[0]`): mean, sd, q05, q50, q95, mcse, rhat, ess_bulk, ess_tail, passed."""
     problems: tuple[str, ...]
-    """A sentence for each gate that failed."""
+    """A clause for each gate that failed, such as 'its bulk ESS is 90 for mu[0], under 400.'."""
     notes: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
         return not self.problems
+
+    def summary(self) -> str:
+        if self.passed:
+            return "The run passes R-hat and ESS. That does not show that it has the right posterior."
+        return f"The run fails its own checks: {' And '.join(self.problems)}"
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary(), *self.notes])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from comparisons.reporting.reports import notebook_html
+
+        return notebook_html(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,16 +54,31 @@ class Comparison:
     """What to do next."""
     diagnoses: Mapping[str, Diagnosis]
     pooled: pd.DataFrame
-    """A row per quantity, over all runs' chains: rhat, ess_bulk, passed."""
+    """A row per quantity, over all runs' chains: rhat, ess_bulk, ess_expected, passed."""
     differences: pd.DataFrame
     """A row per test, worst first: first, second, quantity, statistic, size, low, high, z, differs.
 
     `size` is the first run minus the second, in posterior sd; `low` and `high` bound it simultaneously.
+    `value_first` and `value_second` are the two runs' median, sd, quantile or correlation.
     """
     tolerance: float
     notes: tuple[str, ...] = ()
+    seed: int | None = None
+    """What repeats the runs that the comparison made itself, if it made any."""
+    efficiency: pd.DataFrame | None = None
+    """From the twin test: the two walks' acceptance rates and ESS per draw, with p and differs."""
+
+    @property
+    def largest_not_ruled_out(self) -> float:
+        """In posterior standard deviations."""
+        return float(self.differences[["low", "high"]].abs().max(axis=None))
 
     def __str__(self) -> str:
         return "\n".join([f"{self.verdict}: {self.reason}", self.advice, *self.notes]).strip()
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from comparisons.reporting.reports import notebook_html
+
+        return notebook_html(self)

@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from comparisons.commands.common import BAD_INPUT
+from comparisons.commands.compare import compare
+from comparisons.commands.sample import sample
 from ppl_mixture.spec.errors import InputError
 
 _INTERRUPTED = 130
@@ -34,3 +36,7 @@ def main() -> None:
 
     Exit status: 0 agree or done, 1 disagree, 2 bad input, 3 inconclusive.
     """
+
+
+for command in (compare, sample):
+    main.add_command(command)

@@ -2,13 +2,19 @@
 
 import hashlib
 import inspect
+import threading
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, overload
 
 import numba
+from numba.core import event
 from numba.extending import is_jitted
+
+from ppl_mixture.spec.progress import progress
 
 # Lets sums vectorise. Unlike fastmath=True it keeps NaN and infinity meaningful.
 REORDER_SUMS = {"reassoc", "contract", "nsz", "arcp"}
@@ -25,8 +31,13 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     return _compile(function, options)
 
 
+def inlined[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
+    """`compiled`, for a small function that a hot loop calls."""
+    return lambda function: _compile(function, {"forceinline": True, **options})
+
+
 def _compile(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    kernel = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    kernel = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})(function)
     if is_jitted(kernel):
         # Numba notices edits to the kernel's own file only, and would run a stale copy of a callee.
         kernel._cache._cache_file._source_stamp = [_digest(path) for path in sorted(_sources(function))]
@@ -48,3 +59,34 @@ def _sources(function: Callable[..., Any]) -> set[str]:
 @cache
 def _digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+class _CompilerWatch(event.Listener):
+    """Shows that Numba is at work, and counts the CPU time that it takes."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._thread = threading.local()
+
+    def on_start(self, _: object) -> None:
+        state = self._thread
+        state.depth = getattr(state, "depth", 0) + 1
+        if state.depth == 1:
+            state.began, state.notice = time.thread_time(), ExitStack()
+            state.notice.enter_context(progress("Compiling (kept for later runs)"))
+
+    def on_end(self, _: object) -> None:
+        state = self._thread
+        state.depth -= 1
+        if state.depth == 0:
+            state.notice.close()
+            self.seconds += time.thread_time() - state.began
+
+
+_WATCH = _CompilerWatch()
+event.register("numba:compiler_lock", _WATCH)
+
+
+def cpu_seconds() -> float:
+    """A clock of the process's CPU time that stands still while Numba compiles or loads code."""
+    return time.process_time() - _WATCH.seconds

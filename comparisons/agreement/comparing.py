@@ -1,0 +1,109 @@
+"""`compare` and `diagnose`: the ways in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from comparisons.agreement.differences import LEVEL
+from comparisons.agreement.gates import own_gates
+from comparisons.agreement.judging import TOLERANCE, judge
+from comparisons.agreement.results import Comparison, Diagnosis
+from comparisons.agreement.runs import as_run
+from comparisons.agreement.views import aligned
+from comparisons.verdict import Verdict
+from ppl_mixture.spec.errors import InputError, number_between
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.seeds import resolve_seed
+
+
+def compare(
+    runs: Any,
+    model: Any = None,
+    *,
+    data: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    warmup: int = 0,
+    exchangeable: Sequence[str] | None = None,
+    tolerance: float = TOLERANCE,
+    level: float = LEVEL,
+    seed: int | None = None,
+) -> Comparison:
+    """Do these runs describe one posterior?
+
+    runs          {name: draws} for two or more runs. With a model: that, or just one run's draws.
+                  Draws: a DataTree, a dict of arrays shaped (chain, draw, ...), a DataFrame or a matrix
+    model         a `pm.Model`, or a `Mixture` with its `data`. We fit it, as the reference
+    names         the columns of a matrix, such as ["mu[0]", "mu[1]", "tau"]
+    warmup        draws to drop from the start of each of your chains
+    exchangeable  with no model: the variables whose last axis is a mixture's interchangeable components
+    tolerance     "agree" rules out differences above this many posterior standard deviations
+    level         the chance that right runs are said to disagree
+    seed          for the reference fit
+    """
+    tolerance, level = number_between("tolerance", tolerance, 0), number_between("level", level, 0, 0.5)
+    given = _named_runs(runs)
+    if model is None:
+        if given is None or len(given) < 2:
+            raise InputError(
+                "compare needs two or more runs, as in compare({'mine': a, 'other': b}), "
+                "or draws and a model, "
+                "as in compare(draws, model). To check one run alone, use diagnose(draws)."
+            )
+        if data is not None:
+            raise InputError("data goes with a Mixture: compare(draws, Mixture(...), data=x).")
+        ready, notes = aligned(
+            [as_run(name, draws, names, warmup) for name, draws in given.items()], exchangeable
+        )
+        return judge(ready, tolerance, level, notes)
+
+    from comparisons.agreement.references import against_reference
+
+    if exchangeable is not None:
+        raise InputError("exchangeable is for runs without a model. A model's own symmetry is found from it.")
+    if isinstance(model, Mixture):
+        from comparisons.mixture.reference import MixtureReference
+
+        reference: Any = MixtureReference.for_runs(model, data, given or {"draws": runs})
+    else:
+        from comparisons.agreement.model_view import ModelReference
+
+        if data is not None:
+            raise InputError("data goes with a Mixture. A PyMC model holds its own.")
+        reference = ModelReference(model)
+    mine = [
+        as_run(name, draws, names, warmup, reference.shapes)
+        for name, draws in (given or {"draws": runs}).items()
+    ]
+    return against_reference(mine, reference, tolerance, level, resolve_seed(seed))
+
+
+def diagnose(
+    draws: Any,
+    *,
+    names: Sequence[str] | None = None,
+    warmup: int = 0,
+    exchangeable: Sequence[str] | None = None,
+) -> Diagnosis:
+    """One run's summary and gates. A run can pass them all and still have the wrong posterior."""
+    ready, _ = aligned([as_run("draws", draws, names, warmup)], exchangeable)
+    return own_gates(ready[0])
+
+
+def assert_agree(runs: Any, model: Any = None, **options: Any) -> Comparison:
+    """`compare`, for a test: anything but "agree" fails, with the explanation as its message."""
+    __tracebackhide__ = True
+    result = compare(runs, model, **options)
+    if result.verdict != Verdict.AGREE:
+        raise AssertionError(str(result))
+    return result
+
+
+def _named_runs(runs: Any) -> dict[str, Any] | None:
+    """None if this is a single run."""
+    if not isinstance(runs, Mapping) or isinstance(runs, xr.DataTree | xr.Dataset):
+        return None
+    whole_runs = [isinstance(run, Mapping | pd.DataFrame | xr.DataTree) for run in runs.values()]
+    return {str(name): run for name, run in runs.items()} if any(whole_runs) else None

@@ -1,0 +1,90 @@
+"""A difference in plain words, with its likely cause."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from comparisons.agreement.runs import LP
+from comparisons.agreement.wording import to_precision
+
+type Runs = Mapping[str, Mapping[str, np.ndarray]]
+
+_GRID = np.linspace(0.1, 0.9, 9)
+_MIX_UPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "the square of {other}'s: one holds a variance where the other holds a standard deviation": np.square,
+    (
+        "the reciprocal of {other}'s: one holds a precision or a rate where the other holds a variance "
+        "or a scale"
+    ): np.reciprocal,
+    (
+        "one over the square of {other}'s: one holds a precision where the other holds a standard deviation"
+    ): lambda v: v**-2.0,
+    "the logarithm of {other}'s: one was stored on the unconstrained scale": np.log,
+    "one minus {other}'s: the two may number the components or outcomes differently": lambda v: 1 - v,
+    "one more than {other}'s: one counts from 1, and the other from 0": lambda v: v + 1,
+}
+
+
+def spoken(quantity: str) -> str:
+    return "the log posterior" if quantity == LP else quantity
+
+
+def describe(row: Any, runs: Runs) -> str:
+    """`row` is a row of the table of differences."""
+    first, second, quantity = row["first"], row["second"], spoken(row["quantity"])
+    a, b, size = row["value_first"], row["value_second"], abs(row["size"])
+    errors = f"{abs(row['z']):.1f} Monte Carlo errors"
+    if row["statistic"] == "dependence":
+        direction = "higher" if row["size"] > 0 else "lower"
+        return (
+            f"the correlation of {quantity} is {direction} in {first} than in {second}: "
+            f"{a:.2f} against {b:.2f} ({size:.2f} sd; {errors})"
+        )
+    if row["statistic"] == "spread":
+        direction = "more" if row["size"] > 0 else "less"
+        return (
+            f"{quantity} is {direction} spread out in {first} than in {second}, "
+            f"by {size:.2f} posterior sd (sd {a:.3g} against {b:.3g}; {errors})"
+        )
+
+    sd = np.mean(
+        [
+            np.ptp(np.quantile(runs[name][row["quantity"]], [0.158655, 0.841345])) / 2
+            for name in (first, second)
+        ]
+    )
+    if size > 1.5 and sd > 0:  # ranks cannot show how far apart two runs are once they do not overlap
+        size = max(size, abs(a - b) / sd)
+    direction = "higher" if row["size"] > 0 else "lower"
+    subject, shown = (
+        (quantity, "median ")
+        if row["statistic"] == "location"
+        else (f"the {row['statistic']} of {quantity}", "")
+    )
+    values = f"{shown}{to_precision(a, sd / 10)} against {to_precision(b, sd / 10)}"
+    return (
+        f"{subject} is {direction} in {first} than in {second}, by {size:.2f} posterior sd ({values}; "
+        f"{errors})"
+    )
+
+
+def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
+    """Does one run match the other after a change of scale that people often confuse?"""
+    if quantity not in runs[first] or quantity == LP:
+        return None
+    for this, other in ((first, second), (second, first)):
+        mine, theirs = runs[this][quantity].ravel(), runs[other][quantity].ravel()
+        plain = _mismatch(mine, theirs)
+        for sentence, change in _MIX_UPS.items():
+            with np.errstate(all="ignore"):
+                changed = change(theirs)
+            if np.isfinite(changed).all() and _mismatch(mine, changed) < min(0.06, plain / 3):
+                return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
+    return None
+
+
+def _mismatch(first: np.ndarray, second: np.ndarray) -> float:
+    """The largest gap between the two distribution functions, at the deciles."""
+    cuts = np.quantile(first, _GRID)
+    return float(max(abs((first <= cut).mean() - (second <= cut).mean()) for cut in cuts))

@@ -1,0 +1,23 @@
+"""Small pieces of the sentences in a verdict."""
+
+import math
+from collections.abc import Sequence
+
+
+def listing(items: Sequence[object], most: int = 4) -> str:
+    words = [str(item) for item in items[:most]] + [f"{len(items) - most} more"] * (len(items) > most)
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def rounded_up(value: float) -> int:
+    """To two significant digits."""
+    unit = 10 ** max(0, math.floor(math.log10(max(value, 1))) - 1)
+    return int(math.ceil(value / unit) * unit)
+
+
+def to_precision(value: float, sd: float) -> str:
+    """A value, with the digits that its uncertainty supports."""
+    if not (math.isfinite(value) and math.isfinite(sd) and sd > 0 and value):
+        return f"{value:.4g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(sd)) + 2
+    return f"{value:#.{min(max(digits, 2), 15)}g}".replace(".e", "e").rstrip(".")

@@ -1,0 +1,44 @@
+"""A `Mixture` as the reference for a user's draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
+from comparisons.agreement.runs import Run
+from comparisons.mixture.fits import Fitter
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.mixture import Mixture
+
+
+class MixtureReference:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.shapes = shapes_of(problem.model)
+        self.free: Sequence[str] = problem.model.unknowns
+
+    @classmethod
+    def for_runs(cls, model: Mixture, data: ArrayLike | None, runs: Mapping[str, Any]) -> "MixtureReference":
+        """Without `data`, take those that a run carries."""
+        for run in runs.values():
+            if data is None and isinstance(run, xr.DataTree) and "x" in run.children.get("observed_data", ()):
+                data = np.asarray(run["observed_data"]["x"])
+        if data is None:
+            raise InputError("A Mixture needs its data: compare(draws, model, data=x).")
+        return cls(Problem.of(model, data))
+
+    def fit(self, names: Sequence[str], goal: float, tolerance: float, seed: int, again: bool) -> xr.DataTree:
+        run = Fitter(self._problem, goal, tolerance, seed).reference(surest=again).run
+        assert run is not None
+        return run
+
+    def view(self, runs: Sequence[Run]) -> list[Run]:
+        model = self._problem.model
+        return [
+            run.noted(f"The model: {'; '.join(model.describe())}.")
+            for run in view_as_mixture(runs, model, self._problem)
+        ]

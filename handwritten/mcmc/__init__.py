@@ -1,0 +1,1 @@
+"""Metropolis-Hastings and tempering, for any log density."""

@@ -1,0 +1,64 @@
+"""A whole Metropolis-Hastings run on any target."""
+
+import math
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handwritten.mcmc.chain import ACCEPTED, TRIED, Trace, Tuning
+from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.laplace import bumps_at
+from handwritten.mcmc.method import Method
+from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.target import Target
+from handwritten.mcmc.warmup import first_tuning, warm_up
+from ppl_mixture.spec.run_size import RunSize
+
+# Thinning that warm-up chooses keeps a run within this many evaluations of the density.
+_AUTOMATIC_EVALUATIONS = 8_000_000
+
+
+class Sample(NamedTuple):
+    trace: Trace
+    """Each array is shaped (chain, draw, ...)."""
+    tuning: Tuning
+    settings: dict[str, Any]
+    """For the run's record."""
+
+
+def sample(
+    target: Target,
+    starts: np.ndarray,
+    size: RunSize,
+    method: Method,
+    rng: np.random.Generator,
+    guess: Bumps | None = None,
+) -> Sample:
+    """Warm up and draw, from a start per chain. `guess` says where the mass lies, if that is known."""
+    size.require_room(starts.shape[1] + 3)
+    d = target.dimension
+    # A provisional tuning lets `Chains` check the starts before anything else evaluates the density there.
+    unit = Bumps(np.ones(1), np.zeros((1, d)), np.eye(d)[None])
+    chains = Chains(target, starts, first_tuning(target, method, guess or unit), rng)
+    if guess is None and method.proposal_variance is None:
+        guess = bumps_at(
+            lambda positions, _: target.evaluate(positions, method.power), np.unique(starts, axis=0)
+        )
+        chains.tuning = first_tuning(target, method, guess)
+
+    memory = warm_up(chains, method, guess or unit, size.warmup, rng)
+    tuning = chains.tuning
+    affordable = _AUTOMATIC_EVALUATIONS // (size.draws * size.chains * len(tuning.powers))
+    thin = method.thin or max(1, min(math.ceil(0.75 * memory), affordable))
+    trace, tally = chains.advance(size.draws, thin)
+
+    settings = asdict(method) | {"thin": thin, "autocorrelation_time": memory}
+    if not method.fitted:
+        settings["step_sd"] = (
+            np.exp(tuning.log_steps[0]) * np.linalg.norm(tuning.walk_root, axis=1)
+        ).tolist()
+    if method.hottest is not None:
+        swap_rates = tally.swaps[:-1, ACCEPTED] / np.maximum(tally.swaps[:-1, TRIED], 1)
+        settings |= {"powers": tuning.powers.tolist(), "swap_rates": swap_rates.tolist()}
+    return Sample(trace, tuning, settings)

@@ -1,0 +1,171 @@
+"""The fitted proposal: a mixture of multivariate t distributions.
+
+Heavy tails matter. An independence sampler sticks wherever its proposal is thinner than its target.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, inlined
+
+# A fit to few draws leans on the shape that it had before, as on this many draws per dimension.
+_OLD_SHAPE_DRAWS = 1.0
+_EM_ITERATIONS = 12
+
+
+class Bumps(NamedTuple):
+    """Where a distribution's mass lies: a share, centre and covariance for each bump."""
+
+    shares: np.ndarray
+    centres: np.ndarray
+    covariances: np.ndarray
+
+
+class StudentMixture(NamedTuple):
+    shares: np.ndarray
+    centres: np.ndarray
+    roots: np.ndarray
+    """Lower Cholesky factors of the scale matrices."""
+    inverse_roots: np.ndarray
+    log_heights: np.ndarray
+    dof: float
+
+
+def student_mixture(bumps: Bumps, dof: float) -> StudentMixture:
+    shares, d = bumps.shares / bumps.shares.sum(), bumps.centres.shape[1]
+    roots, inverse_roots = _roots(bumps.covariances * (dof - 0.5) / dof)
+    constant = math.lgamma((dof + d) / 2) - math.lgamma(dof / 2) - d / 2 * math.log(dof * math.pi)
+    log_heights = constant + np.log(shares) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+    return StudentMixture(
+        shares, np.array(bumps.centres, order="C"), roots, inverse_roots, log_heights, float(dof)
+    )
+
+
+def _roots(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Through correlations, so that coordinates in very different units keep their digits.
+    sd = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+    correlations = covariances / sd[:, :, None] / sd[:, None, :]
+    root = np.linalg.cholesky(correlations + 1e-12 * np.eye(sd.shape[1]))
+    return np.ascontiguousarray(root * sd[:, :, None]), np.ascontiguousarray(
+        np.linalg.inv(root) / sd[:, None, :]
+    )
+
+
+@inlined()
+def add_correlated_noise(
+    centre: np.ndarray, root: np.ndarray, scale: float, out: np.ndarray, rng: np.random.Generator
+) -> None:
+    """out = centre + scale * root @ z, for standard normal z."""
+    d = len(root)
+    for i in range(d):
+        out[i] = rng.standard_normal()
+    for i in range(d - 1, -1, -1):  # from the last row up, so that z can be overwritten
+        step = 0.0
+        for j in range(i + 1):
+            step += root[i, j] * out[j]
+        out[i] = centre[i] + scale * step
+
+
+@inlined()
+def pick(shares: np.ndarray, rng: np.random.Generator) -> int:
+    """An index, with probability `shares`."""
+    left = rng.random()
+    for index in range(len(shares) - 1):
+        left -= shares[index]
+        if left < 0:
+            return index
+    return len(shares) - 1
+
+
+@inlined()
+def draw(proposal: StudentMixture, out: np.ndarray, rng: np.random.Generator) -> None:
+    """A t variable is a normal one divided by the root of a chi-square over its degrees of freedom."""
+    bump = pick(proposal.shares, rng)
+    scale = math.sqrt(proposal.dof / (2 * rng.standard_gamma(proposal.dof / 2)))
+    add_correlated_noise(proposal.centres[bump], proposal.roots[bump], scale, out, rng)
+
+
+@inlined(fastmath=REORDER_SUMS)
+def log_pdf(proposal: StudentMixture, position: np.ndarray) -> float:
+    d = proposal.centres.shape[1]
+    largest, rest = -np.inf, 0.0
+    for bump in range(len(proposal.shares)):
+        distance = 0.0
+        for i in range(d):
+            z = 0.0
+            for j in range(i + 1):
+                z += proposal.inverse_roots[bump, i, j] * (position[j] - proposal.centres[bump, j])
+            distance += z * z
+        term = proposal.log_heights[bump] - 0.5 * (proposal.dof + d) * math.log(1 + distance / proposal.dof)
+        if bump == 0:
+            largest = term
+        elif term > largest:
+            largest, rest = term, (rest + 1) * math.exp(largest - term)
+        else:
+            rest += math.exp(term - largest)
+    return largest + math.log1p(rest) if rest else largest
+
+
+@compiled
+def draw_many(proposal: StudentMixture, out: np.ndarray, rng: np.random.Generator) -> None:
+    for row in range(len(out)):
+        draw(proposal, out[row], rng)
+
+
+@compiled
+def log_pdf_many(proposal: StudentMixture, positions: np.ndarray) -> np.ndarray:
+    values = np.empty(len(positions))
+    for row in range(len(positions)):
+        values[row] = log_pdf(proposal, positions[row])
+    return values
+
+
+def refit(bumps: Bumps, draws: np.ndarray) -> Bumps:
+    """Fit the bumps to draws shaped (draw, dimension), by EM for a Gaussian mixture. Empty bumps go."""
+    d = draws.shape[1]
+    for _ in range(_EM_ITERATIONS if len(bumps.shares) > 1 else 1):
+        kept = []
+        for membership, old in zip(_memberships(bumps, draws), bumps.covariances, strict=True):
+            count = membership.sum()
+            if count >= min(d + 2, len(draws) / len(bumps.shares) / 2):
+                centre = membership @ draws / count
+                deviations = draws - centre
+                scatter = (deviations.T * membership) @ deviations
+                pseudo = _OLD_SHAPE_DRAWS * (d + 2)
+                # The diagonal share keeps repeated draws from making the matrix singular.
+                leaned_on = 0.99 * old + 0.01 * np.diag(np.diag(old)) if count < 20 * d else old
+                kept.append((count / len(draws), centre, (scatter + pseudo * leaned_on) / (count + pseudo)))
+        bumps = Bumps(*map(np.array, zip(*kept, strict=True)))
+    return bumps
+
+
+def _memberships(bumps: Bumps, draws: np.ndarray) -> np.ndarray:
+    if len(bumps.shares) == 1:
+        return np.ones((1, len(draws)))
+    roots, inverse_roots = _roots(bumps.covariances)
+    terms = np.empty((len(bumps.shares), len(draws)))
+    for b, (share, centre) in enumerate(zip(bumps.shares, bumps.centres, strict=True)):
+        z = (draws - centre) @ inverse_roots[b].T
+        terms[b] = math.log(share) - np.log(np.diag(roots[b])).sum() - 0.5 * np.einsum("ij,ij->i", z, z)
+    odds = np.exp(terms - terms.max(axis=0))
+    memberships: np.ndarray = odds / odds.sum(axis=0)
+    return memberships
+
+
+def with_new_bumps(bumps: Bumps, draws: np.ndarray, count: int, rng: np.random.Generator) -> Bumps:
+    """Add bumps at random draws, shaped like the spread of each one's nearest neighbours."""
+    sd = draws.std(axis=0) + 1e-6 * np.sqrt(np.diag(bumps.covariances[0]))
+    centres = draws[rng.integers(len(draws), size=count)]
+    covariances = []
+    for centre in centres:
+        distance = (((draws - centre) / sd) ** 2).sum(axis=1)
+        near = draws[distance <= np.quantile(distance, 0.15)]
+        covariances.append(np.diag(((near - centre) ** 2).mean(axis=0) + 1e-4 * sd**2))
+    return combined(bumps, Bumps(np.full(count, 1 / count), centres, np.array(covariances)), 0.5)
+
+
+def combined(first: Bumps, second: Bumps, second_share: float) -> Bumps:
+    shares = np.concatenate([first.shares * (1 - second_share), second.shares * second_share])
+    return Bumps(shares, *(np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True)))

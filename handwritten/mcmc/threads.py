@@ -1,0 +1,42 @@
+"""Chains on threads, with a progress bar and a prompt stop."""
+
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+
+import numpy as np
+
+from ppl_mixture.spec.cores import usable_cores
+from ppl_mixture.spec.progress import progress
+
+# A chain's monitor is an integer array. It counts its iterations in DONE, and returns once STOP is set.
+DONE, STOP = range(2)
+_MONITOR_SIZE = 16  # keeps two chains' monitors out of one cache line
+
+
+def new_monitor() -> np.ndarray:
+    return np.zeros(_MONITOR_SIZE, np.int64)
+
+
+def run_chains(
+    chain: Callable[[int, np.ndarray], object],
+    chains: int,
+    iterations: int,
+    label: str,
+    parallel: bool = True,
+) -> None:
+    """Call `chain(index, monitor)` for each chain. Each needs a generator of its own."""
+    monitors = np.array([new_monitor() for _ in range(chains)])
+    workers = min(chains, usable_cores()) if parallel else 1
+    with progress(label, chains * iterations) as advance, ThreadPoolExecutor(workers) as pool:
+        try:
+            running = {pool.submit(chain, index, monitors[index]) for index in range(chains)}
+            shown = 0
+            while running:
+                finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                done = int(monitors[:, DONE].sum())
+                advance(done - shown)
+                shown = done
+        finally:
+            monitors[:, STOP] = 1

@@ -1,0 +1,134 @@
+"""Warm-up: run, learn from the draws, and run again, for longer where the target proves hard."""
+
+import math
+
+import numpy as np
+
+from handwritten.mcmc.chain import ACCEPTED, FITTED, OWN, TRIED, WALK, Trace, Tuning
+from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.ladder import first_ladder, retune_ladder
+from handwritten.mcmc.method import Method
+from handwritten.mcmc.student import Bumps, combined, refit, student_mixture, with_new_bumps
+from handwritten.mcmc.target import Target
+
+_ROUNDS = 5
+_MAX_BUMPS = 16
+_MAX_FITTED_DRAWS = 6000
+# A round of a hard warm-up takes at most this many iterations to a draw, over all its rungs.
+_MAX_WARMUP_THIN = 256
+# A chain that forgets its past within this many iterations needs no more tuning.
+_QUICK = 7.0
+
+
+def first_tuning(target: Target, method: Method, guess: Bumps) -> Tuning:
+    d = target.dimension
+    powers = np.array([method.power])
+    if method.hottest is not None:
+        powers = first_ladder(method.power, method.power * method.hottest, d)
+    proposal = student_mixture(guess, dof=7.0)
+    if method.proposal_variance is None:
+        # 2.38 / sqrt(d) is the best step for a normal target.
+        root, step = proposal.roots[guess.shares.argmax()].copy(), 2.38 / math.sqrt(d)
+    else:
+        root, step = np.eye(d), math.sqrt(method.proposal_variance)
+    acceptance = np.full((len(powers), OWN + len(target.own_moves)), 0.5)
+    log_steps = math.log(step) + 0.25 * np.log(method.power / powers)
+    return Tuning(powers, _move_shares(target, method, acceptance), root, log_steps, proposal)
+
+
+def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.random.Generator) -> float:
+    """Tune the chains, and return how many iterations they take to forget their past."""
+    goal = method.acceptance_goal(chains.target.dimension)
+    if draws == 0:
+        return 1.0
+    if not method.fitted and method.hottest is None:
+        _warm_up_walk(chains, method, guess, draws, goal)
+        return 1.0
+
+    bumps, thin, memory = guess, 1, 1.0
+    for round_ in range(_ROUNDS):
+        trace, tally = chains.advance(draws if round_ == 0 else 3 * draws, thin, goal, "Metropolis warm-up")
+        settled = _settled(trace)
+        memory = thin * autocorrelation_time(settled)
+        acceptance = (tally.moves[..., ACCEPTED] + 0.25) / (tally.moves[..., TRIED] + 0.5)
+        easy = acceptance[0, FITTED] > 0.5 or (memory < _QUICK and acceptance[0, FITTED] > 0.3)
+
+        sample = _continuous_sample(settled, chains.target.dimension)
+        room = min(_MAX_BUMPS, len(sample) // (25 * sample.shape[1])) - len(bumps.shares)
+        if method.fitted and round_ > 0 and not easy and room > 0:
+            bumps = with_new_bumps(bumps, sample, min(room, 2 * round_ + 1), rng)
+        if easy or round_ > 0:  # a first round that went badly says less than the guess
+            bumps = refit(bumps, sample)
+        # Modes that warm-up did not visit must still be proposed.
+        proposed = bumps if easy and len(guess.shares) == 1 else combined(bumps, guess, 0.05)
+        proposal = student_mixture(proposed, dof=9.0 if easy else 6.0)
+        walk_root = (
+            chains.tuning.walk_root if method.proposal_variance else proposal.roots[bumps.shares.argmax()]
+        )
+        chains.tuning = chains.tuning._replace(
+            proposal=proposal,
+            walk_root=walk_root.copy(),
+            shares=_move_shares(chains.target, method, acceptance),
+        )
+        if method.hottest is None and easy and (memory < _QUICK or round_ > 0):
+            break
+        if method.hottest is not None and round_ < _ROUNDS - 1:
+            retune_ladder(chains, tally.swaps)
+        rungs = len(chains.tuning.powers)
+        thin = max(1, min(4 * thin, math.ceil(memory / 3), max(_MAX_WARMUP_THIN // rungs, 16)))
+    return memory
+
+
+def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal: float) -> None:
+    """Learn the covariance in the first half, so that the step size can settle in the second."""
+    thin, learning = method.thin or 1, draws // 4 if method.proposal_variance is None else 0
+    shape = Bumps(np.ones(1), guess.centres[:1], guess.covariances[:1])
+    for _ in range(2 if learning > 10 else 0):
+        trace, _tally = chains.advance(learning, thin, goal, "Metropolis warm-up")
+        settled = _settled(trace)
+        # Chains may sit in different modes, and it is the shape within one that a step should follow.
+        shape = refit(
+            shape, _continuous_sample(settled - settled.mean(axis=1, keepdims=True), chains.target.dimension)
+        )
+        chains.tuning = chains.tuning._replace(walk_root=student_mixture(shape, dof=100.0).roots[0])
+        draws -= learning
+    chains.advance(draws, thin, goal, "Metropolis warm-up")
+
+
+def _settled(trace: Trace) -> np.ndarray:
+    return trace.positions[:, trace.positions.shape[1] // 5 :]
+
+
+def _continuous_sample(positions: np.ndarray, dimension: int) -> np.ndarray:
+    stride = math.ceil(positions.shape[0] * positions.shape[1] / _MAX_FITTED_DRAWS)
+    return positions[:, ::stride, :dimension].reshape(-1, dimension)
+
+
+def autocorrelation_time(draws: np.ndarray) -> float:
+    """A rough figure for the slowest coordinate of draws shaped (chain, draw, coordinate), by batch means.
+
+    It only chooses how to thin. Verdicts use ArviZ's estimate.
+    """
+    chains, length, size = draws.shape
+    batch = max(1, length // 12)
+    means = (
+        draws[:, : length // batch * batch].reshape(chains, -1, batch, size).mean(axis=2).reshape(-1, size)
+    )
+    variance = draws.reshape(-1, size).var(axis=0)
+    moving = variance > 0
+    return float(max(1.0, batch * (means.var(axis=0)[moving] / variance[moving]).max(initial=0.0)))
+
+
+def _move_shares(target: Target, method: Method, acceptance: np.ndarray) -> np.ndarray:
+    """How often to try each move on each rung, from how often it was accepted."""
+    shares = np.zeros_like(acceptance)
+    if method.fitted:
+        # Local moves always keep a share: alone, a badly fitted proposal can stick for ever.
+        shares[0, FITTED] = min(0.2 + 1.2 * acceptance[0, FITTED], 0.9)
+    local = [0.0 if move.between_modes else move.share for move in target.own_moves]
+    left = (1 - shares[:, FITTED]) / (1 + sum(local))
+    shares[:, WALK] = left
+    for kind, move in enumerate(target.own_moves, OWN):
+        worth = np.minimum(0.05 + 10 * acceptance[:, kind], 1.0) if move.between_modes else left
+        shares[:, kind] = move.share * worth
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

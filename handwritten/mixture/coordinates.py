@@ -1,0 +1,210 @@
+"""The mixture as a target for Metropolis: a state as a vector that can move freely.
+
+A position is [means | unknown log variances | unknown log weights + c | labels].
+
+The weights sum to one, which leaves no room to move one of them alone. So the position holds
+log w_k + c, and the spare c is given a standard normal distribution and then ignored.
+
+The components stand in the order of a key, usually their means, with each one's label noted at the
+end. All labellings of a fit then share one place, and one fitted proposal serves them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from handwritten.mcmc.laplace import bumps_at
+from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.target import OwnMove, Target
+from handwritten.mixture.conditionals import normalise_weights
+from handwritten.mixture.density import log_jacobian, log_prior
+from handwritten.mixture.proposals import (
+    Modes,
+    jump_between_modes,
+    modes_of,
+    nudge_component,
+    permute_labels,
+    redraw_component,
+)
+from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+
+PERMUTE, NUDGE, REDRAW, JUMP = range(4)
+UNORDERED = -1
+_LOG_ROOT_2_PI = 0.5 * float(np.log(2 * np.pi))
+
+
+class Posterior(NamedTuple):
+    prior: Prior
+    data: Compressed
+    modes: Modes
+    n: float
+    key: int
+    """The row of the state that orders the components, or UNORDERED."""
+    prior_power: float
+
+
+@inlined()
+def unpack(position: np.ndarray, prior: Prior, state: np.ndarray) -> float:
+    """Fill `state` from a position, and return its spare coordinate c."""
+    size = state.shape[1]
+    for slot in range(size):
+        k = int(position[len(position) - size + slot])
+        state[MEAN, k] = position[slot]
+        state[LOG_VARIANCE, k] = prior.components[k].log_variance
+        state[LOG_WEIGHT, k] = prior.components[k].log_weight
+        if prior.free_variances:
+            state[LOG_VARIANCE, k] = position[size + min(slot, prior.free_variances - 1)]
+        if prior.unknown_weights:
+            state[LOG_WEIGHT, k] = position[size + prior.free_variances + slot]
+    return normalise_weights(state) if prior.unknown_weights else 0.0
+
+
+@compiled
+def pack(state: np.ndarray, spare: float, prior: Prior, key: int, position: np.ndarray) -> None:
+    """The reverse of `unpack`."""
+    size = state.shape[1]
+    for k in range(size):
+        slot = k
+        if key != UNORDERED:
+            slot = 0
+            for j in range(size):
+                slot += state[key, j] < state[key, k] or (not state[key, k] < state[key, j] and j < k)
+        position[slot], position[len(position) - size + slot] = state[MEAN, k], k
+        if prior.free_variances:
+            position[size + min(slot, prior.free_variances - 1)] = state[LOG_VARIANCE, k]
+        if prior.unknown_weights:
+            position[size + prior.free_variances + slot] = state[LOG_WEIGHT, k] + spare
+
+
+@inlined()
+def _in_order(position: np.ndarray, posterior: Posterior) -> bool:
+    size = len(posterior.prior.components)
+    first = (0, size, size + posterior.prior.free_variances)[posterior.key]
+    ordered = True
+    for slot in range(first + 1, first + size):
+        ordered &= position[slot - 1] <= position[slot]
+    return ordered
+
+
+@compiled
+def log_density(position: np.ndarray, posterior: Posterior) -> tuple[float, float]:
+    if posterior.key != UNORDERED and not _in_order(position, posterior):
+        return -np.inf, 0.0
+    prior = posterior.prior
+    state = np.empty((3, len(prior.components)))
+    spare = unpack(position, prior, state)
+    of_prior = posterior.prior_power * log_prior(state, prior) + log_jacobian(state, prior)
+    if prior.unknown_weights:
+        of_prior -= 0.5 * spare**2 + _LOG_ROOT_2_PI
+    return of_prior, compressed_log_likelihood(posterior.data, state)
+
+
+@compiled
+def propose(
+    kind: int,
+    position: np.ndarray,
+    candidate: np.ndarray,
+    power: float,
+    posterior: Posterior,
+    rng: np.random.Generator,
+) -> float:
+    prior = posterior.prior
+    state = np.empty((3, len(prior.components)))
+    spare = unpack(position, prior, state)
+    if kind == PERMUTE:
+        log_hastings = permute_labels(state, prior, rng)
+    elif kind == NUDGE:
+        log_hastings = nudge_component(state, prior, power * posterior.n, rng)
+    elif kind == REDRAW:
+        log_hastings = redraw_component(state, prior, rng)
+    else:
+        log_hastings = jump_between_modes(state, prior, posterior.modes, rng)
+    pack(state, spare, prior, posterior.key, candidate)
+    return log_hastings
+
+
+@compiled
+def _unpack_all(positions: np.ndarray, prior: Prior, states: np.ndarray) -> None:
+    for row in range(len(positions)):
+        unpack(positions[row], prior, states[row])
+
+
+class Coordinates:
+    """Positions for one problem.
+
+    `fitted` and `label_move` choose the order and the moves, as in `metropolis`.
+    """
+
+    def __init__(self, problem: Problem, fitted: bool = True, label_move: bool = True) -> None:
+        model, self.problem = problem.model, problem
+        size = model.components
+        self.dimension = size * (1 + model.unknown_weights) + problem.prior.free_variances
+        everything = fitted and label_move
+        self.key = _best_key(problem) if everything and size > 1 else UNORDERED
+        self.modes = modes_of(problem, everything)
+        self.own_moves = (
+            OwnMove(0.4 if label_move and not model.exchangeable else 0.0, between_modes=True),
+            OwnMove(2.5 if fitted else 0.0),
+            OwnMove(0.5 if everything else 0.0),
+            OwnMove(0.1 if len(self.modes.states) > 1 else 0.0, between_modes=True),
+        )
+
+    def target(self, data: Compressed, prior_power: float = 1.0, key: int | None = None) -> Target:
+        key = self.key if key is None else key
+        posterior = Posterior(
+            self.problem.prior, data, self.modes, float(len(self.problem.x)), key, float(prior_power)
+        )
+        return Target(log_density, posterior, self.dimension, propose, self.own_moves)
+
+    def positions(self, states: np.ndarray, spares: np.ndarray | None = None) -> np.ndarray:
+        positions = np.zeros((len(states), self.dimension + states.shape[2]))
+        spares = np.zeros(len(states)) if spares is None else spares
+        for state, spare, position in zip(states, spares, positions, strict=True):
+            pack(np.ascontiguousarray(state), spare, self.problem.prior, self.key, position)
+        return positions
+
+    def states(self, positions: np.ndarray) -> np.ndarray:
+        size = self.problem.model.components
+        states = np.empty((*positions.shape[:-1], 3, size))
+        _unpack_all(
+            positions.reshape(-1, positions.shape[-1]), self.problem.prior, states.reshape(-1, 3, size)
+        )
+        return states
+
+    def guess(
+        self, data: Compressed, states: np.ndarray, power: float = 1.0, prior_power: float = 1.0
+    ) -> Bumps:
+        """A normal approximation near each state."""
+        target, d, problem = self.target(data, prior_power, UNORDERED), self.dimension, self.problem
+        positions = self.positions(states)
+        labels = positions[:, d:].astype(int)
+        scales = []
+        for state, order in zip(states, labels, strict=True):
+            mean, variance, weight = problem.scales(state, power)[:, order]
+            scales.append(
+                np.concatenate([mean, variance[: problem.prior.free_variances], np.minimum(weight, 1.0)])[:d]
+            )
+
+        def evaluate(points: np.ndarray, mode: int) -> np.ndarray:
+            return target.evaluate(
+                np.hstack([points, np.broadcast_to(labels[mode], (len(points), labels.shape[1]))]), power
+            )
+
+        return bumps_at(evaluate, positions[:, :d], np.array(scales))
+
+
+def _best_key(problem: Problem) -> int:
+    """The parameter that tells the components apart best. Few draws then come near a tie."""
+    mode, model = problem.modes[0], problem.model
+    scales, gaps = problem.scales(mode), {}
+    for row, name in ((MEAN, "mu"), (LOG_VARIANCE, "sigma2"), (LOG_WEIGHT, "weight")):
+        if name in model.component_unknowns:
+            order = np.argsort(mode[row])
+            gaps[row] = (
+                np.diff(mode[row, order]) / np.hypot(scales[row, order][1:], scales[row, order][:-1])
+            ).min()
+    best = max(gaps, key=lambda row: gaps[row])
+    return best if gaps[MEAN] < 5 < gaps[best] / 2 or gaps[MEAN] < 1.5 < gaps[best] / 2 else MEAN

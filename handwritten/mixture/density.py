@@ -1,0 +1,118 @@
+"""The mixture's log posterior, constants included.
+
+weight ~ Dirichlet(gamma)
+sigma2_k ~ InverseGamma(nu_k / 2, beta_k / 2)
+mu_k ~ Normal(alpha_k, sigma2_k / lambda_k), or Normal(alpha_k, 1 / lambda_k) where not conjugate
+x_i ~ sum_k weight_k Normal(mu_k, sigma2_k)
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compression import (
+    Checked,
+    Compressed,
+    compressed_log_likelihood,
+    draws_to_check,
+    run_guarded,
+    uncompressed,
+)
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, to_states
+from ppl_mixture.spec.mixture import Mixture
+
+
+@inlined()
+def log_prior(state: np.ndarray, prior: Prior) -> float:
+    total = prior.log_constant
+    for k in range(state.shape[1]):
+        part = prior.components[k]
+        mu, log_sigma2, log_weight = state[MEAN, k], state[LOG_VARIANCE, k], state[LOG_WEIGHT, k]
+        precision = math.exp(-log_sigma2) if prior.free_variances else 0.0
+        if prior.unknown_weights:
+            total += (part.gamma - 1) * log_weight
+        if k < prior.free_variances:
+            total -= (part.nu / 2 + 1) * log_sigma2 + part.beta / 2 * precision
+        if prior.conjugate:
+            total -= 0.5 * log_sigma2 + 0.5 * part.lam * precision * (mu - part.alpha) ** 2
+        else:
+            total -= 0.5 * part.lam * (mu - part.alpha) ** 2
+    return total
+
+
+@inlined()
+def log_jacobian(state: np.ndarray, prior: Prior) -> float:
+    """What a move on the scale of log variances and log weights must add: d(v) = v d(log v)."""
+    total = 0.0
+    for k in range(state.shape[1]):
+        if k < prior.free_variances:
+            total += state[LOG_VARIANCE, k]
+        if prior.unknown_weights:
+            total += state[LOG_WEIGHT, k]
+    return total
+
+
+@compiled
+def log_priors(states: np.ndarray, prior: Prior) -> np.ndarray:
+    values = np.empty(len(states))
+    for s in range(len(states)):
+        values[s] = log_prior(states[s], prior)
+    return values
+
+
+@compiled
+def log_likelihoods(states: np.ndarray, data: Compressed) -> np.ndarray:
+    values = np.empty(len(states))
+    for s in range(len(states)):
+        values[s] = compressed_log_likelihood(data, states[s])
+    return values
+
+
+def check_against_all_data(problem: Problem, states: np.ndarray, seen: np.ndarray) -> Checked:
+    """`seen` holds the log likelihoods of `states`, shaped (draw, 3, components), from compressed data."""
+    chosen = draws_to_check(states)
+    return Checked(
+        states[chosen], seen[chosen], log_likelihoods(states[chosen], uncompressed(problem.panels))
+    )
+
+
+def log_posterior(
+    model: Mixture, x: ArrayLike, parameters: Mapping[str, ArrayLike], *, compress: bool = False
+) -> np.ndarray:
+    """log prior + log likelihood, with no Jacobian: minus infinity outside the model's support.
+
+    `parameters` holds `mu` and, where unknown, `sigma2` and `weight`: one set, or draws of them.
+    `compress` trades an error under 1e-4 for a cost per draw that does not grow with the data.
+    """
+    return log_posterior_of(Problem.of(model, x), parameters, compress)
+
+
+def log_posterior_of(
+    problem: Problem, parameters: Mapping[str, ArrayLike], compress: bool, near: np.ndarray | None = None
+) -> np.ndarray:
+    """With `near`, compression need be accurate only around those states, where the posterior's mass lies."""
+    states = to_states(problem.model, parameters)
+    values = np.full(states.shape[:-2], -np.inf)
+    # The allowance lets through weights that a program rounded when it wrote them.
+    inside = np.isfinite(states).all(axis=(-2, -1)) & (
+        np.abs(np.exp(states[..., LOG_WEIGHT, :]).sum(axis=-1) - 1) < 0.01
+    )
+    states = states[inside]
+    if len(states):
+        probes = (
+            states[draws_to_check(states)] if near is None else problem.probes(near, np.random.default_rng(0))
+        )
+
+        def check(seen: np.ndarray) -> Checked:
+            matters = slice(None) if near is None else seen > seen.max() - 20
+            return check_against_all_data(problem, states[matters], seen[matters])
+
+        likelihoods, _ = run_guarded(
+            problem.panels, probes if compress else None, lambda data: log_likelihoods(states, data), check
+        )
+        values[inside] = log_priors(states, problem.prior) + likelihoods
+    return values[()]

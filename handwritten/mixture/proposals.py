@@ -1,0 +1,171 @@
+"""Metropolis-Hastings proposals that know the model is a mixture.
+
+Each changes a state in place, and returns the log Hastings ratio, log q(old | new) - log q(new | old),
+on the scale of the means, log variances and log weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from handwritten.mixture.conditionals import log_gamma_variate, normalise_weights
+from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.problem import Problem, natural_scale
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+
+
+@inlined()
+def any_of(count: int, rng: np.random.Generator) -> int:
+    # rng.integers would add seconds to the first run's compilation.
+    return min(int(rng.random() * count), count - 1)
+
+
+@inlined()
+def _exchange(state: np.ndarray, prior: Prior, i: int, j: int) -> None:
+    """Two components trade their unknowns. Known weights and variances stay with their labels."""
+    for row, unknown in enumerate((True, prior.free_variances > 0, prior.unknown_weights)):
+        if unknown:
+            state[row, i], state[row, j] = state[row, j], state[row, i]
+
+
+@compiled
+def permute_labels(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
+    """The label move: swap two labels, or shuffle them all. Either is as likely as its reverse."""
+    components = state.shape[1]
+    if rng.random() < 0.5:
+        i = any_of(components, rng)
+        _exchange(state, prior, i, (i + 1 + any_of(components - 1, rng)) % components)
+    else:
+        for i in range(components - 1, 0, -1):
+            _exchange(state, prior, i, any_of(i + 1, rng))
+    return 0.0
+
+
+@compiled
+def nudge_component(state: np.ndarray, prior: Prior, n: float, rng: np.random.Generator) -> float:
+    """A random walk for one component, in steps that suit its own width and weight.
+
+    A component that holds few points can take long steps. Since the step size depends on the state,
+    the move is not symmetric.
+    """
+    k, length = any_of(state.shape[1], rng), math.exp(1.6 * rng.random() - 0.4)
+    rows = (True, prior.free_variances > 0 and not prior.shared_variance, prior.unknown_weights)
+    scales, steps = np.zeros(3), np.zeros(3)
+    for row in range(3):
+        if rows[row]:
+            scales[row] = length * natural_scale(state, row, k, prior, n)
+            steps[row] = scales[row] * rng.standard_normal()
+    for row in range(3):
+        state[row, k] += steps[row]
+    if prior.unknown_weights:
+        normalise_weights(state)
+
+    log_hastings = 0.0
+    for row in range(3):
+        if rows[row]:
+            back = length * natural_scale(state, row, k, prior, n)
+            log_hastings += _log_normal(steps[row], back) - _log_normal(steps[row], scales[row])
+    return log_hastings
+
+
+@inlined()
+def _log_normal(deviation: float, sd: float) -> float:
+    return -0.5 * (deviation / sd) ** 2 - math.log(sd)
+
+
+@compiled
+def redraw_component(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
+    """Draw one component's mean and variance from their prior. An empty component can go anywhere."""
+    k = any_of(state.shape[1], rng)
+    part, own_variance = prior.components[k], prior.free_variances > 0 and not prior.shared_variance
+
+    def sd_of_mean() -> float:
+        return math.sqrt((math.exp(state[LOG_VARIANCE, k]) if prior.conjugate else 1.0) / part.lam)
+
+    def log_q() -> float:
+        log_sigma2 = state[LOG_VARIANCE, k]
+        of_variance = (
+            -part.nu / 2 * log_sigma2 - part.beta / 2 * math.exp(-log_sigma2) if own_variance else 0.0
+        )
+        return float(of_variance + _log_normal(state[MEAN, k] - part.alpha, sd_of_mean()))
+
+    log_q_old = log_q()
+    if own_variance:
+        state[LOG_VARIANCE, k] = math.log(part.beta / 2) - log_gamma_variate(part.nu / 2, rng)
+    state[MEAN, k] = part.alpha + sd_of_mean() * rng.standard_normal()
+    return log_q_old - log_q()
+
+
+class Modes(NamedTuple):
+    """The modes that EM found, each with its components in the order of `_ranking`."""
+
+    states: np.ndarray
+    scales: np.ndarray
+    kinds: np.ndarray
+
+
+def modes_of(problem: Problem, wanted: bool = True) -> Modes:
+    kinds = problem.model.kinds()
+    if not wanted:
+        return Modes(np.empty((0, 3, len(kinds))), np.empty((0, 3, len(kinds))), kinds)
+    orders = [np.lexsort((mode[MEAN], kinds)) for mode in problem.modes]
+    states = [mode[:, order] for mode, order in zip(problem.modes, orders, strict=True)]
+    scales = [problem.scales(mode)[:, order] for mode, order in zip(problem.modes, orders, strict=True)]
+    return Modes(np.array(states, order="C"), np.array(scales, order="C"), kinds)
+
+
+@compiled
+def jump_between_modes(state: np.ndarray, prior: Prior, modes: Modes, rng: np.random.Generator) -> float:
+    """Carry the state from its nearest mode to the like place by another mode.
+
+    The jump back must undo it, so it is refused unless it lands nearest to the mode that it aimed at.
+    """
+    count, order = len(modes.states), _ranking(state, modes.kinds)
+    here = _nearest_mode(state, order, modes)
+    there = (here + 1 + any_of(count - 1, rng)) % count
+    log_jacobian = 0.0
+    for rank, k in enumerate(order):
+        stretch = modes.scales[there, MEAN, rank] / modes.scales[here, MEAN, rank]
+        state[MEAN, k] = modes.states[there, MEAN, rank] + stretch * (
+            state[MEAN, k] - modes.states[here, MEAN, rank]
+        )
+        log_jacobian += math.log(stretch)
+        for row in (LOG_VARIANCE, LOG_WEIGHT):
+            state[row, k] += modes.states[there, row, rank] - modes.states[here, row, rank]
+    if prior.unknown_weights:
+        normalise_weights(state)
+
+    for before, after in zip(order, _ranking(state, modes.kinds)):  # noqa: B905 (Numba has no strict zip)
+        if before != after:
+            return -np.inf
+    return log_jacobian if _nearest_mode(state, order, modes) == there else -np.inf
+
+
+@compiled
+def _ranking(state: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The components by kind, and within a kind by mean."""
+    order = np.empty(len(kinds), np.int64)
+    for k in range(len(kinds)):
+        rank = 0
+        for j in range(len(kinds)):
+            lower = state[MEAN, j] < state[MEAN, k] or (not state[MEAN, k] < state[MEAN, j] and j < k)
+            rank += kinds[j] < kinds[k] or (kinds[j] == kinds[k] and lower)
+        order[rank] = k
+    return order
+
+
+@compiled
+def _nearest_mode(state: np.ndarray, order: np.ndarray, modes: Modes) -> int:
+    nearest, shortest = 0, np.inf
+    for m in range(len(modes.states)):
+        distance = 0.0
+        for row in range(3):
+            for rank, k in enumerate(order):
+                if modes.scales[m, row, rank] > 0:
+                    distance += (
+                        (state[row, k] - modes.states[m, row, rank]) / modes.scales[m, row, rank]
+                    ) ** 2
+        if distance < shortest:
+            nearest, shortest = m, distance
+    return nearest

@@ -1,0 +1,70 @@
+"""Undoing label switching, where ordering by mean cannot.
+
+Stephens (2000): give each draw the labelling whose classification of the data is closest, in
+Kullback-Leibler divergence, to the average classification; update the average; repeat.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
+
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+
+# The average is fitted to this many draws, and then applied to all.
+_FITTED_DRAWS = 1500
+_ROUNDS = 30
+_BATCH = 5000
+
+type Costs = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def memberships(states: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """P(z = k | x, state), shaped (..., component, point) for states shaped (..., 3, component)."""
+    mu, log_sigma2, log_weight = (states[..., row, :, None] for row in (MEAN, LOG_VARIANCE, LOG_WEIGHT))
+    z = (points - mu) * np.exp(-0.5 * log_sigma2)
+    return np.asarray(softmax(log_weight - 0.5 * log_sigma2 - 0.5 * z * z, axis=-2))
+
+
+def stephens_orders(states: np.ndarray, points: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """For states shaped (draw, 3, component): label k of draw d goes to its component orders[d, k].
+
+    `points` stand for the data. Only components of the same kind trade labels.
+    """
+
+    def divergences(shares: np.ndarray, average: np.ndarray) -> np.ndarray:
+        # The entropy of the shares is the same under every labelling, and is left out.
+        return np.asarray(-np.log(average + 1e-12) @ shares.swapaxes(1, 2))
+
+    return closest_orders(states, lambda chosen: memberships(chosen, points), divergences, kinds)
+
+
+def nearest_orders(parameters: np.ndarray) -> np.ndarray:
+    """The same for any mixture, by distance between parameters shaped (draw, component, parameter)."""
+
+    def distances(values: np.ndarray, average: np.ndarray) -> np.ndarray:
+        return np.asarray(((values[:, None, :, :] - average[None, :, None, :]) ** 2).sum(axis=-1))
+
+    return closest_orders(parameters, lambda chosen: chosen, distances, np.zeros(parameters.shape[1], int))
+
+
+def closest_orders(
+    draws: np.ndarray, features: Callable[[np.ndarray], np.ndarray], costs: Costs, kinds: np.ndarray
+) -> np.ndarray:
+    """`features` are shaped (draw, component, feature), and `costs` (draw, label, component)."""
+    barred = np.where(kinds[:, None] == kinds, 0.0, np.inf)
+
+    def assign(values: np.ndarray, average: np.ndarray) -> np.ndarray:
+        return np.array([linear_sum_assignment(cost)[1] for cost in costs(values, average) + barred])
+
+    sample = features(draws[:: max(1, len(draws) // _FITTED_DRAWS)])
+    average, orders = sample[len(sample) // 2], None
+    for _ in range(_ROUNDS):
+        previous, orders = orders, assign(sample, average)
+        average = np.take_along_axis(sample, orders[:, :, None], axis=1).mean(axis=0)
+        if previous is not None and (previous != orders).any(axis=1).mean() < 0.002:
+            break
+    return np.concatenate(
+        [assign(features(draws[start : start + _BATCH]), average) for start in range(0, len(draws), _BATCH)]
+    )

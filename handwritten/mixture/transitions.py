@@ -1,0 +1,96 @@
+"""The samplers' own transitions, in the form that `validate` tests: step(state, data, rng) -> new state.
+
+They call the compiled code that the samplers run. The model must have its whole prior given, since
+a prior that follows the data would change from one simulated data set to the next.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.method import Method
+from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.warmup import first_tuning
+from handwritten.mixture.conditionals import sweep
+from handwritten.mixture.coordinates import Coordinates
+from handwritten.mixture.gibbs_sampler import mode_moves, move_between_modes
+from ppl_mixture.prepare.compression import uncompressed
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import prior_of, to_parameters, to_states
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.mixture import Mixture
+
+type Values = Mapping[str, np.ndarray]
+type Step = Callable[[Values, Values, np.random.Generator], dict[str, np.ndarray]]
+
+
+def gibbs_step(model: Mixture) -> Step:
+    """One sweep."""
+    prior = prior_of(_complete(model))
+
+    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        state = to_states(model, values)
+        sweep(state, np.array(data["x"], dtype=float), prior, rng)
+        return to_parameters(model, state)
+
+    return step
+
+
+def label_step(model: Mixture, *, jump: bool = False) -> Step:
+    """The label move that follows a sweep, and with `jump` the jump between EM's modes as well."""
+    problem_for = _per_data_set(lambda x: Problem.of(model, x), model)
+
+    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        problem, state = problem_for(data), to_states(model, values)
+        moves = mode_moves(problem, jump)._replace(label_moves=model.components - 1)
+        move_between_modes(state, problem.prior, moves, rng)
+        return to_parameters(model, state)
+
+    return step
+
+
+def metropolis_step(model: Mixture, *, iterations: int = 30, proposal_variance: float | None = None) -> Step:
+    """Iterations of `metropolis`, tuned from the data alone, as it is before warm-up."""
+    method = Method(fitted=proposal_variance is None, proposal_variance=proposal_variance)
+
+    def prepare(x: np.ndarray) -> tuple[Coordinates, Bumps]:
+        coordinates = Coordinates(Problem.of(model, x), method.fitted)
+        return coordinates, coordinates.guess(
+            uncompressed(coordinates.problem.panels), coordinates.problem.modes
+        )
+
+    prepared = _per_data_set(prepare, model)
+
+    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        coordinates, guess = prepared(data)
+        target = coordinates.target(uncompressed(coordinates.problem.panels))
+        position = coordinates.positions(to_states(model, values)[None], rng.standard_normal(1))
+        chains = Chains(target, position, first_tuning(target, method, guess), rng)
+        return to_parameters(model, coordinates.states(chains.advance(1, iterations)[0].positions)[0, 0])
+
+    return step
+
+
+def _complete(model: Mixture) -> Mixture:
+    if set(model.missing_priors) - {"concentration"}:
+        raise InputError(
+            f"A transition needs the whole prior, but the model lacks {model.missing_priors}. "
+            "Use with_defaults(model, x)."
+        )
+    return model
+
+
+def _per_data_set[T](prepare: Callable[[np.ndarray], T], model: Mixture) -> Callable[[Values], T]:
+    """A replicate takes several steps on one data set, so keep what was prepared for the last."""
+    _complete(model)
+    last: dict[bytes, T] = {}
+
+    def prepared(data: Values) -> T:
+        x = np.array(data["x"], dtype=float)
+        if x.tobytes() not in last:
+            last.clear()
+            last[x.tobytes()] = prepare(x)
+        return last[x.tobytes()]
+
+    return prepared

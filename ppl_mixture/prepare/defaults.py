@@ -1,0 +1,65 @@
+"""Weak default priors that follow the data's units."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppl_mixture.prepare.modes import HEALTHY_COUNT, Landscape, rounding_variance
+from ppl_mixture.prepare.panels import Panels, build_panels
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.observations import as_observations, require_spread
+
+# Under the prior, a mean varies this many times as much as the data do.
+_MEAN_VARIANCE_RATIO = 10
+
+
+def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
+    """The model with every prior that it leaves open set from the data."""
+    x = as_observations(x)
+    return fill_priors(model, build_panels(x)) if require_mixture(model).missing_priors else model
+
+
+def require_mixture(model: object) -> Mixture:
+    if not isinstance(model, Mixture):
+        raise InputError(f"The model must be a Mixture, such as Mixture(2), not a {type(model).__name__}.")
+    return model
+
+
+def fill_priors(model: Mixture, panels: Panels) -> Mixture:
+    missing = model.missing_priors
+    if set(missing) <= {"concentration", "variance_dof"}:
+        mean = variance = 1.0  # not used
+    else:
+        require_spread(panels.values)
+        mean, variance = moments(panels)
+    needs_width = "variance_scale" in missing or (model.conjugate and "prior_precision" in missing)
+    width = _narrowest_variance(model, panels, variance) if needs_width else 1.0
+    defaults: dict[str, Any] = {
+        "concentration": 1.0,
+        "prior_mean": mean,
+        "prior_precision": (width if model.conjugate else 1.0) / (_MEAN_VARIANCE_RATIO * variance),
+        "variance_dof": 3.0,
+        "variance_scale": width,
+    }
+    return replace(model, **{name: defaults[name] for name in missing})
+
+
+def moments(panels: Panels) -> tuple[float, float]:
+    """The data's mean and variance, which the root panel's rule has exactly."""
+    nodes, share = panels.nodes[0], panels.weights[0] / panels.weights[0].sum()
+    mean = nodes[0] + share @ (nodes - nodes[0])
+    return float(mean), float(share @ (nodes - mean) ** 2)
+
+
+def _narrowest_variance(model: Mixture, panels: Panels, variance: float) -> float:
+    """How wide a component is, which the variance of all the data overstates when clusters lie far apart."""
+    free = Mixture(model.components, shared_variance=model.shared_variance)
+    state = Landscape(free, panels, "likelihood").peaks(within=0.0)[0].state
+    variances = np.exp(state[LOG_VARIANCE])
+    healthy = panels.tree["count"][0] * np.exp(state[LOG_WEIGHT]) >= HEALTHY_COUNT - 0.5
+    narrowest = variances[healthy].min() if healthy.any() else variance / model.components**2
+    return float(max(narrowest, rounding_variance(panels)))

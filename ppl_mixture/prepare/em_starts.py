@@ -1,0 +1,66 @@
+"""Where EM starts. The starts depend on the data alone, so a default prior never depends on a seed."""
+
+import numpy as np
+
+from ppl_mixture.prepare.compression import outline
+from ppl_mixture.prepare.panels import Panels
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
+from ppl_mixture.spec.mixture import Mixture
+
+
+def starting_states(model: Mixture, panels: Panels, count: int | None = None) -> np.ndarray:
+    """States of several styles, since each style finds maxima that the others miss."""
+    size = model.components
+    count = count or (1 if size == 1 else min(12 * (size - 1), 60))
+    rng = np.random.default_rng(0)
+    sketch = outline(panels, 16 + 2 * size)
+    order = np.argsort(sketch.nodes)
+    x, share = sketch.nodes[order], sketch.weights[order] / sketch.weights.sum()
+
+    means = _scattered_means(x, share, count, size, rng)
+    means[0] = x[np.searchsorted(np.cumsum(share), (np.arange(size) + 0.5) / size)]
+    nearest = np.abs(x[None, :, None] - means[:, None, :]).argmin(axis=2)
+    members = (nearest[:, :, None] == np.arange(size)) * share[None, :, None]
+    held = members.sum(axis=1)
+    overall = share @ (x - share @ x) ** 2 or 1.0
+    squares = np.einsum("sik,sik->sk", members, (x[None, :, None] - means[:, None, :]) ** 2)
+    variances = np.where(squares > 0, squares / np.maximum(held, 1e-300), overall / size**2)
+    weights = held + 0.02
+
+    # A broad component under the others, for outliers and heavy tails.
+    means[2::4, -1], variances[2::4, -1], weights[2::4, -1] = share @ x, 2 * overall, 0.1
+    # A narrow component on top of a broad one.
+    variances[3::4, 0] /= 30
+    if size > 1:
+        means[7::8, 1] = means[7::8, 0]
+    if model.shared_variance:
+        variances[:] = np.maximum(squares.sum(axis=1, keepdims=True), 1e-6 * overall)
+
+    states = np.stack(
+        [means, np.log(variances), np.log(weights / weights.sum(axis=1, keepdims=True))], axis=1
+    )
+    if not model.exchangeable:
+        shuffles = rng.permuted(np.tile(np.arange(size), (count, 1)), axis=1)
+        states = np.take_along_axis(states, shuffles[:, None, :], axis=2)
+    if model.prior_mean is not None and count > 5:  # a sharp prior may hold components away from the data
+        states[4, MEAN] = model.array("prior_mean")
+        states[5, MEAN, -1] = model.array("prior_mean")[-1]
+    known = prior_of(model).components
+    if not model.unknown_variances:
+        states[:, LOG_VARIANCE] = known["log_variance"]
+    if not model.unknown_weights:
+        states[:, LOG_WEIGHT] = known["log_weight"]
+    return np.ascontiguousarray(states)
+
+
+def _scattered_means(
+    x: np.ndarray, share: np.ndarray, count: int, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Pick each mean far from those before, as k-means++ does, with more or less liking for distance."""
+    liking = np.resize([2.0, 2.0, 1.0, 0.5, 1.0, 4.0], count)[:, None]
+    means, distance = np.empty((count, size)), np.ones((count, len(x)))
+    for k in range(size):
+        odds = np.cumsum(share * (distance**liking + 1e-30), axis=1)
+        means[:, k] = x[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
+        distance = np.minimum(distance, np.abs(x - means[:, k, None]) / (np.ptp(x) or 1.0))
+    return means

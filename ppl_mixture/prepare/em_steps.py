@@ -1,0 +1,106 @@
+"""One run of expectation-maximisation, from one start."""
+
+import math
+
+import numpy as np
+
+from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
+from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities, workspace
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
+
+# The rows of the sums kept per component. Deviations are from the current mean, so no digits cancel.
+COUNT, DEVIATION, SQUARE = range(3)
+
+
+@compiled(fastmath=REORDER_SUMS)
+def expect(x: np.ndarray, counts: np.ndarray, state: np.ndarray, sums: np.ndarray) -> float:
+    """E step: share each point among the components, and gather their sums. Returns the log likelihood."""
+    work = workspace(state, len(x))
+    sums.fill(0.0)
+    log_likelihood = 0.0
+    for start in range(0, len(x), BLOCK):
+        block, block_counts = x[start : start + BLOCK], counts[start : start + BLOCK]
+        component_densities(block, state, work)
+        log_likelihood += block_log_likelihood(block_counts, work)
+        scale = work[TOTAL]
+        for i in range(len(block)):
+            scale[i] = block_counts[i] / scale[i]
+        for k in range(state.shape[1]):
+            mu, density = state[MEAN, k], work[k]
+            count = deviation = square = 0.0
+            for i in range(len(block)):
+                # Dropping the negligible shares keeps slow subnormal numbers out of the sums.
+                share = density[i] * scale[i] if density[i] > 1e-150 else 0.0
+                count += share
+                deviation += share * (block[i] - mu)
+                square += share * (block[i] - mu) ** 2
+            sums[COUNT, k] += count
+            sums[DEVIATION, k] += deviation
+            sums[SQUARE, k] += square
+    return log_likelihood
+
+
+@compiled
+def _maximise(state: np.ndarray, sums: np.ndarray, prior: Prior, floor: float) -> None:
+    """M step: the best means, then the best variances (not below `floor`), then the best weights."""
+    shared_squares, shared_dof = prior.components[0].beta, prior.components[0].nu + 2
+    total = 0.0
+    for k, part in enumerate(prior.components):
+        count, deviation, square = sums[COUNT, k], sums[DEVIATION, k], sums[SQUARE, k]
+        pull = part.lam if prior.conjugate else part.lam * math.exp(state[LOG_VARIANCE, k])
+        shift = (deviation + pull * (part.alpha - state[MEAN, k])) / max(count + pull, SMALLEST_WEIGHT)
+        state[MEAN, k] += shift
+
+        squares, dof = square - 2 * shift * deviation + count * shift**2, count
+        if prior.conjugate:
+            squares, dof = squares + part.lam * (state[MEAN, k] - part.alpha) ** 2, dof + 1
+        shared_squares, shared_dof = shared_squares + squares, shared_dof + dof
+        if prior.free_variances:
+            variance = (part.beta + squares) / max(part.nu + 2 + dof, SMALLEST_WEIGHT)
+            state[LOG_VARIANCE, k] = math.log(max(variance, floor))
+        total += count + part.gamma - 1
+    for k, part in enumerate(prior.components):
+        if prior.shared_variance:
+            state[LOG_VARIANCE, k] = math.log(max(shared_squares / shared_dof, floor))
+        if prior.unknown_weights:
+            state[LOG_WEIGHT, k] = math.log(max((sums[COUNT, k] + (part.gamma - 1)) / total, SMALLEST_WEIGHT))
+
+
+@compiled
+def penalty(state: np.ndarray, prior: Prior) -> float:
+    """What the prior adds to the objective."""
+    total = prior.log_constant
+    for k, part in enumerate(prior.components):
+        log_variance, precision = state[LOG_VARIANCE, k], math.exp(-state[LOG_VARIANCE, k])
+        square = part.lam * (state[MEAN, k] - part.alpha) ** 2
+        total -= 0.5 * (square * precision + log_variance if prior.conjugate else square)
+        if k < prior.free_variances:
+            total -= 0.5 * ((part.nu + 2) * log_variance + part.beta * precision)
+        if prior.unknown_weights:
+            total += (part.gamma - 1) * state[LOG_WEIGHT, k]
+    return total
+
+
+@compiled
+def climb(
+    x: np.ndarray,
+    counts: np.ndarray,
+    state: np.ndarray,
+    prior: Prior,
+    floor: float,
+    tolerance: float,
+    objective: np.ndarray,
+) -> int:
+    """Move `state` uphill until a step gains less than `tolerance`, or `objective` is full.
+
+    Returns the number of iterations. objective[i] is the value after i of them.
+    """
+    sums = np.empty(state.shape)
+    iterations = 0
+    while True:
+        objective[iterations] = expect(x, counts, state, sums) + penalty(state, prior)
+        level = iterations > 0 and not objective[iterations] - objective[iterations - 1] >= tolerance
+        if level or iterations == len(objective) - 1:
+            return iterations
+        _maximise(state, sums, prior, floor)
+        iterations += 1

@@ -1,0 +1,66 @@
+"""The mixture density at many points at once: the inner loop of EM, Gibbs and Metropolis.
+
+The data pass in blocks that fit the processor's cache, and every loop over a block vectorises.
+"""
+
+import math
+
+import numpy as np
+
+from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, inlined
+from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+
+BLOCK = 256
+_LOG_2_PI = math.log(2 * math.pi)
+# The rows of a workspace that follow the one row per component.
+PEAK, TOTAL = -2, -1
+
+
+@inlined()
+def workspace(state: np.ndarray, points: int) -> np.ndarray:
+    return np.empty((state.shape[1] + 2, min(points, BLOCK)))
+
+
+@compiled(fastmath={"contract"})
+def component_densities(x: np.ndarray, state: np.ndarray, work: np.ndarray) -> None:
+    """Set work[k, i] to w_k N(x_i; mu_k, sigma2_k) / exp(work[PEAK, i]), and work[TOTAL, i] to their sum.
+
+    Taking out the largest term means that no point underflows, however far away it lies.
+    """
+    peak, total = work[PEAK], work[TOTAL]
+    for i in range(len(x)):
+        peak[i], total[i] = -1e300, 0.0
+    for k in range(state.shape[1]):
+        mu, density = state[MEAN, k], work[k]
+        inverse_sd = math.exp(-0.5 * state[LOG_VARIANCE, k])
+        log_height = state[LOG_WEIGHT, k] - 0.5 * (state[LOG_VARIANCE, k] + _LOG_2_PI)
+        for i in range(len(x)):
+            z = (x[i] - mu) * inverse_sd
+            density[i] = log_height - 0.5 * z * z
+            peak[i] = max(peak[i], density[i])
+    for k in range(state.shape[1]):
+        density = work[k]
+        for i in range(len(x)):
+            density[i] = exp_of_negative(density[i] - peak[i])
+            total[i] += density[i]
+
+
+@compiled(fastmath=REORDER_SUMS)
+def block_log_likelihood(counts: np.ndarray, work: np.ndarray) -> float:
+    peak, total = work[PEAK], work[TOTAL]
+    result = 0.0
+    for i in range(len(counts)):
+        result += counts[i] * (peak[i] + log_of_positive(total[i]))
+    return result
+
+
+@compiled
+def log_likelihood(x: np.ndarray, counts: np.ndarray, state: np.ndarray) -> float:
+    """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k)."""
+    work = workspace(state, len(x))
+    result = 0.0
+    for start in range(0, len(x), BLOCK):
+        component_densities(x[start : start + BLOCK], state, work)
+        result += block_log_likelihood(counts[start : start + BLOCK], work)
+    return result

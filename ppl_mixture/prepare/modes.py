@@ -1,0 +1,171 @@
+"""EM from many starts: the highest points of the likelihood or the posterior."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ppl_mixture.prepare.compression import Compressed, compress, outline
+from ppl_mixture.prepare.em_starts import starting_states
+from ppl_mixture.prepare.em_steps import climb, penalty
+from ppl_mixture.prepare.likelihood import log_likelihood
+from ppl_mixture.prepare.panels import Panels
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
+from ppl_mixture.spec.mixture import Mixture
+
+# "unconstrained" is the posterior of the means, log variances and log weights. Its mode is never on a
+# boundary.
+type Objective = Literal["likelihood", "posterior", "unconstrained"]
+
+# A component with fewer points says little about how wide components are.
+HEALTHY_COUNT = 5
+MAX_ITERATIONS = 3000
+TOLERANCE = 1e-7
+_SCOUT_ITERATIONS, _SCOUT_TOLERANCE = 150, 3e-3
+_MAX_MODES = 10
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """One run of EM."""
+
+    start: np.ndarray
+    state: np.ndarray
+    objective: np.ndarray
+    """The value at the start, and after each iteration."""
+    floor: float
+    """The smallest variance allowed."""
+
+    @property
+    def height(self) -> float:
+        return float(self.objective[-1]) if math.isfinite(self.objective[-1]) else -math.inf
+
+
+class Landscape:
+    """One objective on one data set."""
+
+    def __init__(self, model: Mixture, panels: Panels, objective: Objective) -> None:
+        self.model, self.panels = model, panels
+        self.prior = _objective_prior(model, objective)
+        self.can_collapse = objective == "likelihood" and model.unknown_variances
+        self.floor = rounding_variance(panels) if self.can_collapse else 1e-300
+
+    def height(self, data: Compressed, state: np.ndarray) -> float:
+        return log_likelihood(data.nodes, data.weights, state) + penalty(state, self.prior)
+
+    def ascend(
+        self,
+        data: Compressed,
+        start: np.ndarray,
+        floor: float = 0.0,
+        iterations: int = MAX_ITERATIONS,
+        tolerance: float = TOLERANCE,
+    ) -> Ascent:
+        """Run EM. If a variance collapses, run it again with a floor that the healthy components set."""
+        floor = max(floor, self.floor)
+        state, objective = start.copy(), np.empty(iterations + 1)
+        if self.can_collapse:
+            np.maximum(state[LOG_VARIANCE], math.log(floor), out=state[LOG_VARIANCE])
+        done = climb(data.nodes, data.weights, state, self.prior, floor, tolerance, objective)
+        if self.can_collapse and floor == self.floor and (raised := self._floor_after(state)) > floor:
+            return self.ascend(data, start, raised, iterations, tolerance)
+        return Ascent(start, state, objective[: done + 1], floor)
+
+    def _floor_after(self, state: np.ndarray) -> float:
+        """The likelihood grows without bound as a component closes on one value, or on a chance clump."""
+        n = self.panels.tree["count"][0]
+        parts = [(math.exp(v), n * math.exp(w)) for v, w in state[LOG_VARIANCE:].T.tolist()]
+        above = [(variance, count) for variance, count in parts if variance > 1.001 * self.floor]
+        healthy = [variance for variance, count in above if count >= HEALTHY_COUNT - 0.5]
+        if healthy:
+            smallest = min(healthy)
+        elif above:
+            smallest = max(above)[0]
+        else:
+            return self.floor
+        collapsed = len(above) < len(parts) or min(above)[0] < 1e-3 * smallest
+        return smallest if collapsed else self.floor
+
+    def peaks(self, within: float, starts: int | None = None) -> list[Ascent]:
+        """The distinct maxima `within` so many nats of the highest, highest first."""
+        sketch = outline(self.panels, 4 + 2 * self.model.components)
+
+        def scout(start: np.ndarray) -> Ascent:
+            return self.ascend(sketch, start, 0.0, _SCOUT_ITERATIONS, _SCOUT_TOLERANCE)
+
+        found = [scout(start) for start in starting_states(self.model, self.panels, starts)]
+        best = max(found, key=lambda ascent: ascent.height)
+        while not self.model.exchangeable:
+            # Where labels matter, the best fit may only need two of them swapped.
+            swapped = [scout(state) for state in self._swaps(best.state)]
+            found += swapped
+            previous, best = best, max([best, *swapped], key=lambda ascent: ascent.height)
+            if best.height < previous.height + 0.1:
+                break
+        # A scout stops early and sees only the sketch, so it gets the benefit of the doubt.
+        rivals = self._distinct(sketch, found, 2 * within + 5 + 2e-3 * self.panels.tree["count"][0])
+        for _ in range(2):
+            data = compress(self.panels, np.array([ascent.state for ascent in rivals]))
+            rivals = [replace(self.ascend(data, old.state, old.floor), start=old.start) for old in rivals]
+        return self._distinct(data, rivals, within)
+
+    def _swaps(self, state: np.ndarray) -> list[np.ndarray]:
+        kinds, states = self.model.kinds(), []
+        for i, j in itertools.combinations(range(len(kinds)), 2):
+            if kinds[i] != kinds[j]:
+                order = np.arange(len(kinds))
+                order[[i, j]] = j, i
+                states.append(relabelled(self.model, state, order))
+        return states
+
+    def _distinct(self, data: Compressed, ascents: list[Ascent], within: float) -> list[Ascent]:
+        """Two ascents reached the same maximum unless a valley lies between them."""
+        ascents = sorted(ascents, key=lambda ascent: -ascent.height)
+        kinds = self.model.kinds(["weights", "variances"])
+
+        def joined(higher: Ascent, lower: Ascent) -> bool:
+            order = np.empty(len(kinds), int)
+            order[np.lexsort((higher.state[MEAN], kinds))] = np.lexsort((lower.state[MEAN], kinds))
+            midway = (higher.state + lower.state[:, order]) / 2
+            midway[LOG_WEIGHT] -= np.logaddexp.reduce(midway[LOG_WEIGHT])
+            return self.height(data, midway) > lower.height - 0.1
+
+        kept = ascents[:1]
+        for ascent in ascents[1:]:
+            if len(kept) == _MAX_MODES or ascent.height < kept[0].height - within:
+                break
+            if not any(joined(other, ascent) for other in kept):
+                kept.append(ascent)
+        return kept
+
+
+def relabelled(model: Mixture, state: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Component k takes the unknowns of component order[k]. Known weights and variances stay put."""
+    moved = state.copy()
+    for row, unknown in enumerate((True, model.unknown_variances, model.unknown_weights)):
+        if unknown:
+            moved[row] = state[row, order]
+    return moved
+
+
+def rounding_variance(panels: Panels) -> float:
+    """The variance of an error of rounding to the data's finest step."""
+    # The bulk of a long column shows the step as well as all of it does.
+    middle = len(panels.values) // 2
+    step = np.diff(panels.values[max(0, middle - 50_000) : middle + 50_000]).min()
+    return float(max(step, 1e-15 * np.ptp(panels.values[[0, -1]])) ** 2 / 12)
+
+
+def _objective_prior(model: Mixture, objective: Objective) -> Prior:
+    """Each objective is the log posterior under some, perhaps improper, prior."""
+    prior = prior_of(model)
+    parts = prior.components
+    if objective == "likelihood":
+        parts["gamma"], parts["lam"], parts["nu"], parts["beta"] = 1.0, 0.0, -2.0, 0.0
+        return prior._replace(conjugate=False, log_constant=0.0)
+    if objective == "unconstrained":  # the Jacobian multiplies by each weight and variance
+        parts["gamma"] += 1
+        parts["nu"] -= 2
+    return prior

@@ -1,0 +1,103 @@
+"""A mixture's parameters and prior, in the form that compiled code takes.
+
+A *state* is an array of three rows (MEAN, LOG_VARIANCE, LOG_WEIGHT) with a column per component.
+Known parameters have their row too. Logs keep weights such as 1e-400 apart from zero.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.mixture import Mixture
+
+MEAN, LOG_VARIANCE, LOG_WEIGHT = range(3)
+# Stored weights stay above zero, so that their logs and densities are finite.
+SMALLEST_WEIGHT = 1e-300
+
+_SETTINGS = {
+    "gamma": "concentration",
+    "alpha": "prior_mean",
+    "lam": "prior_precision",
+    "nu": "variance_dof",
+    "beta": "variance_scale",
+}
+_COMPONENT = np.dtype([(name, float) for name in (*_SETTINGS, "log_variance", "log_weight")], align=True)
+
+
+class Prior(NamedTuple):
+    components: np.ndarray
+    """A record per component: gamma, alpha, lam, nu, beta, and the known log_variance and log_weight."""
+    unknown_weights: bool
+    free_variances: int
+    """How many variances are unknown: none, one that all share, or one per component."""
+    shared_variance: bool
+    conjugate: bool
+    log_constant: float
+    """The sum of the normalising constants."""
+
+
+def prior_of(model: Mixture) -> Prior:
+    """Settings that the model leaves open, or has no use for, are 1."""
+    size = model.components
+    components = np.zeros(size, _COMPONENT)
+    for symbol, setting in _SETTINGS.items():
+        components[symbol] = getattr(model, setting) or 1.0
+    components["log_variance"] = np.log(model.variances or 1.0)
+    components["log_weight"] = np.log(model.weights or 1 / size)
+    free_variances = (1 if model.shared_variance else size) * model.unknown_variances
+
+    constant = 0.5 * np.log(components["lam"] / (2 * np.pi)).sum()
+    for part in components[:free_variances]:
+        constant += part["nu"] / 2 * math.log(part["beta"] / 2) - math.lgamma(part["nu"] / 2)
+    if model.unknown_weights:
+        constant += math.lgamma(components["gamma"].sum()) - sum(map(math.lgamma, components["gamma"]))
+    flags = model.unknown_weights, free_variances, model.shared_variance, model.conjugate
+    return Prior(components, *flags, float(constant))
+
+
+def to_states(model: Mixture, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
+    """States shaped (..., 3, components), from `mu` and, where unknown, `sigma2` and `weight`."""
+    if missing := [name for name in model.unknowns if name not in parameters]:
+        raise InputError(f"This model needs {' and '.join(missing)}, which {list(parameters)} lack.")
+    values = {name: np.asarray(parameters[name], dtype=float) for name in model.unknowns}
+    shape = (*values["mu"].shape[:-1], model.components)
+    for name, array in values.items():
+        expected = shape if name in model.component_unknowns else shape[:-1]
+        if array.shape != expected:
+            raise InputError(f"{name} has shape {array.shape}, but this model needs {expected}.")
+    if model.shared_variance:
+        values["sigma2"] = values["sigma2"][..., None]
+    states = np.empty((*shape[:-1], 3, model.components))
+    states[..., MEAN, :] = values["mu"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        states[..., LOG_VARIANCE, :] = np.log(values.get("sigma2", model.variances or 1.0))
+        weight = np.asarray(values.get("weight", model.weights or 1.0))
+        states[..., LOG_WEIGHT, :] = np.log(np.where(weight == 0, SMALLEST_WEIGHT, weight))
+    return states
+
+
+def to_parameters(model: Mixture, states: np.ndarray) -> dict[str, np.ndarray]:
+    """The reverse of `to_states`."""
+    parameters = {"mu": states[..., MEAN, :].copy()}
+    if model.unknown_variances:
+        columns = 0 if model.shared_variance else slice(None)
+        parameters["sigma2"] = np.exp(states[..., LOG_VARIANCE, columns])
+    if model.unknown_weights:
+        parameters["weight"] = np.clip(np.exp(states[..., LOG_WEIGHT, :]), SMALLEST_WEIGHT, 1.0)
+    return parameters
+
+
+def order_by_mean(states: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Order each set of like components (equal `kinds`) by mean, in place."""
+    for kind in set(kinds.tolist()):
+        like = np.flatnonzero(kinds == kind)
+        astray = (np.diff(states[..., MEAN, like], axis=-1) < 0).any(axis=-1)
+        chosen = states[astray]
+        order = like[np.argsort(chosen[:, MEAN, like], axis=-1)]
+        chosen[:, :, like] = np.take_along_axis(chosen, order[:, None, :], axis=-1)
+        states[astray] = chosen
+    return states

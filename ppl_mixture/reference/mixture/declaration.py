@@ -1,0 +1,47 @@
+"""The mixture as one would declare it in PyMC."""
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from ppl_mixture.prepare.defaults import with_defaults
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.observations import as_observations
+
+
+def pymc_model(model: Mixture, x: ArrayLike, *, allocations: bool = False) -> pm.Model:
+    """An ordinary `pm.Model` with the variables `mu`, `sigma2`, `weight` (where unknown) and the data `x`.
+
+    `allocations` declares each point's component as a variable `z`, instead of summing it out.
+    """
+    x = as_observations(x)
+    model = with_defaults(model, x)
+    setting = model.array
+
+    with pm.Model(coords={"component": range(model.components)}) as declared:
+        if model.unknown_weights:
+            weight = pm.Dirichlet("weight", a=setting("concentration"), dims="component")
+        else:
+            weight = np.array(model.weights or [1.0])
+
+        if not model.unknown_variances:
+            sigma2 = setting("variances")
+        elif model.shared_variance:
+            sigma2 = pm.InverseGamma(
+                "sigma2", setting("variance_dof")[0] / 2, setting("variance_scale")[0] / 2
+            )
+        else:
+            sigma2 = pm.InverseGamma(
+                "sigma2", setting("variance_dof") / 2, setting("variance_scale") / 2, dims="component"
+            )
+
+        variance_of_mu = (sigma2 if model.conjugate else 1.0) / setting("prior_precision")
+        mu = pm.Normal("mu", setting("prior_mean"), sigma=variance_of_mu**0.5, dims="component")
+
+        sigma = pm.math.sqrt(sigma2) * np.ones(model.components)  # PyMC takes standard deviations
+        if allocations:
+            z = pm.Categorical("z", p=weight, shape=len(x))
+            pm.Normal("x", mu[z], sigma=sigma[z], observed=x)
+        else:
+            pm.NormalMixture("x", w=weight, mu=mu, sigma=sigma, observed=x)
+    return declared

@@ -1,0 +1,60 @@
+"""The labellings of a mixture's components that carry posterior mass."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl_mixture.prepare.compression import compress
+from ppl_mixture.prepare.modes import Landscape, relabelled
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.spec.errors import InputError
+
+MAX_SEARCHED, MAX_SUMMED = math.factorial(8), math.factorial(6)
+# Up to this many labellings are all summed. Of more, those so many nats below the best at every mode are not.
+_ALWAYS_SUMMED, _NEGLIGIBLE = 24, 40.0
+
+
+class TooManyLabellings(InputError):
+    def __init__(self, count: int, limit: int) -> None:
+        super().__init__(
+            f"This model's components can be labelled in {count:,} ways, and nuts handles at most {limit:,}. "
+            "Give more of the components the same settings, or sample with gibbs, metropolis or smc."
+        )
+
+
+def labellings(problem: Problem) -> np.ndarray:
+    """A row per labelling: component k takes the unknowns at row[k]. The identity comes first."""
+    kinds = problem.model.kinds().tolist()
+    count = math.factorial(len(kinds)) // math.prod(map(math.factorial, Counter(kinds).values()))
+    if count > MAX_SEARCHED:
+        raise TooManyLabellings(count, MAX_SEARCHED)
+    orders = np.array(sorted(_arrangements(kinds, list(range(len(kinds))))))
+    if count <= _ALWAYS_SUMMED:
+        return orders
+
+    landscape = Landscape(problem.model, problem.panels, "unconstrained")
+    data, matters = compress(problem.panels, problem.modes), np.zeros(count, bool)
+    for mode in problem.modes:
+        heights = np.array(
+            [landscape.height(data, relabelled(problem.model, mode, order)) for order in orders]
+        )
+        matters |= heights >= heights.max() - _NEGLIGIBLE
+    if matters.sum() > MAX_SUMMED:
+        raise TooManyLabellings(int(matters.sum()), MAX_SUMMED)
+    return np.asarray(orders[matters])
+
+
+def _arrangements(kinds: list[int], free: list[int]) -> Iterator[list[int]]:
+    """Every way to hand out the `free` places, where exchanging two like components is no new way."""
+    if not kinds:
+        yield []
+        return
+    like = [k for k, kind in enumerate(kinds) if kind == kinds[0]]
+    others = [kind for kind in kinds if kind != kinds[0]]
+    for chosen in itertools.combinations(free, len(like)):
+        for rest in _arrangements(others, [place for place in free if place not in chosen]):
+            mine, theirs = iter(chosen), iter(rest)
+            yield [next(mine if kind == kinds[0] else theirs) for kind in kinds]

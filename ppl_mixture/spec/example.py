@@ -1,0 +1,11 @@
+"""The built-in example: two components that overlap, with unequal variances."""
+
+import numpy as np
+
+from ppl_mixture.spec.mixture import Mixture
+
+MU, SIGMA2, WEIGHT = (-1.5845629, 0.9948023), (2.9613410, 0.9493493), (0.4326397, 0.5673603)
+
+
+def example_data(n: int = 1000, seed: int = 0) -> np.ndarray:
+    return Mixture(2).simulate(n, mu=MU, sigma2=SIGMA2, weight=WEIGHT, seed=seed).x
