@@ -1,0 +1,1 @@
+"""Linear and generalized linear models: least squares, maximum likelihood and their samplers."""

@@ -1,0 +1,105 @@
+"""Newton-Raphson and Fisher scoring, with step halving: b <- b + J^-1 U until the deviance cannot fall."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from handwritten.regression.cholesky import solve_positive
+
+type Objective = Callable[[np.ndarray, bool], tuple[float, np.ndarray, np.ndarray]]
+"""Given the parameters and whether the information is to be the observed one: deviance, score,
+information."""
+
+_MAX_HALVINGS = 60
+# Shares of the deviance: a predicted fall that is none, a rise that is rounding, and a fall too small
+# to chase.
+_CONVERGED, _ROUNDING, _STALLED = 1e-16, 1e-13, 1e-11
+_DAMPING = 1e-12
+_LONGEST_STEP = 4.0
+
+
+class Settings(NamedTuple):
+    observed: bool
+    """True for Newton-Raphson, False for Fisher scoring."""
+    max_iterations: int
+
+
+class Iteration(NamedTuple):
+    theta: np.ndarray
+    deviance: float
+    decrement: float
+    """U'J^-1 U: the squared norm of the score, in no units, and the fall in deviance that a step predicts."""
+    halvings: int
+    """Of the step that led here."""
+
+
+class Ascent(NamedTuple):
+    theta: np.ndarray
+    deviance: float
+    information: np.ndarray
+    converged: bool
+    last_step: np.ndarray
+    singular: bool
+    history: list[Iteration]
+
+
+def maximise_likelihood(
+    objective: Objective, theta: np.ndarray, settings: Settings, floor: float, units: np.ndarray | None = None
+) -> Ascent | None:
+    """None if the start is outside the model's range. `floor` stands in for a deviance near 0.
+
+    With `units`, no step is longer than a few of them: a likelihood with a plateau is easy to leap onto.
+    """
+    observed = settings.observed
+    deviance, score, information = objective(theta, observed)
+    if not math.isfinite(deviance):
+        return None
+    history: list[Iteration] = []
+    halvings, previous = 0, math.inf
+    while True:
+        step, singular = solve_positive(information, score), False
+        if math.isnan(decrement := score.dot(step)):
+            step, singular = _safe_step(objective(theta, False)[2] if observed else information, score)
+            decrement = score.dot(step)
+        history.append(Iteration(theta, deviance, decrement, halvings))
+        size = abs(deviance) + floor
+        if decrement <= _CONVERGED * size or previous <= decrement <= _STALLED * size:
+            return Ascent(
+                theta if singular else theta + step, deviance, information, True, step, singular, history
+            )
+        if len(history) > settings.max_iterations or not math.isfinite(decrement):
+            return Ascent(theta, deviance, information, False, step, singular, history)
+
+        move = step if units is None else step / max(np.linalg.norm(step * units) / _LONGEST_STEP, 1)
+        for halvings in range(_MAX_HALVINGS):  # noqa: B007
+            candidate = theta + move
+            trial = objective(candidate, observed)
+            if trial[0] <= deviance + _ROUNDING * size:  # NaN, for a mean out of range, fails this too.
+                break
+            move = move / 2
+        else:
+            return Ascent(theta, deviance, information, decrement <= _STALLED * size, step, singular, history)
+        theta, (deviance, score, information), previous = candidate, trial, decrement
+
+
+def _safe_step(expected: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Where the likelihood is not concave, a scoring step.
+
+    Where it is flat in some direction, a damped one.
+    """
+    step = solve_positive(expected, score)
+    if not np.isnan(step).any():
+        return step, False
+    return solve_positive(expected + np.diag(_DAMPING * np.abs(np.diag(expected)) + 1e-300), score), True
+
+
+def best_of(*ascents: Ascent | None) -> Ascent | None:
+    """The highest likelihood. A later ascent replaces one that converged only if it is clearly higher."""
+    best = None
+    for ascent in filter(None, ascents):
+        margin = 0 if best is None else 1e-9 * abs(best.deviance) * (best.converged or -ascent.converged)
+        if best is None or ascent.deviance < best.deviance - margin:
+            best = ascent
+    return best

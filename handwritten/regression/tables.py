@@ -1,0 +1,163 @@
+"""Contingency tables, as Poisson log-linear models of their cell counts."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from handwritten.regression.generalized import glm, maximum_likelihood
+from handwritten.regression.generalized_fit import GeneralizedFit
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.choices import listed
+from ppl_mixture.spec.regression.dataset import make_dataset
+from ppl_mixture.spec.regression.families import FAMILIES, read_response
+from ppl_mixture.spec.regression.formulas import find_column
+from ppl_mixture.spec.regression.variables import as_frame, as_variable
+
+MAX_CELLS = 2_000
+MAX_FACTORS = 6
+
+_POISSON = FAMILIES["poisson"]
+_SMALL_COUNT = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ContingencyTable:
+    cells: pd.DataFrame
+    """A row for every combination of levels, empty cells included: the factors, then the count."""
+    notes: tuple[str, ...]
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.cells.columns[:-1])
+
+    def fit(self, terms: str) -> GeneralizedFit:
+        """The log-linear model with these terms, such as "A + B*C"."""
+        return glm(self._formula(terms), self.cells, family="poisson")
+
+    def independence_tests(self) -> pd.DataFrame:
+        """Each kind of independence against the saturated model, by deviance (G2) and by Pearson's X2."""
+        rows = {}
+        for hypothesis, groups in self._hypotheses():
+            terms = " + ".join("*".join(f"`{factor}`" for factor in group) for group in groups)
+            fit = maximum_likelihood(make_dataset(self._formula(terms), self.cells, _POISSON), "log")
+            deviance, pearson = fit.goodness_of_fit("deviance"), fit.goodness_of_fit("pearson")
+            sparse = (fit.fitted < _SMALL_COUNT).mean() > 0.2
+            rows[hypothesis] = {
+                "model": " + ".join("*".join(group) for group in groups),
+                "df": fit.df_residual,
+                "deviance": deviance.statistic,
+                "p": deviance.p,
+                "pearson": pearson.statistic,
+                "pearson_p": pearson.p,
+                "aic": fit.aic,
+                "caution": "empty margin: df too large" if fit.problems else "small counts" if sparse else "",
+            }
+        return pd.DataFrame(rows.values(), pd.Index(list(rows), name="hypothesis"))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.independence_tests().to_string(), *self.notes])
+
+    def _formula(self, terms: str) -> str:
+        return f"`{self.cells.columns[-1]}` ~ {terms}"
+
+    def _hypotheses(self) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
+        """Each with the groups of factors that may interact."""
+        factors = self.factors
+
+        def without(*some: str) -> list[str]:
+            return [factor for factor in factors if factor not in some]
+
+        yield "independence" if len(factors) == 2 else "mutual independence", [[factor] for factor in factors]
+        if len(factors) > 2:
+            for factor in factors:
+                yield f"{factor} independent of ({', '.join(without(factor))})", [[factor], without(factor)]
+            pairs = list(itertools.combinations(factors, 2))
+            for a, b in pairs:
+                yield f"{a} independent of {b} given {', '.join(without(a, b))}", [without(b), without(a)]
+            yield "two-way associations only", pairs
+
+
+def contingency(
+    data: Any, factors: Sequence[str] | None = None, counts: str | None = None
+) -> ContingencyTable:
+    """From a table with a row per case, or per cell with its `counts`; or from an array or crosstab
+    of counts."""
+    if factors is None and counts is None and _is_grid(data):
+        data, counts = _grid_as_rows(data)
+    frame = as_frame(data)
+    header = [str(name) for name in frame.columns]
+    count_place = None if counts is None else find_column(counts, header)
+    places = (
+        [p for p in range(len(header)) if p != count_place]
+        if factors is None
+        else [find_column(f, header) for f in factors]
+    )
+    names = [header[place] for place in places]
+    count_name = (
+        header[count_place] if count_place is not None else "(count)" if "count" in names else "count"
+    )
+    if not 2 <= len(set(names) - {count_name}) == len(names) <= MAX_FACTORS:
+        raise InputError(
+            f"A contingency table takes 2 to {MAX_FACTORS} different factors, not {listed(names)}."
+        )
+    if awkward := [name for name in (*names, count_name) if set(name) & set("`\\")]:
+        raise InputError(f"A factor's name cannot hold a backtick or a backslash: rename {listed(awkward)}.")
+
+    whole = (
+        frame.iloc[:, places if count_place is None else [*places, count_place]]
+        .notna()
+        .all(axis=1)
+        .to_numpy()
+    )
+    notes = [] if whole.all() else [f"{(~whole).sum():,} of the rows were left out for a missing value."]
+    frame = frame[whole]
+    labels = [pd.Categorical(frame.iloc[:, place]).remove_unused_categories() for place in places]
+    shape = [len(factor.categories) for factor in labels]
+    if math.prod(shape) > MAX_CELLS or min(shape) < 2:
+        sizes = " by ".join(f"{size:,}" for size in shape)
+        raise InputError(
+            f"The table is {sizes}. It needs 2 levels of each factor, and at most {MAX_CELLS:,} cells."
+        )
+    weights = None
+    if count_place is not None:
+        given = as_variable(frame.iloc[:, count_place], count_name)
+        weights = read_response(given, count_name, _POISSON, frame.index, None, None).y
+    totals = np.bincount(
+        np.ravel_multi_index([factor.codes for factor in labels], shape), weights, math.prod(shape)
+    )
+    grid = zip(names, labels, np.indices(shape).reshape(len(shape), -1), strict=True)
+    cells = pd.DataFrame(
+        {name: pd.Categorical.from_codes(codes, dtype=factor.dtype) for name, factor, codes in grid}
+    )
+    cells[count_name] = totals.astype(np.int64)
+    return ContingencyTable(cells, tuple(notes))
+
+
+def _is_grid(data: Any) -> bool:
+    if isinstance(data, pd.DataFrame) and all(dtype.kind in "iuf" for dtype in data.dtypes):
+        if data.columns.name is None and data.index.dtype.kind in "iu":
+            raise InputError(
+                "A table of numbers alone could be counts or cases. Name its factors=, or pass counts as "
+                "an array."
+            )
+        return True
+    return isinstance(data, np.ndarray | list | tuple)
+
+
+def _grid_as_rows(data: Any) -> tuple[pd.DataFrame, str]:
+    if isinstance(data, pd.DataFrame):
+        if "All" in data.index and "All" in data.columns:
+            raise InputError("The crosstab has its totals (All) in it. Make it with margins=False.")
+        counts = data.stack(list(range(data.columns.nlevels)))
+    else:
+        grid = np.asarray(data)
+        counts = pd.Series(
+            grid.ravel(), pd.MultiIndex.from_product([range(size) for size in grid.shape or (1,)])
+        )
+    names = [name or chr(ord("A") + axis) for axis, name in enumerate(counts.index.names)]
+    return counts.rename_axis(names).reset_index(name="count"), "count"

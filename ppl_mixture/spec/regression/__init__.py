@@ -1,0 +1,1 @@
+"""What a regression is: its formula, its design matrix, its family and its prior."""

@@ -1,0 +1,276 @@
+"""A formula and its data, or arrays, as the numbers that every fit starts from."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.parser.types import Factor, Term
+
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.choices import listed
+from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.spec.regression.encoding import bare_encoder, check_size, encode
+from ppl_mixture.spec.regression.expressions import evaluate
+from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
+from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
+from ppl_mixture.spec.regression.variables import (
+    Variables,
+    as_frame,
+    as_variable,
+    in_rows,
+    is_labels,
+    missing_rows,
+    read_variables,
+    refuse_rows,
+)
+
+ZERO_PREFIX = "zero_"
+
+_ONLY_INTERCEPT = Predictors((), intercept=True)
+_ROWS_TRANSPOSED_AT_ONCE = 512
+_SAMPLE_ROWS = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    response: Factor
+    family: Family
+    y: np.ndarray
+    """For the binomial family, the share of successes."""
+    weights: np.ndarray
+    """Prior weights, all above 0. For the binomial family they include the trials."""
+    design: Design
+    rows: pd.Index
+    """The labels of the rows used."""
+    zero_design: Design | None = None
+    """The predictors of an extra zero, in a zero-inflated model."""
+    trials: np.ndarray | None = None
+    labels: tuple[str, str] | None = None
+    """What 0 and 1 stand for."""
+    left_out: int = 0
+    """How many rows had a missing value."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def formula(self) -> str:
+        designs = (self.design, self.zero_design)
+        return formula_text(self.response, [design.encoder.predictors for design in designs if design])
+
+    @property
+    def names(self) -> pd.Index:
+        """Of all the coefficients."""
+        return (
+            self.design.names.append(ZERO_PREFIX + self.zero_design.names)
+            if self.zero_design
+            else self.design.names
+        )
+
+    def only(self, terms: Collection[str]) -> "Dataset":
+        """The same rows, for a smaller model."""
+        return replace(self, design=self.design.only(terms))
+
+
+def make_dataset(
+    formula: Any,
+    data: Any,
+    family: Family = GAUSSIAN,
+    *,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+) -> Dataset:
+    """From a formula and a table, or from X and y. The three extras are column names or numbers."""
+    extras = {"weights": weights, "trials": trials, "offset": offset}
+    extras = {role: extra for role, extra in extras.items() if extra is not None}
+    named = tuple([extra for extra in extras.values() if isinstance(extra, str)])
+    matrix = None
+    if isinstance(formula, str):
+        if not intercept:
+            raise InputError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
+        frame = as_frame(data)
+        parsed, rows = parse(formula, tuple(frame.columns.tolist()), named), frame.index
+        variables = read_variables(frame, parsed.positions, parsed.labelled)
+    elif named:
+        raise InputError(f"With arrays there is no column {named[0]!r}. Pass the numbers themselves.")
+    else:
+        parsed, variables, rows, matrix = _from_arrays(formula, data, intercept)
+    parts = _parts(parsed, family, offset)
+    # Given numbers join the variables, so that they lose the same rows.
+    keys = {role: extra if isinstance(extra, str) else f"({role})" for role, extra in extras.items()}
+    variables |= {
+        keys[role]: _given(extra, role, rows) for role, extra in extras.items() if extra is not keys[role]
+    }
+
+    notes, left_out = [], 0
+    if (missing := missing_rows(variables, rows)) is not None:
+        gaps = [name for name, values in variables.items() if pd.isna(values).any()]
+        left_out = int(missing.sum())
+        notes.append(f"{_rows_were(left_out)} left out for a missing value in {listed(gaps)}.")
+        variables, rows, matrix = in_rows(variables, ~missing), rows[~missing], None
+    if not len(rows):
+        raise InputError(" ".join(["The data has no complete rows.", *notes]))
+
+    given = {role: _numeric(variables[key], key) for role, key in keys.items()}
+    prior = given.get("weights")
+    if prior is not None:
+        refuse_rows(prior < 0, prior, "The weight", rows, "Weights cannot be negative.")
+    observed = evaluate(parsed.response, variables)
+    y, trials, labels, counted = read_response(
+        observed, parsed.response.expr, family, rows, prior, given.get("trials")
+    )
+    weights = np.ones(len(rows)) if prior is None or counted else prior.copy()
+    if trials is not None:
+        weights *= trials
+    if (prior is not None or trials is not None) and not (kept := weights > 0).all():
+        notes.append(f"{_rows_were(int((~kept).sum()))} left out for a weight or number of trials of 0.")
+        if not kept.any():
+            raise InputError("Every row has a weight or number of trials of 0.")
+        variables, rows, matrix, y, weights = (
+            in_rows(variables, kept),
+            rows[kept],
+            None,
+            y[kept],
+            weights[kept],
+        )
+        trials = None if trials is None else trials[kept]
+    if labels:
+        notes.append(f"The model is for the probability of {labels[1]!r}, against {labels[0]!r}.")
+
+    sample = {}
+    for name, values in variables.items():
+        if is_labels(values):
+            variables[name] = values = values.remove_unused_categories()
+            notes += _similar_levels(name, values.categories)
+        sample[name] = values[:_SAMPLE_ROWS].copy()
+    inputs = None if isinstance(formula, str) else tuple(parsed.positions)
+    design = _design(parts[0], variables, rows, sample, inputs, matrix, variables.get("(offset)"))
+    zero_design = _design(parts[1], variables, rows, sample, inputs) if len(parts) == 2 else None
+    return Dataset(
+        parsed.response, family, y, weights, design, rows, zero_design, trials, labels, left_out, tuple(notes)
+    )
+
+
+def _parts(parsed: Formula, family: Family, offset: Any) -> tuple[Predictors, ...]:
+    first, *others = parsed.parts
+    if isinstance(offset, str):
+        first = replace(first, offsets=(*first.offsets, Factor(offset)))
+    inflated = family.name == "zero_inflated_poisson"
+    if len(others) > inflated:
+        raise InputError(
+            "In a formula, one | sets off the predictors of an extra zero, for "
+            "family='zero_inflated_poisson' only. Random effects are not supported."
+        )
+    return (first, *(others or [_ONLY_INTERCEPT])) if inflated else (first,)
+
+
+def _design(
+    predictors: Predictors,
+    variables: Variables,
+    rows: pd.Index,
+    sample: Variables,
+    inputs: tuple[str, ...] | None,
+    matrix: np.ndarray | None = None,
+    given_offset: np.ndarray | None = None,
+) -> Design:
+    columns, encoder = (
+        encode(predictors, variables, rows) if matrix is None else (matrix, bare_encoder(predictors))
+    )
+    if not len(columns):
+        raise InputError("The model has no coefficients. For an intercept alone, write y ~ 1.")
+    offset = encoder.offset(variables, rows)
+    if given_offset is not None:
+        offset += given_offset
+    return Design(columns, offset, encoder, sample, inputs, given_offset is not None)
+
+
+def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, pd.Index, np.ndarray | None]:
+    if isinstance(y, str) or np.ndim(x) not in (1, 2):
+        raise InputError("Pass a formula and a table, as in lm('y ~ x', frame), or arrays, as in lm(X, y).")
+    if isinstance(x, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(x)
+        names, rows, matrix = tuple(map(str, frame.columns)), frame.index, None
+        variables = read_variables(frame, {name: place for place, name in enumerate(names)}, ())
+    else:
+        matrix = _with_ones(x, intercept)
+        names, count = _numbered(len(matrix) - intercept), matrix.shape[1]
+        rows = y.index if isinstance(y, pd.Series) and len(y) == count else pd.RangeIndex(count)
+        variables = dict(zip(names, matrix[intercept:], strict=True))
+    # A first column of ones is the intercept already, as statsmodels and R's lm.fit have it.
+    first = variables[names[0]] if names and len(rows) else None
+    has_ones = (
+        intercept and first is not None and not is_labels(first) and first[0] == 1 and (first == 1).all()
+    )
+    parsed = _array_formula(names, intercept, bool(has_ones))
+    variables[parsed.response.expr] = _given(y, "y", rows, two_columns=True)
+    return parsed, variables, rows, matrix[1:] if has_ones and matrix is not None else matrix
+
+
+def _with_ones(x: Any, intercept: bool) -> np.ndarray:
+    try:
+        table = np.ma.filled(x.astype(float), np.nan) if np.ma.isMA(x) else np.asarray(x, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must be a table of numbers: {error}.") from error
+    table = table[:, None] if table.ndim == 1 else table
+    check_size(len(table), intercept + table.shape[1])
+    matrix = np.empty((intercept + table.shape[1], len(table)))
+    matrix[:intercept] = 1.0
+    for start in range(0, len(table), _ROWS_TRANSPOSED_AT_ONCE):  # In pieces that stay in the cache.
+        piece = slice(start, start + _ROWS_TRANSPOSED_AT_ONCE)
+        matrix[intercept:, piece] = table[piece].T
+    return matrix
+
+
+@lru_cache(maxsize=64)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{place + 1}" for place in range(count))
+
+
+@lru_cache(maxsize=64)
+def _array_formula(names: tuple[str, ...], intercept: bool, has_ones: bool) -> Formula:
+    if len(set(names)) < len(names):
+        raise InputError(f"X has two columns of the same name: {listed(names)}.")
+    terms = tuple(Term([Factor(name)]) for name in names[has_ones:])
+    positions = {name: place for place, name in enumerate(names)}
+    return Formula(
+        Factor("(y)" if "y" in names else "y"), (Predictors(terms, intercept),), positions, frozenset()
+    )
+
+
+def _given(values: Any, role: str, rows: pd.Index, two_columns: bool = False) -> Any:
+    """Numbers that were passed beside the table, as one more of its columns."""
+    if isinstance(values, np.ndarray) and values.shape == (len(rows),) and values.dtype.kind in "fiub":
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    if isinstance(values, pd.Series) and not rows.equals(values.index):
+        raise InputError(f"{role} has another index than the data. Align them, or pass {role}.to_numpy().")
+    shape = np.shape(values)
+    if shape == () and not two_columns:
+        values = np.full(len(rows), values)
+    elif shape == (len(rows), 1):
+        values = np.ravel(values)
+    elif shape != (len(rows),):
+        hint = " For successes out of trials, pass trials=." if two_columns and shape[1:] == (2,) else ""
+        raise InputError(f"{role} must have one value for each of the {len(rows):,} rows, not {shape}.{hint}")
+    return as_variable(pd.Series(values).set_axis(rows), role)
+
+
+def _numeric(values: Any, name: str) -> np.ndarray:
+    if is_labels(values):
+        raise InputError(
+            f"The column {name!r} must be numbers, but it holds {listed(values.categories[:3])}."
+        )
+    return values
+
+
+def _rows_were(count: int) -> str:
+    return "1 row was" if count == 1 else f"{count:,} rows were"
+
+
+def _similar_levels(name: str, levels: pd.Index) -> list[str]:
+    folded = pd.Index([str(level).strip().casefold() for level in levels])
+    if not folded.has_duplicates:
+        return []
+    return [f"In {name!r}, {listed(levels[folded.duplicated(keep=False)])} count as different levels."]

@@ -1,0 +1,163 @@
+"""The families and links by name, and the responses that each family can have."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.choices import listed
+from ppl_mixture.spec.regression.encoding import as_numbers
+from ppl_mixture.spec.regression.variables import refuse_rows
+
+LINKS = ("identity", "log", "logit", "probit", "cloglog", "inverse", "inverse_squared", "sqrt")
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    default_link: str
+    has_dispersion: bool = False
+    counts: bool = False
+    links: tuple[str, ...] = LINKS
+
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family("gaussian", "identity", has_dispersion=True),
+        Family("binomial", "logit"),
+        Family("poisson", "log", counts=True),
+        Family("gamma", "inverse", has_dispersion=True),
+        Family("inverse_gaussian", "inverse_squared", has_dispersion=True),
+        Family("negative_binomial", "log", counts=True, links=("log",)),
+        Family("zero_inflated_poisson", "log", counts=True, links=("log",)),
+    )
+}
+GAUSSIAN = FAMILIES["gaussian"]
+
+_OTHER_NAMES = {
+    "normal": "gaussian",
+    "bernoulli": "binomial",
+    "logistic": "binomial",
+    "negbin": "negative_binomial",
+    "nb": "negative_binomial",
+    "zip": "zero_inflated_poisson",
+    "zeroinflated": "zero_inflated_poisson",
+    "1mu2": "inverse_squared",
+    "1mu": "inverse",
+}
+_WHOLE = 1e-7
+_ROUNDED_SHARE = 1e-3
+
+
+def family_and_link(family: object, link: object = None) -> tuple[Family, str]:
+    """Names in any letter case and punctuation: R's inverse.gaussian and 1/mu^2 work."""
+    if not isinstance(family, str) or not isinstance(link, str | None):
+        raise InputError(
+            f"family and link are given by name, such as 'poisson', not {family!r} and {link!r}."
+        )
+    return _looked_up(family, link)
+
+
+@cache
+def _looked_up(family: str, link: str | None) -> tuple[Family, str]:
+    found = FAMILIES[_name_among(family, tuple(FAMILIES), "The family")]
+    return found, _name_among(link or found.default_link, found.links, f"The link of the {found.name} family")
+
+
+def _name_among(written: str, names: tuple[str, ...], what: str) -> str:
+    letters = re.sub(r"[^a-z0-9]", "", written.lower())
+    for name in names:
+        if name.replace("_", "") == letters or name == _OTHER_NAMES.get(letters):
+            return name
+    raise InputError(f"{what} must be one of {listed(names)}, not {written!r}.")
+
+
+class Response(NamedTuple):
+    y: np.ndarray
+    """For the binomial family, the share of successes."""
+    trials: np.ndarray | None = None
+    labels: tuple[str, str] | None = None
+    """What 0 and 1 stand for."""
+    weights_are_trials: bool = False
+
+
+def read_response(
+    values: Any,
+    name: str,
+    family: Family,
+    rows: pd.Index,
+    weights: np.ndarray | None,
+    trials: np.ndarray | None,
+) -> Response:
+    what = f"The response {name}"
+    if family.name == "binomial":
+        return _binomial(values, what, rows, weights, trials)
+    if trials is not None or np.ndim(values) == 2:
+        raise InputError("Trials, or a response of two columns, need family='binomial'.")
+    if _is_text(values):
+        raise InputError(
+            f"{what} holds labels, not numbers. Two labels can be fitted with family='binomial'."
+        )
+    y = as_numbers(values, what, rows)
+    if family.counts:
+        return Response(_counts(y, what, rows, f"The {family.name} family needs counts: 0, 1, 2, ..."))
+    if family is not GAUSSIAN:
+        refuse_rows(y <= 0, y, what, rows, f"The {family.name} family needs values above 0.")
+    return Response(y)
+
+
+def _is_text(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "kind", "f") in "OUST"
+
+
+def _counts(values: np.ndarray, what: str, rows: pd.Index, rule: str, slack: float = _WHOLE) -> np.ndarray:
+    whole = np.rint(values)
+    if np.count_nonzero(whole != np.abs(values)):
+        refuse_rows((whole < 0) | (np.abs(values - whole) > slack), values, what, rows, rule)
+    return whole
+
+
+def _binomial(
+    values: Any, what: str, rows: pd.Index, weights: np.ndarray | None, trials: np.ndarray | None
+) -> Response:
+    if np.ndim(values) == 2:
+        if np.shape(values)[1] != 2 or trials is not None:
+            raise InputError(f"{what} must be cbind(successes, failures), with no trials beside it.")
+        values, failures = (as_numbers(column, what, rows) for column in np.asarray(values).T)
+        trials = values + _counts(failures, "The number of failures", rows, "It must be 0, 1, 2, ...")
+    elif _is_text(values):
+        return _two_labels(pd.Categorical(values), what, rows, trials)
+    y = as_numbers(values, what, rows)
+    if trials is not None:
+        successes = _counts(y, what, rows, "With trials, it must count the successes: 0, 1, 2, ...")
+        trials = _counts(trials, "The number of trials", rows, "It must be 0, 1, 2, ...")
+        refuse_rows(successes > trials, successes, what, rows, "That is more successes than trials.")
+        return Response(successes / np.maximum(trials, 1), trials)
+    if not np.count_nonzero(y * y != y):
+        return Response(y)
+    rule = "The binomial family needs 0 or 1, two labels, successes with trials=, or shares with weights=."
+    refuse_rows((y < 0) | (y > 1) if weights is not None else y * y != y, y, what, rows, rule)
+    assert weights is not None
+    rule = "The weights of shares are their trials, so it must be a whole number."
+    _counts(y * weights, f"{what} times its weight", rows, rule, _ROUNDED_SHARE * max(1, weights.max() / 10))
+    return Response(y, _counts(weights, "The weight", rows, rule), weights_are_trials=True)
+
+
+def _two_labels(labels: pd.Categorical, what: str, rows: pd.Index, trials: np.ndarray | None) -> Response:
+    labels = labels.remove_unused_categories()
+    if trials is not None:
+        raise InputError(f"{what} holds labels, so each row is one trial. Use weights= for repeats.")
+    if len(labels.categories) < 2:
+        raise InputError(f"{what} is {str(labels[0])!r} in every row. The binomial family needs two labels.")
+    commonest = np.argsort(-np.bincount(labels.codes), kind="stable")[:2]
+    rule = (
+        f"The binomial family needs two labels, and the commonest are {listed(labels.categories[commonest])}."
+    )
+    refuse_rows(~np.isin(labels.codes, commonest), labels, what, rows, rule)
+    failure, success = map(str, labels.categories)
+    return Response(labels.codes.astype(np.float64), labels=(failure, success))
