@@ -1,9 +1,12 @@
 """A page is sections of blocks. One template renders them all, and escapes every string."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
 
 from comparisons.files.writing import AnyPath, check_destination, write_text
 from comparisons.reporting.plots import Plot
@@ -139,4 +142,10 @@ def _templates() -> "Environment":
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
     )
     environment.filters["kind"] = lambda block: "text" if isinstance(block, str) else type(block).__name__
+    environment.filters["with_code"] = _with_code
     return environment
+
+
+def _with_code(text: str) -> Markup:
+    """Sets the `names` in our sentences as code."""
+    return Markup(re.sub(r"`([\w .-]+)`", r"<code>\1</code>", escape(printable(text))))

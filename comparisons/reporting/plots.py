@@ -150,7 +150,7 @@ class Plot:
         box = self.left_margin, bottom, width - self.left_margin - 0.2, height - bottom - 0.18
         figure = Figure(figsize=self.size, dpi=_PAGE_DPI)
         axes = figure.add_axes((box[0] / width, box[1] / height, box[2] / width, box[3] / height))
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=5)
         axes.xaxis.set_label_coords(0.5, -0.26 / box[3])
         axes.yaxis.set_label_coords((0.16 - self.left_margin) / box[2], 0.5)
         return axes
@@ -214,10 +214,12 @@ def _png_uri(figure: Any) -> str:
 
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
     buffer = io.BytesIO()
     # A palette makes the file a quarter of the size, and is quicker to compress.
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(buffer, format="png", compress_level=4)
+    image = image.quantize(128, Image.Quantize.FASTOCTREE)
+    # The palette's white is a shade off, so let the page show through.
+    image.save(buffer, format="png", compress_level=4, transparency=image.getpixel((0, 0)))
     return _data_uri("image/png", buffer)
 
 

@@ -1,0 +1,39 @@
+"""`ppl-mixture report`."""
+
+from pathlib import Path
+
+import click
+
+from comparisons.commands.common import json_option
+from comparisons.commands.draws_options import conclude, draws_options, new_names
+from comparisons.commands.reporting import out_option, report_path
+
+
+@click.command()
+@draws_options
+@out_option
+@json_option
+def report(
+    draws: tuple[Path, ...],
+    warmup: int,
+    rename: tuple[str, ...],
+    tolerance: float,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """The diagnostic report of saved draws.
+
+    DRAWS are netCDF, .npz, CSV or CODA files. Files of one chain each form one run. Several runs are
+    compared with each other. One run alone exits with 0 if it passes R-hat and ESS, and with 3 if not.
+    """
+    from comparisons.files.draws.reading import read_runs
+
+    saved = read_runs(draws, warmup=warmup, rename=new_names(rename))
+    path = report_path(out, False, saved.paths)
+
+    from comparisons.agreement.comparing import compare, diagnose
+
+    if len(saved.runs) > 1:
+        conclude(compare(saved.runs, tolerance=tolerance), saved.notes, path, as_json)
+    ((name, run),) = saved.runs.items()
+    conclude(diagnose(run), saved.notes, path, as_json, name=name)
