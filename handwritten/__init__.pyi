@@ -1,4 +1,17 @@
+from .highest_mode import anneal as anneal
+from .mcmc.density_samplers import parallel_tempering as parallel_tempering
+from .mcmc.density_samplers import random_walk as random_walk
 from .mixture.density import log_posterior as log_posterior
 from .mixture.em_fit import em as em
 from .mixture.gibbs_sampler import gibbs as gibbs
 from .mixture.metropolis_sampler import metropolis as metropolis
+from .regression.classification import confusion as confusion
+from .regression.classification import roc as roc
+from .regression.generalized import glm as glm
+from .regression.linear import lm as lm
+from .regression.penalised import lasso as lasso
+from .regression.penalised import ridge as ridge
+from .regression.selection import best_subsets as best_subsets
+from .regression.selection import drop_collinear as drop_collinear
+from .regression.selection import stepwise as stepwise
+from .regression.tables import contingency as contingency

@@ -1,6 +1,7 @@
 """The main job: Gibbs, Metropolis and PyMC on one data set, with a verdict."""
 
 from dataclasses import asdict
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -48,7 +49,7 @@ def compare_samplers(
     if draws is not None:
         from ppl_mixture.reference.mixture.nuts_fit import nuts
 
-        options = asdict(size) | {"seed": seed}
+        options: dict[str, Any] = asdict(size) | {"seed": seed}
         return verdict(
             [
                 Attempt(fit.__name__, fit(problem.model, problem.x, **options))

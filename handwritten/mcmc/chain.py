@@ -12,7 +12,8 @@ import numpy as np
 from handwritten.mcmc.student import StudentMixture, add_correlated_noise, draw, log_pdf, pick
 from handwritten.mcmc.target import LogDensity, Proposal
 from handwritten.mcmc.threads import DONE, STOP
-from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compiling import hot, inlined
+from ppl_mixture.prepare.scratch import scratch
 
 # The kinds of move. The target's own are numbered from OWN.
 WALK, FITTED, OWN = range(3)
@@ -69,7 +70,7 @@ def _copy(source: np.ndarray, destination: np.ndarray) -> None:
         destination[i] = source[i]
 
 
-@compiled
+@hot()
 def swap_neighbours(
     positions: np.ndarray,
     densities: np.ndarray,
@@ -93,7 +94,7 @@ def swap_neighbours(
                     table[cold, i], table[hot, i] = table[hot, i], table[cold, i]
 
 
-@compiled
+@hot()
 def run_chain(
     log_density: LogDensity,
     propose: Proposal,
@@ -109,8 +110,8 @@ def run_chain(
 ) -> None:
     """Fill the trace, with `thin` iterations to a draw. The step size adapts unless the target is NaN."""
     rungs = len(tuning.powers)
-    candidate = np.empty(positions.shape[1])
-    densities = np.empty((rungs, 2))
+    candidate = scratch(1, positions.shape[1])[0]
+    densities = scratch(rungs, 2)
     for rung in range(rungs):
         densities[rung, 0], densities[rung, 1] = log_density(positions[rung], context)
     # The fitted proposal's density at rung 0's position, while it is known.

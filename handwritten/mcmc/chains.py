@@ -5,7 +5,6 @@ import numpy as np
 from handwritten.mcmc.chain import Tally, Trace, Tuning, run_chain
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.threads import new_monitor, run_chains
-from ppl_mixture.spec.errors import InputError
 
 # Under this many iterations in all, starting threads costs more than it saves.
 _THREADED_FROM = 400
@@ -13,13 +12,7 @@ _THREADED_FROM = 400
 
 class Chains:
     def __init__(self, target: Target, starts: np.ndarray, tuning: Tuning, rng: np.random.Generator) -> None:
-        heights = target.evaluate(starts)
-        if not np.isfinite(heights).all():
-            chain = int(np.argmin(np.isfinite(heights)))
-            raise InputError(
-                f"The log density is not finite at the start {starts[chain, : target.dimension].tolist()}. "
-                "Start inside the distribution's support."
-            )
+        target.require_finite(starts)
         self.target, self.tuning = target, tuning
         self.positions = np.repeat(
             np.array(starts, dtype=float, order="C")[:, None], len(tuning.powers), axis=1

@@ -37,17 +37,9 @@ def sample(
 ) -> Sample:
     """Warm up and draw, from a start per chain. `guess` says where the mass lies, if that is known."""
     size.require_room(starts.shape[1] + 3)
-    d = target.dimension
-    # A provisional tuning lets `Chains` check the starts before anything else evaluates the density there.
-    unit = Bumps(np.ones(1), np.zeros((1, d)), np.eye(d)[None])
-    chains = Chains(target, starts, first_tuning(target, method, guess or unit), rng)
-    if guess is None and method.proposal_variance is None:
-        guess = bumps_at(
-            lambda positions, _: target.evaluate(positions, method.power), np.unique(starts, axis=0)
-        )
-        chains.tuning = first_tuning(target, method, guess)
-
-    memory = warm_up(chains, method, guess or unit, size.warmup, rng)
+    guess = guess or _first_guess(target, starts, method)
+    chains = Chains(target, starts, first_tuning(target, method, guess), rng)
+    memory = warm_up(chains, method, guess, size.warmup, rng)
     tuning = chains.tuning
     affordable = _AUTOMATIC_EVALUATIONS // (size.draws * size.chains * len(tuning.powers))
     thin = method.thin or max(1, min(math.ceil(0.75 * memory), affordable))
@@ -62,3 +54,12 @@ def sample(
         swap_rates = tally.swaps[:-1, ACCEPTED] / np.maximum(tally.swaps[:-1, TRIED], 1)
         settings |= {"powers": tuning.powers.tolist(), "swap_rates": swap_rates.tolist()}
     return Sample(trace, tuning, settings)
+
+
+def _first_guess(target: Target, starts: np.ndarray, method: Method) -> Bumps:
+    if method.proposal_variance is not None:  # a fixed proposal needs none
+        return Bumps(np.ones(1), np.zeros((1, target.dimension)), np.eye(target.dimension)[None])
+    target.require_finite(starts)
+    return bumps_at(
+        lambda positions, _: target.evaluate(positions, method.power), np.unique(starts, axis=0)[:8]
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from numba import types
 
 from ppl_mixture.prepare.compiling import compiled
+from ppl_mixture.spec.errors import InputError
 
 type LogDensity = Callable[[np.ndarray, Any], tuple[float, float]]
 type Proposal = Callable[[int, np.ndarray, np.ndarray, float, Any, np.random.Generator], float]
@@ -52,6 +53,8 @@ class Target:
     propose: Proposal = _no_proposal
     own_moves: tuple[OwnMove, ...] = ()
     thread_safe: bool = True
+    context_type: Any = None
+    """Its Numba type, where Numba would infer another."""
     _bound: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def bind(self, kernel: Any, *arguments: Any) -> Callable[..., Any]:
@@ -61,7 +64,7 @@ class Target:
         """
         if kernel not in self._bound:
             if "functions" not in self._bound:
-                self._bound["functions"] = _function_types(numba.typeof(self.context))
+                self._bound["functions"] = _function_types(self.context_type or numba.typeof(self.context))
             entry = kernel.compile((*self._bound["functions"], *map(numba.typeof, arguments)))
             fixed = self.log_density, self.propose, self.context
             self._bound[kernel] = lambda *arguments: entry(*fixed, *arguments)
@@ -74,6 +77,14 @@ class Target:
         values = np.empty(len(positions))
         self.bind(_evaluate, positions, 1.0, values)(positions, float(power), values)
         return np.where(np.isnan(values), -np.inf, values)
+
+    def require_finite(self, starts: np.ndarray) -> None:
+        if (outside := ~np.isfinite(self.evaluate(starts))).any():
+            raise InputError(
+                "The log density is not finite at the start "
+                f"{starts[outside][0, : self.dimension].tolist()}. "
+                "Start inside the distribution's support."
+            )
 
 
 def _function_types(context: Any) -> tuple[Any, Any, Any]:

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, inlined
+from ppl_mixture.prepare.compiling import REORDER_SUMS, hot, inlined
 from ppl_mixture.prepare.elementary import log_of_positive
 from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
-from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, workspace
+from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 
 
-@compiled
+@hot()
 def sweep(state: np.ndarray, x: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
     """Update `state` in place. Returns the log likelihood of the state that the sweep began in."""
-    sums = np.zeros(state.shape)
+    sums = scratch(3, state.shape[1])
     log_likelihood = draw_allocations(state, x, sums, rng)
     if prior.unknown_weights:
         draw_weights(state, sums, prior, rng)
@@ -25,15 +26,16 @@ def sweep(state: np.ndarray, x: np.ndarray, prior: Prior, rng: np.random.Generat
     return log_likelihood
 
 
-@compiled(fastmath=REORDER_SUMS)
+@hot(fastmath=REORDER_SUMS)
 def draw_allocations(state: np.ndarray, x: np.ndarray, sums: np.ndarray, rng: np.random.Generator) -> float:
     """P(z_i = k) is proportional to w_k N(x_i; mu_k, sigma2_k).
 
     The allocations are never stored. All that the other steps need of them are, for each component,
     the COUNT of its points and their summed DEVIATION and SQUARE deviation from its current mean.
     """
-    work = workspace(state, len(x))
+    work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     log_likelihood = 0.0
+    sums.fill(0.0)
     for start in range(0, len(x), BLOCK):
         points = x[start : start + BLOCK]
         component_densities(points, state, work)
@@ -62,7 +64,7 @@ def draw_allocations(state: np.ndarray, x: np.ndarray, sums: np.ndarray, rng: np
     return log_likelihood
 
 
-@compiled
+@hot()
 def draw_weights(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.random.Generator) -> None:
     """w ~ Dirichlet(gamma + n): independent gamma variables, divided by their sum."""
     for k in range(state.shape[1]):
@@ -70,7 +72,7 @@ def draw_weights(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.rand
     normalise_weights(state)
 
 
-@compiled
+@hot()
 def draw_variances(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.random.Generator) -> None:
     """sigma2_k ~ InverseGamma((nu_k + n_k) / 2, (beta_k + squares_k) / 2); a shared one pools all points."""
     components = state.shape[1]
@@ -96,7 +98,7 @@ def _squares(state: np.ndarray, sums: np.ndarray, prior: Prior, k: int) -> float
     return float(centred + part.lam * n * (state[MEAN, k] - part.alpha + offset) ** 2 / (part.lam + n))
 
 
-@compiled
+@hot()
 def draw_means(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.random.Generator) -> None:
     """mu_k is normal. Its precision is the prior's plus the points', and each pulls in proportion."""
     for k in range(state.shape[1]):
@@ -109,7 +111,7 @@ def draw_means(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.random
         state[MEAN, k] = centre + rng.standard_normal() / math.sqrt(precision)
 
 
-@compiled
+@hot()
 def log_gamma_variate(shape: float, rng: np.random.Generator) -> float:
     """The log of a Gamma(shape, 1) draw. With a small shape the draw itself is often exactly zero."""
     if shape >= 1:

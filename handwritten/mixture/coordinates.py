@@ -26,9 +26,10 @@ from handwritten.mixture.proposals import (
     permute_labels,
     redraw_component,
 )
-from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
@@ -62,7 +63,7 @@ def unpack(position: np.ndarray, prior: Prior, state: np.ndarray) -> float:
     return normalise_weights(state) if prior.unknown_weights else 0.0
 
 
-@compiled
+@hot()
 def pack(state: np.ndarray, spare: float, prior: Prior, key: int, position: np.ndarray) -> None:
     """The reverse of `unpack`."""
     size = state.shape[1]
@@ -89,12 +90,12 @@ def _in_order(position: np.ndarray, posterior: Posterior) -> bool:
     return ordered
 
 
-@compiled
+@hot()
 def log_density(position: np.ndarray, posterior: Posterior) -> tuple[float, float]:
     if posterior.key != UNORDERED and not _in_order(position, posterior):
         return -np.inf, 0.0
     prior = posterior.prior
-    state = np.empty((3, len(prior.components)))
+    state = scratch(3, len(prior.components))
     spare = unpack(position, prior, state)
     of_prior = posterior.prior_power * log_prior(state, prior) + log_jacobian(state, prior)
     if prior.unknown_weights:
@@ -102,7 +103,7 @@ def log_density(position: np.ndarray, posterior: Posterior) -> tuple[float, floa
     return of_prior, compressed_log_likelihood(posterior.data, state)
 
 
-@compiled
+@hot()
 def propose(
     kind: int,
     position: np.ndarray,
@@ -112,7 +113,7 @@ def propose(
     rng: np.random.Generator,
 ) -> float:
     prior = posterior.prior
-    state = np.empty((3, len(prior.components)))
+    state = scratch(3, len(prior.components))
     spare = unpack(position, prior, state)
     if kind == PERMUTE:
         log_hastings = permute_labels(state, prior, rng)
@@ -126,7 +127,7 @@ def propose(
     return log_hastings
 
 
-@compiled
+@hot()
 def _unpack_all(positions: np.ndarray, prior: Prior, states: np.ndarray) -> None:
     for row in range(len(positions)):
         unpack(positions[row], prior, states[row])

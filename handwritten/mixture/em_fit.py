@@ -68,11 +68,6 @@ def em(
     panels = build_panels(x)
     if objective == "posterior":
         model = fill_priors(model, panels)
-        if model.unknown_weights and (smallest := model.array("concentration").min()) < 1:
-            raise InputError(
-                f"With a concentration of {smallest:g}, under 1, the posterior has no mode: "
-                "it grows without bound as a weight nears 0."
-            )
     landscape = Landscape(model, panels, objective)
 
     if start is not None:

@@ -12,9 +12,10 @@ from handwritten.mcmc.threads import DONE, STOP, new_monitor, run_chains
 from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.density import log_jacobian, log_prior, log_priors
 from handwritten.mixture.proposals import Modes, jump_between_modes, modes_of, permute_labels
-from ppl_mixture.prepare.compiling import compiled, cpu_seconds
+from ppl_mixture.prepare.compiling import cpu_seconds, hot
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.problem import Problem, Start
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import Prior, order_by_mean
 from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
@@ -112,7 +113,7 @@ def mode_moves(problem: Problem, wanted: bool = True) -> ModeMoves:
     return ModeMoves(label_moves, in_likelihood, len(modes.states) > 1, modes, *problem.panels[:2])
 
 
-@compiled
+@hot()
 def run_chain(
     state: np.ndarray,
     x: np.ndarray,
@@ -140,12 +141,12 @@ def run_chain(
     log_likelihoods[-1] = log_likelihood(moves.values, moves.counts, state)
 
 
-@compiled
+@hot()
 def move_between_modes(state: np.ndarray, prior: Prior, moves: ModeMoves, rng: np.random.Generator) -> None:
     """Metropolis-Hastings on the posterior with the allocations summed out. The next sweep redraws them."""
     if not moves.label_moves and not moves.jump:
         return
-    candidate = np.empty(state.shape)
+    candidate = scratch(3, state.shape[1])
     needs_likelihood = moves.jump or moves.labels_change_likelihood
     current = log_likelihood(moves.values, moves.counts, state) if needs_likelihood else 0.0
     for attempt in range(moves.label_moves + moves.jump):
@@ -165,7 +166,7 @@ def move_between_modes(state: np.ndarray, prior: Prior, moves: ModeMoves, rng: n
             current = proposed
 
 
-@compiled
+@hot()
 def _copy(source: np.ndarray, destination: np.ndarray) -> None:
     for row in range(3):
         for k in range(source.shape[1]):

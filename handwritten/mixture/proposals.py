@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.mixture.conditionals import log_gamma_variate, normalise_weights
-from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.problem import Problem, natural_scale
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 
 
@@ -29,7 +30,7 @@ def _exchange(state: np.ndarray, prior: Prior, i: int, j: int) -> None:
             state[row, i], state[row, j] = state[row, j], state[row, i]
 
 
-@compiled
+@hot()
 def permute_labels(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
     """The label move: swap two labels, or shuffle them all. Either is as likely as its reverse."""
     components = state.shape[1]
@@ -42,7 +43,7 @@ def permute_labels(state: np.ndarray, prior: Prior, rng: np.random.Generator) ->
     return 0.0
 
 
-@compiled
+@hot()
 def nudge_component(state: np.ndarray, prior: Prior, n: float, rng: np.random.Generator) -> float:
     """A random walk for one component, in steps that suit its own width and weight.
 
@@ -51,13 +52,13 @@ def nudge_component(state: np.ndarray, prior: Prior, n: float, rng: np.random.Ge
     """
     k, length = any_of(state.shape[1], rng), math.exp(1.6 * rng.random() - 0.4)
     rows = (True, prior.free_variances > 0 and not prior.shared_variance, prior.unknown_weights)
-    scales, steps = np.zeros(3), np.zeros(3)
+    scales, steps = scratch(1, 3)[0], scratch(1, 3)[0]
     for row in range(3):
         if rows[row]:
             scales[row] = length * natural_scale(state, row, k, prior, n)
             steps[row] = scales[row] * rng.standard_normal()
     for row in range(3):
-        state[row, k] += steps[row]
+        state[row, k] += steps[row] if rows[row] else 0.0
     if prior.unknown_weights:
         normalise_weights(state)
 
@@ -74,7 +75,7 @@ def _log_normal(deviation: float, sd: float) -> float:
     return -0.5 * (deviation / sd) ** 2 - math.log(sd)
 
 
-@compiled
+@hot()
 def redraw_component(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
     """Draw one component's mean and variance from their prior. An empty component can go anywhere."""
     k = any_of(state.shape[1], rng)
@@ -98,7 +99,7 @@ def redraw_component(state: np.ndarray, prior: Prior, rng: np.random.Generator) 
 
 
 class Modes(NamedTuple):
-    """The modes that EM found, each with its components in the order of `_ranking`."""
+    """The modes that EM found, each with its components in the order of `rank_of`."""
 
     states: np.ndarray
     scales: np.ndarray
@@ -115,17 +116,22 @@ def modes_of(problem: Problem, wanted: bool = True) -> Modes:
     return Modes(np.array(states, order="C"), np.array(scales, order="C"), kinds)
 
 
-@compiled
+@hot()
 def jump_between_modes(state: np.ndarray, prior: Prior, modes: Modes, rng: np.random.Generator) -> float:
     """Carry the state from its nearest mode to the like place by another mode.
 
     The jump back must undo it, so it is refused unless it lands nearest to the mode that it aimed at.
     """
-    count, order = len(modes.states), _ranking(state, modes.kinds)
-    here = _nearest_mode(state, order, modes)
+    count, components = len(modes.states), state.shape[1]
+    ranks = scratch(1, components)[0]
+    for k in range(components):
+        ranks[k] = rank_of(k, state[MEAN], modes.kinds)
+    here = _nearest_mode(state, ranks, modes)
     there = (here + 1 + any_of(count - 1, rng)) % count
+
     log_jacobian = 0.0
-    for rank, k in enumerate(order):
+    for k in range(components):
+        rank = int(ranks[k])
         stretch = modes.scales[there, MEAN, rank] / modes.scales[here, MEAN, rank]
         state[MEAN, k] = modes.states[there, MEAN, rank] + stretch * (
             state[MEAN, k] - modes.states[here, MEAN, rank]
@@ -136,36 +142,31 @@ def jump_between_modes(state: np.ndarray, prior: Prior, modes: Modes, rng: np.ra
     if prior.unknown_weights:
         normalise_weights(state)
 
-    for before, after in zip(order, _ranking(state, modes.kinds)):  # noqa: B905 (Numba has no strict zip)
-        if before != after:
+    for k in range(components):
+        if rank_of(k, state[MEAN], modes.kinds) != ranks[k]:
             return -np.inf
-    return log_jacobian if _nearest_mode(state, order, modes) == there else -np.inf
+    return log_jacobian if _nearest_mode(state, ranks, modes) == there else -np.inf
 
 
-@compiled
-def _ranking(state: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The components by kind, and within a kind by mean."""
-    order = np.empty(len(kinds), np.int64)
-    for k in range(len(kinds)):
-        rank = 0
-        for j in range(len(kinds)):
-            lower = state[MEAN, j] < state[MEAN, k] or (not state[MEAN, k] < state[MEAN, j] and j < k)
-            rank += kinds[j] < kinds[k] or (kinds[j] == kinds[k] and lower)
-        order[rank] = k
-    return order
+@inlined()
+def rank_of(k: int, values: np.ndarray, kinds: np.ndarray) -> int:
+    """Component k's place in the order by kind, and within a kind by value."""
+    rank = 0
+    for j in range(len(values)):
+        lower = values[j] < values[k] or (j < k and not values[k] < values[j])
+        rank += kinds[j] < kinds[k] or (kinds[j] == kinds[k] and lower)
+    return rank
 
 
-@compiled
-def _nearest_mode(state: np.ndarray, order: np.ndarray, modes: Modes) -> int:
+@hot()
+def _nearest_mode(state: np.ndarray, ranks: np.ndarray, modes: Modes) -> int:
     nearest, shortest = 0, np.inf
     for m in range(len(modes.states)):
         distance = 0.0
-        for row in range(3):
-            for rank, k in enumerate(order):
-                if modes.scales[m, row, rank] > 0:
-                    distance += (
-                        (state[row, k] - modes.states[m, row, rank]) / modes.scales[m, row, rank]
-                    ) ** 2
+        for k in range(state.shape[1]):
+            for row in range(3):
+                centre, scale = modes.states[m, row, int(ranks[k])], modes.scales[m, row, int(ranks[k])]
+                distance += ((state[row, k] - centre) / scale) ** 2 if scale > 0 else 0.0
         if distance < shortest:
             nearest, shortest = m, distance
     return nearest

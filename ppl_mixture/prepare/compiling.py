@@ -32,12 +32,22 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
 
 
 def inlined[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
-    """`compiled`, for a small function that a hot loop calls."""
-    return lambda function: _compile(function, {"forceinline": True, **options})
+    """`hot`, for a function so small that a call would cost more than its work."""
+    return hot(forceinline=True, **options)
+
+
+def hot[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
+    """`compiled`, for a function that runs at every iteration. It cannot allocate: see `scratch`.
+
+    Numba then counts no references to its arrays, which would take longer than the arithmetic.
+    """
+    return lambda function: _compile(function, {"_nrt": False, **options})
 
 
 def _compile(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    kernel = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})(function)
+    kernel = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", "_nrt": True, **options})(
+        function
+    )
     if is_jitted(kernel):
         # Numba notices edits to the kernel's own file only, and would run a stale copy of a callee.
         kernel._cache._cache_file._source_stamp = [_digest(path) for path in sorted(_sources(function))]

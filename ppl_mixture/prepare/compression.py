@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import compiled, inlined
+from ppl_mixture.prepare.compiling import compiled, hot, inlined
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import NODES, Panels
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
 
 ERROR_LIMIT = 1e-4
@@ -82,12 +83,12 @@ def _too_narrow(state: np.ndarray, k: int, low: float, high: float, margin: floa
     return bool(high - low > _WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach)
 
 
-@compiled
+@hot()
 def _by_nodes(panels: Panels, index: int, state: np.ndarray) -> float:
     return log_likelihood(panels.nodes[index], panels.weights[index], state)
 
 
-@compiled
+@hot()
 def _by_points(panels: Panels, index: int, state: np.ndarray) -> float:
     start, stop = panels.tree[index].start, panels.tree[index].stop
     return log_likelihood(panels.values[start:stop], panels.counts[start:stop], state)
@@ -119,7 +120,7 @@ def _accurate_panels(panels: Panels, states: np.ndarray, panel_error: float) -> 
     return accurate
 
 
-@compiled
+@hot()
 def compressed_log_likelihood(data: Compressed, state: np.ndarray) -> float:
     result = log_likelihood(data.nodes, data.weights, state)
     for k in range(state.shape[1]):
@@ -128,17 +129,17 @@ def compressed_log_likelihood(data: Compressed, state: np.ndarray) -> float:
     return result
 
 
-@compiled
+@hot()
 def _correction(data: Compressed, state: np.ndarray) -> float:
     """What changes when each panel that the state is too narrow for gives way to its halves."""
     panels, change = data.panels, 0.0
-    pending = np.empty(len(data.cut) + panels.tree[-1].depth + 1, np.int64)
+    pending = scratch(1, len(data.cut) + panels.tree[-1].depth + 1)[0]
     waiting = len(data.cut)
     for i in range(waiting):
         pending[i] = data.cut[i]
     while waiting:
         waiting -= 1
-        index = pending[waiting]
+        index = int(pending[waiting])
         panel, coarse = panels.tree[index], False
         for k in range(state.shape[1]):
             if state[LOG_VARIANCE, k] < data.safe_log_variance:

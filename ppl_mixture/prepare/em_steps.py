@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
-from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities, workspace
+from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
+from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
 
 # The rows of the sums kept per component. Deviations are from the current mean, so no digits cancel.
 COUNT, DEVIATION, SQUARE = range(3)
 
 
-@compiled(fastmath=REORDER_SUMS)
+@hot(fastmath=REORDER_SUMS)
 def expect(x: np.ndarray, counts: np.ndarray, state: np.ndarray, sums: np.ndarray) -> float:
     """E step: share each point among the components, and gather their sums. Returns the log likelihood."""
-    work = workspace(state, len(x))
+    work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     sums.fill(0.0)
     log_likelihood = 0.0
     for start in range(0, len(x), BLOCK):
@@ -40,7 +41,7 @@ def expect(x: np.ndarray, counts: np.ndarray, state: np.ndarray, sums: np.ndarra
     return log_likelihood
 
 
-@compiled
+@hot()
 def _maximise(state: np.ndarray, sums: np.ndarray, prior: Prior, floor: float) -> None:
     """M step: the best means, then the best variances (not below `floor`), then the best weights."""
     shared_squares, shared_dof = prior.components[0].beta, prior.components[0].nu + 2
@@ -66,7 +67,7 @@ def _maximise(state: np.ndarray, sums: np.ndarray, prior: Prior, floor: float) -
             state[LOG_WEIGHT, k] = math.log(max((sums[COUNT, k] + (part.gamma - 1)) / total, SMALLEST_WEIGHT))
 
 
-@compiled
+@hot()
 def penalty(state: np.ndarray, prior: Prior) -> float:
     """What the prior adds to the objective."""
     total = prior.log_constant

@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, inlined
+from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
 from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
+from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
 BLOCK = 256
@@ -17,12 +18,12 @@ _LOG_2_PI = math.log(2 * math.pi)
 PEAK, TOTAL = -2, -1
 
 
-@inlined()
+@compiled
 def workspace(state: np.ndarray, points: int) -> np.ndarray:
     return np.empty((state.shape[1] + 2, min(points, BLOCK)))
 
 
-@compiled(fastmath={"contract"})
+@hot(fastmath={"contract"})
 def component_densities(x: np.ndarray, state: np.ndarray, work: np.ndarray) -> None:
     """Set work[k, i] to w_k N(x_i; mu_k, sigma2_k) / exp(work[PEAK, i]), and work[TOTAL, i] to their sum.
 
@@ -46,7 +47,7 @@ def component_densities(x: np.ndarray, state: np.ndarray, work: np.ndarray) -> N
             total[i] += density[i]
 
 
-@compiled(fastmath=REORDER_SUMS)
+@hot(fastmath=REORDER_SUMS)
 def block_log_likelihood(counts: np.ndarray, work: np.ndarray) -> float:
     peak, total = work[PEAK], work[TOTAL]
     result = 0.0
@@ -55,10 +56,10 @@ def block_log_likelihood(counts: np.ndarray, work: np.ndarray) -> float:
     return result
 
 
-@compiled
+@hot()
 def log_likelihood(x: np.ndarray, counts: np.ndarray, state: np.ndarray) -> float:
     """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k)."""
-    work = workspace(state, len(x))
+    work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     result = 0.0
     for start in range(0, len(x), BLOCK):
         component_densities(x[start : start + BLOCK], state, work)

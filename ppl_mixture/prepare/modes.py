@@ -13,6 +13,7 @@ from ppl_mixture.prepare.em_steps import climb, penalty
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import Panels
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
+from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
 
 # "unconstrained" is the posterior of the means, log variances and log weights. Its mode is never on a
@@ -165,6 +166,11 @@ def _objective_prior(model: Mixture, objective: Objective) -> Prior:
     if objective == "likelihood":
         parts["gamma"], parts["lam"], parts["nu"], parts["beta"] = 1.0, 0.0, -2.0, 0.0
         return prior._replace(conjugate=False, log_constant=0.0)
+    if objective == "posterior" and model.unknown_weights and parts["gamma"].min() < 1:
+        raise InputError(
+            f"With a concentration of {parts['gamma'].min():g}, under 1, the posterior has no mode: "
+            "it grows without bound as a weight nears 0."
+        )
     if objective == "unconstrained":  # the Jacobian multiplies by each weight and variance
         parts["gamma"] += 1
         parts["nu"] -= 2

@@ -1,0 +1,86 @@
+"""`anneal`, for a mixture's posterior or for any log density."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handwritten.mcmc.annealing import cool
+from handwritten.mcmc.laplace import find_scales
+from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.user_density import UserDensity, start_positions, user_target
+from handwritten.mixture.coordinates import Coordinates
+from ppl_mixture.prepare.compression import compress, uncompressed
+from ppl_mixture.prepare.modes import Landscape
+from ppl_mixture.prepare.problem import Problem, Start
+from ppl_mixture.prepare.state import order_by_mean, to_parameters
+from ppl_mixture.spec.errors import number_between, whole_number
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.run_size import RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+
+
+@dataclass(frozen=True, eq=False)
+class Annealed:
+    mode: dict[str, np.ndarray]
+    """`x` for a log density; `mu` and the other unknowns for a mixture."""
+    log_density: float
+    powers: np.ndarray
+    trace: np.ndarray
+    """The log density that each chain had reached at each power, shaped (chain, stage).
+
+    For a mixture it is the density of the walk's own coordinates, so it includes their Jacobian.
+    """
+    seed: int
+
+
+def anneal(
+    target: Mixture | UserDensity,
+    data_or_start: ArrayLike,
+    /,
+    *,
+    start: Start | None = None,
+    hottest: float = 1e-4,
+    stages: int = 60,
+    iterations: int = 200,
+    chains: int = 8,
+    seed: int | None = None,
+) -> Annealed:
+    """The highest mode, by simulated annealing: `anneal(model, x)` or `anneal(log_density, start)`.
+
+    start       for a mixture; None: around EM's fits
+    hottest     the first power; the last is 10,000
+    iterations  at each of the `stages` between them
+    """
+    seed, hottest = resolve_seed(seed), number_between("hottest", hottest, 0, 1)
+    size = RunSize(whole_number("iterations", iterations, 1), 0, chains)
+    rng = np.random.default_rng([seed, *b"anneal"])
+    schedule = hottest, whole_number("stages", stages, 2, 100_000), size.draws, rng
+
+    if isinstance(target, Mixture):
+        problem = Problem.of(target, data_or_start)
+        coordinates, starts = Coordinates(problem), problem.starts(size.chains, rng, start)
+        data = compress(problem.panels, problem.probes(problem.modes, rng))
+        cooled = cool(
+            coordinates.target(data),
+            coordinates.positions(starts),
+            coordinates.guess(data, starts[:1]),
+            *schedule,
+        )
+        # The walk has found the hill. A top moves with the coordinates, so EM climbs to the posterior's own.
+        hill = coordinates.states(cooled.best[None])[0]
+        top = Landscape(problem.model, problem.panels, "posterior").ascend(uncompressed(problem.panels), hill)
+        state = order_by_mean(top.state[None], problem.model.kinds())[0]
+        return Annealed(to_parameters(problem.model, state), top.height, cooled.powers, cooled.heights, seed)
+
+    positions, scalar = start_positions(data_or_start, size.chains)
+    with user_target(target, positions, scalar) as density:
+        density.require_finite(positions)
+        scales = find_scales(density.evaluate, positions[0])
+        cooled = cool(
+            density, positions, Bumps(np.ones(1), positions[:1], np.diag(scales**2)[None]), *schedule
+        )
+        height = float(density.evaluate(cooled.best)[0])
+    return Annealed(
+        {"x": cooled.best[0] if scalar else cooled.best}, height, cooled.powers, cooled.heights, seed
+    )

@@ -1,0 +1,85 @@
+"""The random walk and parallel tempering, on a log density of your own.
+
+`log_density(x)` returns the log of the density, up to a constant, and minus infinity outside its
+support. It takes a number if `start` is one, and otherwise a vector. Under `numba.njit` it runs
+without Python, and its chains in parallel. The draws are the variable `x` of the result.
+"""
+
+from dataclasses import asdict
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from handwritten.mcmc.method import Method
+from handwritten.mcmc.sampling import sample
+from handwritten.mcmc.user_density import UserDensity, start_positions, user_target
+from ppl_mixture.prepare.compiling import cpu_seconds
+from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.spec.trees import to_tree
+
+
+def random_walk(
+    log_density: UserDensity,
+    start: ArrayLike,
+    *,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    chains: int = CHAINS,
+    seed: int | None = None,
+    thin: int = 1,
+    proposal_variance: float | None = None,
+    target_acceptance: float | None = None,
+    power: float = 1.0,
+) -> xr.DataTree:
+    """Random-walk Metropolis. With thin=1, `acceptance_rate` is each iteration's acceptance probability.
+
+    start              a number, a vector, or a row for each chain
+    proposal_variance  steps of N(0, proposal_variance I); None: warm-up learns their covariance
+    target_acceptance  what warm-up tunes the step size to; None: the optimum, unless the variance is given
+    power              sample the density to this power. Unless it is 1, the draws are not the density's
+    """
+    method = Method(False, proposal_variance, target_acceptance, power, None, thin)
+    return _run("random walk", log_density, start, RunSize(draws, warmup, chains), method, seed)
+
+
+def parallel_tempering(
+    log_density: UserDensity,
+    start: ArrayLike,
+    *,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    chains: int = CHAINS,
+    seed: int | None = None,
+    thin: int | None = None,
+    hottest: float = 1e-4,
+) -> xr.DataTree:
+    """Copies of the chain on ever flatter powers of the density pass states down to the one at power 1.
+
+    Warm-up chooses the number of powers and their spacing.
+
+    thin     iterations to a draw; None: what warm-up finds is needed
+    hottest  the lowest power. It bridges valleys up to about 10 / hottest deep, in log density
+    """
+    method = Method(hottest=hottest, thin=thin)
+    return _run("parallel tempering", log_density, start, RunSize(draws, warmup, chains), method, seed)
+
+
+def _run(
+    name: str, log_density: UserDensity, start: ArrayLike, size: RunSize, method: Method, seed: int | None
+) -> xr.DataTree:
+    began, seed = cpu_seconds(), resolve_seed(seed)
+    starts, scalar = start_positions(start, size.chains)
+    with user_target(log_density, starts, scalar) as target:
+        run = sample(target, starts, size, method, np.random.default_rng([seed, *name.encode()]))
+    return to_tree(
+        {"x": run.trace.positions[..., 0] if scalar else run.trace.positions},
+        stats={"lp": run.trace.log_likelihood, "acceptance_rate": run.trace.acceptance},
+        record={
+            "sampler": name,
+            "seed": seed,
+            "settings": asdict(size) | run.settings | {"start": starts.tolist()},
+            "cpu_seconds": cpu_seconds() - began,
+        },
+    )
