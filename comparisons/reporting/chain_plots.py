@@ -88,7 +88,8 @@ def ess_growth(runs: list[Run], quantities: list[str]) -> Plot:
     )
     panels = panels_of(_ess_growth, runs, quantities, "draws, in all chains")
     legend = [*(run.series for run in runs), Series(f"minimum of {MINIMUM_ESS}", GREY)]
-    return Plot("ess_growth", "Growth of the effective sample size", caption, panels, legend, alike=True)
+    title = "Growth of the effective sample size"
+    return Plot("ess_growth", title, caption, panels, legend, left_margin=0.7, alike=True)
 
 
 def chance_band(axes: "Axes", draws: float) -> None:
@@ -154,7 +155,8 @@ def _autocorrelation(_: str, draws: Draws, axes: "Axes") -> None:
     longest = int(np.clip(2 * max(faded, default=0), 20, 500))
     axes.plot([0, longest], [0, 0], color=PALE, linewidth=1)
     for run, curve in curves:
-        axes.plot(curve[: longest + 1], **run.series.line)
+        lags = np.arange(0, min(longest + 1, len(curve)), longest // 50 + 1)
+        axes.plot(lags, curve[lags], **run.series.line)
 
 
 def _ess_growth(quantity: str, draws: Draws, axes: "Axes") -> None:

@@ -117,8 +117,8 @@ def _landscape(runs: list[Run], grid: Callable[[], Grid], x: np.ndarray, axes: "
 
 def _draws_on_contours(runs: list[Run], grid: Grid, axes: "Axes", width: float) -> None:
     scatter(axes, [(run, run.variables["mu"][..., 0], run.variables["mu"][..., 1]) for run in runs])
-    style = {"colors": INK, "linewidths": width, "linestyles": "-", "zorder": 3}
-    axes.contour(*grid.axes, grid.log_posterior.T, np.unique(_levels(grid)), **style)
+    heights, levels = grid.log_posterior.T, np.unique(_levels(grid))
+    axes.contour(*grid.axes, heights, levels, colors=INK, linewidths=width, linestyles="-", zorder=3)
 
 
 def _levels(grid: Grid) -> np.ndarray:

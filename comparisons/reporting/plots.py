@@ -217,7 +217,7 @@ def _png_uri(figure: Any) -> str:
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
     buffer = io.BytesIO()
     # A palette makes the file a quarter of the size, and is quicker to compress.
-    image = image.quantize(128, Image.Quantize.FASTOCTREE)
+    image = image.quantize(64, Image.Quantize.FASTOCTREE)
     # The palette's white is a shade off, so let the page show through.
     image.save(buffer, format="png", compress_level=4, transparency=image.getpixel((0, 0)))
     return _data_uri("image/png", buffer)

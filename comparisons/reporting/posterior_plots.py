@@ -2,11 +2,12 @@
 
 import itertools
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from comparisons.agreement.explaining import spoken
 from comparisons.agreement.results import Comparison
 from comparisons.reporting.chain_plots import Draws, panels_of
 from comparisons.reporting.formatting import shortened
@@ -83,7 +84,7 @@ def differences(comparison: Comparison) -> Plot:
         Series("within chance", INK, kind="dot"),
         Series("\u2717 differs", FAILURE),
     ]
-    return Plot("differences", "Worst differences", caption, panels, legend, (3.6, 2.9), 1.45)
+    return Plot("differences", "Worst differences", caption, panels, legend, (4.6, 2.3), 2.15)
 
 
 def dots(runs: list[Run]) -> list[Series]:
@@ -94,8 +95,13 @@ def scatter(axes: "Axes", points: list[tuple[Run, np.ndarray, np.ndarray]]) -> N
     """A sample of each run's draws of two quantities."""
     for (run, x, y), marker in zip(points, itertools.cycle(_MARKERS)):
         shown = thinned(x.size, _SCATTERED_DRAWS)
-        style = {"color": run.series.colour, "markersize": 2.4, "markeredgewidth": 0, "alpha": 0.55}
-        axes.plot(x.flat[shown], y.flat[shown], marker, **style)  # type: ignore[arg-type]
+        style: dict[str, Any] = {
+            "color": run.series.colour,
+            "markersize": 2.4,
+            "markeredgewidth": 0,
+            "alpha": 0.55,
+        }
+        axes.plot(x.flat[shown], y.flat[shown], marker, **style)
 
 
 def _density(_: str, draws: Draws, axes: "Axes") -> None:
@@ -113,7 +119,7 @@ def _density(_: str, draws: Draws, axes: "Axes") -> None:
             axes.plot(np.repeat(values[shown], 3), spikes, marker="o", markevery=(1, 3), **run.series.line)
             continue
         centre, scale = inside.mean(), np.ptp(inside)
-        grid, density, _bandwidth = array_stats.kde((inside - centre) / scale, grid_len=256)
+        grid, density, _bandwidth = array_stats.kde((inside - centre) / scale, grid_len=200)
         axes.plot(centre + scale * grid, density / scale * len(inside) / len(sample), **run.series.line)
     axes.set_ylim(bottom=0)
     axes.set_yticks([])
@@ -158,7 +164,8 @@ def _intervals(rows: pd.DataFrame, tolerance: float, axes: "Axes") -> None:
         chosen = rows["differs"].to_numpy() == differs
         low, size, high = rows[["low", "size", "high"]].clip(-reach, reach).to_numpy()[chosen].T
         axes.hlines(places[chosen], low, high, color=colour, linewidth=1.4)
-        axes.plot(size, places[chosen], marker, color=colour, markersize=6 if differs else 3.5)
-    labels = [f"{shortened(str(row.quantity), 23)}\n{row.statistic}" for row in rows.itertuples()]
-    axes.set_yticks(places, [printable(label) for label in labels], fontsize=7.5, linespacing=1)
+        axes.plot(np.append(low, high), np.tile(places[chosen], 2), "|", color=colour, markersize=6)
+        axes.plot(size, places[chosen], marker, color=colour, markersize=5 if differs else 3.5)
+    labels = [f"{shortened(spoken(str(row.quantity)), 23)}: {row.statistic}" for row in rows.itertuples()]
+    axes.set_yticks(places, [printable(label) for label in labels], fontsize=8)
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))

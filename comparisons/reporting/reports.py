@@ -73,6 +73,8 @@ def _page_of(result: Any, name: str | None, command: str | None, notes: tuple[st
     if isinstance(result, xr.DataTree | xr.Dataset | Mapping):
         from comparisons.agreement.comparing import diagnose
 
+        if type(result) is dict and any(isinstance(run, Mapping) for run in result.values()):
+            raise InputError("These are several runs. Compare them first: report(compare(runs)).")
         result = diagnose(result)
     if isinstance(result, Comparison | Diagnosis):
         runs = RunsReport(result, name)

@@ -35,7 +35,7 @@ def estimates(runs: list[Run], worst_first: list[str], comparison: Comparison | 
     differing = set() if comparison is None else set(comparison.differences.query("differs")["quantity"])
 
     def rows_of(quantity: str) -> Iterator[_Row]:
-        name = shortened("log posterior" if quantity == LP else quantity, 80)
+        name = _label(quantity)
         found = {
             run: run.diagnosis.table.loc[quantity] for run in runs if quantity in run.diagnosis.table.index
         }
@@ -67,7 +67,7 @@ def difference_tables(comparison: Comparison) -> list[Block]:
     table = table.assign(within=within & ~table["differs"].astype(bool))
     shown = table[~table["within"]].head(_OPEN_DIFFERENCES)
     rest = table.drop(shown.index)
-    header = ["quantity", "statistic", "runs", "finding", "difference", "interval", "z"]
+    header = ["quantity", "statistic", "finding", "runs", "difference", "interval", "z"]
     caption = (
         "Differences are in posterior standard deviations, measured on ranks. The intervals hold all at "
         "once. z is the difference over its Monte Carlo error."
@@ -82,6 +82,10 @@ def difference_tables(comparison: Comparison) -> list[Block]:
         Table(header, [_difference(row) for row in shown.itertuples()], 4, caption),
         Folded(summary, [Table(header, rows, 4, caption)]) if rows else "",
     ]
+
+
+def _label(quantity: str) -> str:
+    return "log posterior" if quantity == LP else shortened(quantity, 80)
 
 
 def _more(shown: int, left: int, what: str) -> str:
@@ -138,10 +142,10 @@ def _whole_run(run: Run) -> _Row:
 def _difference(row: Any) -> _Row:
     finding = "differs" if row.differs else "within tolerance" if row.within else "too uncertain"
     return [
-        shortened(str(row.quantity), 80),
+        _label(str(row.quantity)),
         row.statistic,
-        f"{shortened(row.first, 40)} \u2212 {shortened(row.second, 40)}",
         Cell(finding, bool(row.differs)),
+        f"{shortened(row.first, 40)} \u2212 {shortened(row.second, 40)}",
         f"{row.size:+z.3f}",
         f"{row.low:+z.3f} to {row.high:+z.3f}",
         f"{row.z:+z.1f}",

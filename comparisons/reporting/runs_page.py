@@ -15,6 +15,7 @@ from ppl_mixture.spec.mixture import recorded_mixture
 from ppl_mixture.spec.trees import record_of
 
 _MOST_PLOTTED = 9
+_MOST_CURVES = 36  # In one plot, over all its panels. This bounds the size of the page.
 _OPEN_REMARKS = 8
 _FOLDED_REMARKS = 100
 _MODEL_LINES = 60
@@ -55,7 +56,7 @@ class RunsReport:
     def sections(self) -> list[Section]:
         runs, comparison = self.runs, self.comparison
         drawn = [name for name in self.worst_first if name != LP and any(name in run.columns for run in runs)]
-        plotted, total = first_few(drawn, runs, _MOST_PLOTTED), len(drawn)
+        plotted, total = first_few(drawn, runs, min(_MOST_PLOTTED, -(-_MOST_CURVES // len(runs)))), len(drawn)
         which = (
             f"The plots show the {len(plotted)} worst of {total:,} quantities."
             if total > len(plotted)

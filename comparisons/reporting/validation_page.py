@@ -56,7 +56,8 @@ def evidence_tables(result: Validation) -> list[Block]:
 
 
 def validation_sections(result: Validation) -> list[Section]:
-    sections = [Section("What was checked", [_METHODS[result.method], _effort(result), *_model(result)])]
+    model: Block = Code(result.model) if result.model else ""
+    sections = [Section("What was checked", [_METHODS[result.method], _effort(result), model])]
     if result.traceback or result.state:
         blocks: list[Block] = [Code(result.traceback)] if result.traceback else []
         blocks += [Code(_assignment(n, v)) for n, v in (("state", result.state), ("data", result.data)) if v]
@@ -65,10 +66,6 @@ def validation_sections(result: Validation) -> list[Section]:
         plots = [_strongest(result.evidence), _before_and_after(result.scores), _calibration(result)]
         sections.append(Section("Evidence", [*evidence_tables(result), *plots]))
     return sections
-
-
-def _model(result: Validation) -> list[Block]:
-    return [Code(text)] if (text := getattr(result, "model", "")) else []
 
 
 def _effort(result: Validation) -> Facts:
