@@ -13,4 +13,6 @@ from .files.tables import read_table as read_table
 from .mixture.main_job import compare_samplers as compare_samplers
 from .mixture.twin import twin_test as twin_test
 from .reporting.reports import report as report
+from .validation.validating import assert_valid as assert_valid
+from .validation.validating import validate as validate
 from .verdict import Verdict as Verdict

@@ -1,18 +1,29 @@
 """The entry point: the list of commands, and how errors end."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from comparisons.commands.common import BAD_INPUT
-from comparisons.commands.compare import compare
-from comparisons.commands.sample import sample
 from ppl_mixture.spec.errors import InputError
 
 _INTERRUPTED = 130
+# Each is the click command of that name in the module of that name.
+_NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classify", "regress", "lesson")
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _NAMES if find_spec(f"comparisons.commands.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            return None
+        command: click.Command = getattr(import_module(f"comparisons.commands.{cmd_name}"), cmd_name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -36,7 +47,3 @@ def main() -> None:
 
     Exit status: 0 agree or done, 1 disagree, 2 bad input, 3 inconclusive.
     """
-
-
-for command in (compare, sample):
-    main.add_command(command)

@@ -62,6 +62,8 @@ class Validation:
     data: Mapping[str, Any] | None = None
     """The data set that went with `state`."""
     notes: tuple[str, ...] = ()
+    model: str = ""
+    """The model, as PyMC prints it."""
 
     def rank_tree(self) -> xr.DataTree:
         """The calibration ranks, as `arviz.plot_ecdf_pit` reads them."""
@@ -71,6 +73,13 @@ class Validation:
         return xr.DataTree.from_dict({"prior_sbc": xr.Dataset(columns)})
 
     def __str__(self) -> str:
-        return "\n".join([f"{self.verdict}: {self.reason}", self.advice, *self.notes]).strip()
+        from comparisons.validation.printing import as_text
+
+        return as_text(self)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from comparisons.reporting.reports import notebook_html
+
+        return notebook_html(self)

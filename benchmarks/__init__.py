@@ -1,0 +1,1 @@
+"""Measurements against peers and against known answers. Run one as `python -m benchmarks.NAME`."""

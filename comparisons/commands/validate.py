@@ -1,0 +1,101 @@
+"""`ppl-mixture validate`: a user's sampler against the model in the same file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
+from comparisons.commands.reporting import report_options, report_path, write_report
+from ppl_mixture.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from comparisons.files.python_file import PythonFile
+
+# What a file may call each thing, in the order in which we look for them.
+_NAMES = {
+    "step": "step",
+    "blocks": "step",
+    "run": "run",
+    "log_density": "log_density",
+    "conditionals": "conditionals",
+}
+
+
+@click.command()
+@click.argument("file", type=EXISTING_FILE)
+@click.option("--model", metavar="NAME", help="The model to use. Default: `model`, or the only one.")
+@click.option("--step", metavar="NAME", help="Check this transition, or dict of blocks.")
+@click.option("--run", metavar="NAME", help="Check this loop.")
+@click.option("--log-density", metavar="NAME", help="Check this log density.")
+@click.option("--conditionals", metavar="NAME", help="Check this dict of full conditionals.")
+@click.option("--names", metavar="A,B", help="What the loop's columns hold. Default: the file's `names`.")
+@click.option("--warmup", type=int, help="Rows of the loop to pass over.")
+@click.option(
+    "--allocations", is_flag=True, help="For a Mixture: the state has each point's component, as z."
+)
+@click.option("--false-alarm-rate", type=float, help="The most that a right sampler risks.  [default: 0.001]")
+@click.option(
+    "--tolerance", type=float, help="The error, in posterior sd, that 'agree' must rule out.  [default: 0.15]"
+)
+@click.option(
+    "--max-transitions", type=int, help="The most to spend.  [default: 500,000; more for long loops]"
+)
+@seed_option
+@report_options
+@json_option
+def validate(
+    file: Path,
+    model: str | None,
+    names: str | None,
+    out: Path | None,
+    no_report: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Check the sampler in FILE.py against the PyMC `model` there.
+
+    FILE defines `step` (or a dict `blocks`), `run`, `log_density` or `conditionals`; the first that is
+    found is checked. It may also define a dict `quantities` to be tested.
+    """
+    path = report_path(out, no_report, inputs=[file])
+
+    from comparisons.files.python_file import load_python
+    from comparisons.terminal import say
+    from comparisons.validation import validating
+    from comparisons.validation.printing import as_dict
+    from ppl_mixture.spec.mixture import Mixture
+
+    source = load_python(file)
+    declared = source.model(model, also=(Mixture,))
+    asked = {kind: name for kind in set(_NAMES.values()) if (name := options.pop(kind))}
+    options |= _subject(source, asked) | {"names": names}
+    if "run" in options and names is None and isinstance(source.names.get("names"), list | tuple):
+        options["names"] = source.names["names"]
+    if isinstance(source.names.get("quantities"), dict):
+        options["quantities"] = source.names["quantities"]
+    result = validating.validate(
+        declared, **{key: value for key, value in options.items() if value is not None}
+    )
+    write_report(result, path, seed=result.seed)
+    if as_json:
+        print_json(as_dict(result) | {"report": path})
+    else:
+        say(result if path is None else f"{result}\nReport: {path}")
+    exit_with(result.verdict)
+
+
+def _subject(source: "PythonFile", asked: dict[str, str]) -> dict[str, Any]:
+    if len(asked) > 1:
+        raise InputError("Give only one of --step, --run, --log-density and --conditionals.")
+    if asked:
+        return {kind: source.pick(name) for kind, name in asked.items()}
+    for name, kind in _NAMES.items():
+        # In a script, `step` is as likely to be a step size.
+        value = source.names.get(name)
+        if callable(value) or (isinstance(value, dict) and value and all(map(callable, value.values()))):
+            return {kind: value}
+    raise InputError(
+        f"{source.path} defines none of {', '.join(_NAMES)}. Add one, or name your function: --run NAME for a "
+        "whole loop, --step NAME for step(state, data, rng)."
+    )

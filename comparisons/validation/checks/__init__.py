@@ -1,0 +1,1 @@
+"""The checks that lead to a verdict."""

@@ -1,0 +1,161 @@
+"""Runs a sampler from fresh starts, stops at any fault, and keeps count."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from comparisons.validation.checks.faults import Fault, fault_of, first_bad_state, first_impossible
+from comparisons.validation.model.batching import Values
+from comparisons.validation.model.labels import Labels
+from comparisons.validation.model.quantities import Quantities, points_and_data
+from comparisons.validation.model.starts import Starts, extreme
+from comparisons.validation.model.target import Target, count, join, take
+from comparisons.validation.settings import Settings
+from comparisons.validation.user.loop import DROPPED_ROWS, Loop
+from comparisons.validation.user.sweep import Sweep
+from comparisons.validation.user.tasks import Sampler, Stopped, Task
+
+_REPLICATES_A_TASK = 250
+_TRANSITIONS_A_TASK = 4_000
+
+
+class LeftTransform(Exception):
+    """The sampler does not keep to a transform, such as `ordered`, that changes the posterior."""
+
+
+class Trial:
+    def __init__(
+        self, target: Target, sampler: Sampler, starts: Starts, settings: Settings, *, free: bool = False
+    ) -> None:
+        """`free`: the starts ignore the model's transforms, so the sampler may too."""
+        self.target, self.sampler, self.starts, self.settings = target, sampler, starts, settings
+        self._keeps_transforms = bool(target.constrained) and not free
+        self.simulable = True
+        """The model's joint law can be simulated, whether or not these starts come from it."""
+        self.transitions = 0.0
+        self.replicates = 0
+        self.sorted_by: str | None = None
+        """Components are compared in the order of this variable."""
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        return Labels.find(self.target, self.starts.sample)
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        sample = self.starts.sample
+        if not set(self.sampler.stored) <= sample.keys():
+            sample = sample | self.target.deterministics(sample)
+        return Quantities(self.target, self.sampler.stored, self.in_order(sample), self.settings.quantities)
+
+    def draw(self, size: int) -> Values:
+        return self.starts.draw(size, self.settings.next_rng())
+
+    def task(self, points: Values, length: int, *, every_row: bool = False) -> Task:
+        starts = {name: points[name] for name in self.target.variables}
+        if isinstance(self.sampler, Loop):
+            starts |= self.target.deterministics(points)
+        return Task(starts, self.target.data(points), length, self.settings.next_seed(), every_row)
+
+    def pairs(self, size: int, length: int, sampler: Sampler | None = None) -> tuple[Values, Values]:
+        """Fresh starts, and where the sampler took them. Each has its data."""
+        before, rows = self.chains(self.draw(size), length, sampler, every_row=False)
+        after = before | {name: array[:, 0] for name, array in rows.items()}
+        for name in rows:  # Rounding is no move.
+            after[name] = np.where(np.isclose(after[name], before[name], 1e-12, 0), before[name], after[name])
+        return before, after
+
+    def chains(
+        self, points: Values, length: int, sampler: Sampler | None = None, *, every_row: bool = True
+    ) -> tuple[Values, Values]:
+        """The starts, and rows shaped (replicate, row, ...), both with only what the sampler stores."""
+        sampler = sampler or self.sampler
+        at_once = int(np.clip(_TRANSITIONS_A_TASK // sampler.cost(length), 1, _REPLICATES_A_TASK))
+        parts = [take(points, slice(first, first + at_once)) for first in range(0, count(points), at_once)]
+        tasks = [self.task(part, length, every_row=every_row) for part in parts]
+        results = (
+            self.settings.executor.map(sampler, tasks) if self.settings.executor else map(sampler, tasks)
+        )
+        done = []
+        for part, task, result in zip(parts, tasks, results, strict=True):
+            self._charge(sampler, result.index + 1 if isinstance(result, Stopped) else count(part), length)
+            done.append(self._checked(sampler, part, task, result))
+        if len({next(iter(rows.values())).shape[1] for rows in done}) > 1:
+            raise Fault("returned different numbers of rows for the same number of draws", DROPPED_ROWS)
+        starts, rows = join(task.starts for task in tasks), join(done)
+        before = {name: starts[name] for name in rows} | {name: points[name] for name in self.target.observed}
+        return self._aligned(before, rows)
+
+    def _charge(self, sampler: Sampler, replicates: int, length: int) -> None:
+        share = 1.0
+        if isinstance(sampler, Sweep) and isinstance(self.sampler, Sweep):
+            share = len(sampler.blocks) / len(self.sampler.blocks)
+        self.replicates += replicates
+        self.transitions += replicates * sampler.cost(length) * share
+
+    def _checked(self, sampler: Sampler, points: Values, task: Task, result: Values | Stopped) -> Values:
+        if isinstance(result, Stopped):
+            index, fault = result.index, fault_of(result, *_point(task, result.index))
+        else:
+            # A loop's first row is often its start, filled in only in part.
+            length = next(iter(result.values())).shape[1]
+            rows = {name: array[:, min(1, length - 1) :] for name, array in result.items()}
+            found = first_impossible(self.target, self.row_by_row(points, rows))
+            if found is None:
+                return result
+            index = found[0] // max(1, length - 1)
+            state, data = _point(task, index)
+            fault = replace(found[1], state=state, data=data)
+        if isinstance(sampler, Sweep):
+            fault = self._traced(sampler, task, index, fault)
+        fault.extreme_start = bool(extreme(self.target, take(points, [index]), certainty=1e-9)[0])
+        raise fault
+
+    def _traced(self, sweep: Sweep, task: Task, index: int, fault: Fault) -> Fault:
+        """An exception is often the effect of an impossible value that an earlier block left."""
+        trail = sweep.trail(task, index)
+        if not trail or fault.data is None:
+            return fault
+        if cause := first_bad_state(self.target, trail, fault.data):
+            return replace(cause, traceback=fault.traceback)
+        names = list(sweep.blocks)
+        if fault.traceback and len(trail) <= task.length * len(names):
+            return replace(fault, block=names[(len(trail) - 1) % len(names)], state=trail[-1][1])
+        return fault
+
+    def row_by_row(self, points: Values, rows: Values) -> Values:
+        """Every row as a point of its own, with its replicate's data."""
+        length = next(iter(rows.values())).shape[1]
+        values = {name: array.reshape(-1, *array.shape[2:]) for name, array in rows.items()}
+        return values | {name: np.repeat(points[name], length, axis=0) for name in self.target.observed}
+
+    def _aligned(self, before: Values, rows: Values) -> tuple[Values, Values]:
+        """Where labels mean nothing, a sampler may sort them and the model not, or the other way round."""
+        last = before | {name: array[:, -1] for name, array in rows.items()}
+        if self.sorted_by is None:
+            self.sorted_by = self._sorting_needed(before, last)
+        if self.sorted_by is None:
+            return before, rows
+        states = self.in_order({name: array.reshape(-1, *array.shape[2:]) for name, array in rows.items()})
+        return self.in_order(before), {name: states[name].reshape(rows[name].shape) for name in rows}
+
+    def _sorting_needed(self, before: Values, after: Values) -> str | None:
+        left = self._keeps_transforms and not self.target.within_transforms(after).all()
+        first_round = self.replicates == count(before)
+        if not (left or first_round):
+            return None
+        was, now = (self.labels.sorted_keys(values) if self.labels else [] for values in (before, after))
+        if not left:
+            return next((key for key in now if key not in was), None)
+        if len(self.target.constrained) > 1 or self.target.constrained[0] not in was:
+            raise LeftTransform
+        return self.target.constrained[0]
+
+    def in_order(self, values: Values) -> Values:
+        return self.labels.sorted_by(self.sorted_by, values) if self.labels and self.sorted_by else values
+
+
+def _point(task: Task, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    return next(points_and_data(take(task.starts, [index]), take(task.data, [index])))

@@ -1,0 +1,1 @@
+"""The PyMC model, as a source of replicates and of test quantities."""

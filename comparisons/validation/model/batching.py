@@ -1,0 +1,145 @@
+"""Evaluate a PyTensor graph on many points at once, in NumPy, with nothing to compile.
+
+Compiling a model takes longer than a whole validation, and `pytensor.graph.vectorize_graph` neither
+batches a root random variable nor survives one bad point. Here every array gets a last axis for the
+points, of length 1 where all points share the value. Common operations then work as they stand, and
+any other runs point by point, through PyTensor's own implementation.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+
+from comparisons.validation.model.batch_rules import Batch, Rule, for_each, points_in, rule_for
+
+type Values = dict[str, np.ndarray]
+"""Arrays by name, each with a first axis for the points."""
+
+_BAD_POINT = (ValueError, IndexError, ArithmeticError, AssertionError)
+
+
+class BatchedGraph:
+    """Named outputs as a function of named inputs. Random variables on the way are drawn afresh."""
+
+    def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        self._program = _Program(list(inputs.values()), list(outputs.values()))
+        self._inputs = {name: value for name, value in inputs.items() if value in self._program.used}
+        self._outputs = list(outputs)
+        self.needs = frozenset(self._inputs)
+
+    def __call__(self, values: Values, size: int, rng: np.random.Generator | None = None) -> Values:
+        """Points at which the graph raises (a negative scale, an index out of range) come back as NaN."""
+        batch = Batch(size, rng)
+        given = {
+            variable: np.ascontiguousarray(np.moveaxis(values[name], 0, -1), dtype=variable.dtype)
+            for name, variable in self._inputs.items()
+        }
+        with np.errstate(all="ignore"):
+            results = self._program.run(batch, given)
+        if batch.failed.any():
+            results = [np.where(batch.failed, np.nan, result) for result in results]
+        return {
+            name: np.moveaxis(for_each(result, size), -1, 0)
+            for name, result in zip(self._outputs, results, strict=True)
+        }
+
+
+class _Program:
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.outputs = outputs
+        nodes = list(toposort(outputs, blockers=inputs))
+        self.steps = [(node, rule_for(node.op, node), _PointByPoint(node)) for node in nodes]
+        self.used = {value for node in nodes for value in node.inputs} | set(outputs)
+        self.fixed = {
+            value: _shared_by_all(value.data if isinstance(value, Constant) else value.get_value())
+            for value in self.used
+            if isinstance(value, Constant | SharedVariable)
+        }
+
+    def run(self, batch: Batch, given: dict[Any, Any]) -> list[np.ndarray]:
+        known = self.fixed | given
+        for node, rule, point_by_point in self.steps:
+            arguments = [known[value] for value in node.inputs]
+            try:
+                result = NotImplemented if rule is None else rule(batch, *arguments)
+            except _BAD_POINT:
+                result = NotImplemented
+            if result is NotImplemented:
+                result = point_by_point(batch, arguments)
+            known.update(zip(node.outputs, result if isinstance(result, list) else [result], strict=True))
+        return [known[value] for value in self.outputs]
+
+
+def _shared_by_all(value: Any) -> Any:
+    return np.asarray(value)[..., None] if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _at(value: Any, point: int) -> Any:
+    return value[..., point % value.shape[-1]] if isinstance(value, np.ndarray) else value
+
+
+class _PointByPoint:
+    """The rule that suits every operation."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self.random = [isinstance(value.type, RandomType) for value in node.inputs]
+        self.function: Any = None
+
+    def __call__(self, batch: Batch, arguments: list[Any]) -> list[Any]:
+        results: dict[int, list[Any]] = {}
+        size = batch.size if any(self.random) else points_in(arguments)
+        for point in range(size):
+            try:
+                results[point] = self._perform(batch, [_at(value, point) for value in arguments])
+            except _BAD_POINT as error:
+                batch.failed[point if size > 1 else slice(None)] = True
+                last_error = error
+        if not results:
+            raise AllPointsFailed from last_error
+        stand_in = next(iter(results.values()))
+        columns = zip(*(results.get(point, stand_in) for point in range(size)), strict=True)
+        return [
+            np.stack(column, axis=-1) if isinstance(column[0], np.ndarray | np.generic) else column[0]
+            for column in columns
+        ]
+
+    def _perform(self, batch: Batch, arguments: list[Any]) -> list[Any]:
+        node = self.node
+        if isinstance(node.op, RandomVariable):
+            _, size, *parameters = arguments
+            drawn = node.op.rng_fn(batch.rng, *parameters, None if size is None else tuple(size))
+            return [None, np.asarray(drawn, dtype=node.outputs[1].dtype)]
+        # PyTensor copies a generator that it is given, so each point needs one of its own.
+        arguments = [
+            batch.rng.spawn(1)[0] if random and batch.rng else value
+            for random, value in zip(self.random, arguments, strict=True)
+        ]
+        if isinstance(node.op, HasInnerGraph):
+            if self.function is None:
+                inputs = [value.type() for value in node.inputs]
+                outputs = node.op.make_node(*inputs).outputs
+                self.function = pytensor.function(inputs, outputs, mode="FAST_COMPILE")
+            return list(self.function(*arguments))
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        node.op.perform(node, arguments, storage)
+        return [cell[0] for cell in storage]
+
+
+class AllPointsFailed(Exception):
+    """An operation raised at every point, so that not even the shape of its result is known."""
+
+
+@rule_for.register(OpFromGraph)
+def _inner_graph(op: Any, node: Any) -> Rule:
+    program = _Program(op.inner_inputs, op.inner_outputs)
+    return lambda batch, *arguments: program.run(batch, dict(zip(op.inner_inputs, arguments, strict=True)))

@@ -1,0 +1,144 @@
+"""Where replicates start: in the model's joint law if it can be simulated, else in a reference fit."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from comparisons.validation.model.batching import AllPointsFailed, Values
+from comparisons.validation.model.target import Target, count, flat, join, take
+
+_SAMPLE = 2_000
+_NUMBERS_AT_ONCE = 2_000_000
+# Simulated data sets are kept if they are at most this many times as large as the observed one.
+_LIKE_THE_DATA = 5
+_LEAST_SHARE = 0.02
+
+
+class Starts(Protocol):
+    sample: Values
+    """Points that set the scale of the test quantities."""
+    slack: float
+    """The error of the starting points themselves, in sd: smaller changes are not held against a sampler."""
+    available: float
+
+    def draw(self, size: int, rng: np.random.Generator) -> Values: ...
+
+
+class Unavailable(Exception):
+    """This kind of start cannot be had. The message completes "because ..."."""
+
+
+def placeholder_data(target: Target) -> bool:
+    """Were the observations given only for their shape, as in `observed=np.zeros(10)`?"""
+    arrays = target.observed.values()
+    return bool(arrays) and all(np.ptp(y) == 0 and (y.size > 1 or not y.any()) for y in arrays if y.size)
+
+
+def extreme(target: Target, values: Values, certainty: float = 1e-13) -> np.ndarray:
+    """Points where right code may fail: near overflow, or with a probability that rounds to 1."""
+    found = ~np.isfinite(target.log_density(values))
+    for name in target.variables:
+        found |= _near_overflow(target, name, values[name])
+    counts = [name for name, y in target.observed.items() if y.dtype.kind != "f"]
+    for term in target.elementwise_terms(values, counts).values():
+        found |= ((flat(term) < 0) & (flat(term) > -certainty)).any(axis=1)
+    return found
+
+
+def _near_overflow(target: Target, name: str, values: np.ndarray) -> np.ndarray:
+    size = np.abs(flat(values))
+    lowest = 0.0 if target.variables[name].kind in ("real", "discrete") else 1e-100
+    return ~((size >= lowest) & (size < 1e100)).all(axis=1)
+
+
+def overflowing_priors(target: Target, rng: np.random.Generator) -> set[str]:
+    """The variables whose prior is so vague that a right draw from it can overflow."""
+    try:
+        values = target.simulate(sample_size(target), rng, free_only=True)
+    except (NotImplementedError, AllPointsFailed):
+        return set()
+    return {name for name in target.variables if _near_overflow(target, name, values[name]).any()}
+
+
+def sample_size(target: Target) -> int:
+    return int(np.clip(_NUMBERS_AT_ONCE // (target.unknowns + target.observations), 100, _SAMPLE))
+
+
+class SimulatedStarts:
+    """Parameters from the prior, each with a data set of its own.
+
+    Keeping only some replicates leaves each start an exact posterior draw, as long as the choice looks
+    at the data alone. That is how vague priors are tamed. A transform such as `ordered` is part of the
+    prior, so draws outside it are dropped too.
+    """
+
+    slack = 0.0
+    available = math.inf
+
+    def __init__(self, target: Target, rng: np.random.Generator, *, within_transforms: bool = True) -> None:
+        self._target, self._within_transforms = target, within_transforms
+        if target.model.potentials:
+            raise Unavailable("the model has a Potential, which simulation ignores")
+        if target.data_in_graph:
+            raise Unavailable("the model is itself computed from the observed data")
+        try:
+            trial = target.simulate(sample_size(target), rng)
+        except (NotImplementedError, AllPointsFailed):
+            raise Unavailable("the model has an improper prior, or a part that cannot be simulated") from None
+        self._limits = self._size_limits(trial)
+        self._cutoff = max(1.0, np.quantile(self._excess(trial), _LEAST_SHARE, method="higher"))
+        self._share = self._kept(trial).mean()
+        if self._cutoff > 1e3:
+            raise Unavailable("the priors are too vague to give data of an ordinary size")
+        if self._share < _LEAST_SHARE / 8:
+            raise Unavailable("simulation ignores a transform of the model, and rarely satisfies it")
+        self.sample = self.draw(sample_size(target), rng)
+        share_extreme = extreme(target, self.sample).mean()
+        broken = ~np.isfinite(target.log_density(self.sample))
+        if share_extreme > 0.2 or broken.any() or self._spans_too_many_scales():
+            raise Unavailable("the priors are so vague that simulated values overflow or round off")
+        self.vague = bool(self._cutoff > 1 or share_extreme > 0.01)
+        """Even the mildest simulated data sets may be more than right code was written for."""
+
+    def _size_limits(self, trial: Values) -> dict[str, float]:
+        observed = self._target.observed
+        if not placeholder_data(self._target):
+            return {name: _LIKE_THE_DATA * (np.abs(y).max(initial=0) or 1.0) for name, y in observed.items()}
+        typical = {name: np.quantile(_magnitude(trial[name]), 0.1, method="lower") for name in observed}
+        return {name: float(np.clip(100 * size, 1e3, 1e9)) for name, size in typical.items()}
+
+    def _excess(self, values: Values) -> np.ndarray:
+        ratios = [_magnitude(values[name]) / limit for name, limit in self._limits.items()]
+        return np.max([np.zeros(count(values)), *ratios], axis=0)
+
+    def _kept(self, values: Values) -> np.ndarray:
+        kept = self._excess(values) <= self._cutoff
+        return kept & self._target.within_transforms(values) if self._within_transforms else kept
+
+    def _spans_too_many_scales(self) -> bool:
+        for name, variable in self._target.variables.items():
+            values = flat(self.sample[name])
+            if _near_overflow(self._target, name, values).any():
+                return True
+            low, middle, high = np.quantile(np.abs(values), [0.01, 0.5, 0.99], axis=0)
+            if (
+                (high > 1e12 * low).any()
+                if variable.kind == "positive"
+                else (high > 1e8 * middle)[middle > 0].any()
+            ):
+                return True
+        return False
+
+    def draw(self, size: int, rng: np.random.Generator) -> Values:
+        parts, missing = [], size
+        at_once = 10 * sample_size(self._target)
+        while missing > 0:
+            values = self._target.simulate(min(int(1.1 * missing / self._share) + 8, at_once), rng)
+            parts.append(take(values, self._kept(values)))
+            missing -= count(parts[-1])
+        return self._target.typed(take(join(parts), slice(size)))
+
+
+def _magnitude(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(np.abs(flat(values).astype(float)).max(axis=1, initial=0), nan=np.inf, posinf=np.inf)

@@ -1,0 +1,61 @@
+"""A validation as text, and as plain data for JSON."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from comparisons.validation.results import Validation
+from comparisons.verdict import Verdict
+
+_EVIDENCE_LINES = 3
+
+
+def show(value: Any) -> str:
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    return np.array2string(
+        np.asarray(value), precision=5, threshold=24, max_line_width=10_000, separator=", "
+    )
+
+
+def as_text(result: Validation) -> str:
+    lines = [f"{result.verdict}: {result.reason}"]
+    if result.verdict == Verdict.DISAGREE and result.method != "density" and len(result.evidence):
+        lines.append("Evidence:")
+        rows = result.evidence.head(_EVIDENCE_LINES).to_dict("records")
+        lines += [
+            f"  {r['quantity']}: {r['pattern']} (by {abs(r['size']):.2g} sd, z = {r['z']:.1f})" for r in rows
+        ]
+    if result.blocks:
+        lines += [
+            "Each block on its own:",
+            *(f"  {name}: {finding}" for name, finding in result.blocks.items()),
+        ]
+    if result.traceback:
+        lines.append(result.traceback)
+    for title, values in (("From the state:", result.state), ("With the data:", result.data)):
+        if values:
+            lines += [title, *(f"  {name} = {show(value)}" for name, value in values.items())]
+    work = (
+        f" {result.transitions:,} transitions in {result.replicates:,} replicates;"
+        if result.transitions
+        else ""
+    )
+    lines += [result.advice, *result.notes, f"{work} seed={result.seed} repeats this.".strip()]
+    return "\n".join(line for line in lines if line)
+
+
+def as_dict(result: Validation) -> dict[str, Any]:
+    content = {field.name: getattr(result, field.name) for field in fields(result)}
+    for name in ("state", "data"):
+        if content[name] is not None:
+            content[name] = {str(key): _plain(value) for key, value in content[name].items()}
+    content |= {"evidence": result.evidence.to_dict("records"), "blocks": dict(result.blocks)}
+    return {name: value for name, value in content.items() if name not in ("scores", "ranks")}
+
+
+def _plain(value: Any) -> Any:
+    """A state may hold anything that the user put there."""
+    numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
+    return value if numeric or isinstance(value, int | float | str) else repr(value)

@@ -1,0 +1,1 @@
+"""Calling users' code as they wrote it."""

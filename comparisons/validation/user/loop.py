@@ -1,0 +1,241 @@
+"""A user's whole loop, called with whatever its parameters ask for."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from comparisons.validation.model.batching import Values
+from comparisons.validation.model.quantities import points_and_data
+from comparisons.validation.model.target import Target, take
+from comparisons.validation.user.rows import RowReader, UnevenRows, WrongShape, recover
+from comparisons.validation.user.signatures import parameters_of, required
+from comparisons.validation.user.surroundings import in_users_file, surroundings
+from comparisons.validation.user.tasks import Stopped, Task
+from ppl_mixture.spec.errors import InputError
+
+_START = "start|init|initial"
+_ROLES = {
+    "data": "data",
+    "start": rf"({_START}|starting)s?(_?(state|val(ue)?s?|point|params))?|state",
+    "draws": r"(n|num|no|number_of|total)?_?(draws?|iter(ation)?s?|samples|steps|sweeps|sims?|mcmc)",
+    "warmup": r"(n|num)?_?(burn(_?in)?|warm_?up|tune)",
+    "rng": "rng|generator",
+    "seed": "seed|random_seed|random_state",
+}
+_LONGEST_REQUEST = 2**15
+DROPPED_ROWS = (
+    "A rejected proposal must store the current state again, so that there is a row for every iteration. "
+    "Keeping only accepted draws gives too little weight to the states that are hard to leave."
+)
+
+
+class Loop:
+    noun = "the loop"
+
+    def __init__(self, run: Callable[..., Any], target: Target, names: Sequence[str] | None) -> None:
+        self.functions: Sequence[Callable[..., Any]] = [run]
+        self._roles = _roles(run, target)
+        roles = {role for role, _ in self._roles.values()}
+        self.takes_start = bool(roles & {"start", "start of"})
+        self.takes_draws = "draws" in roles
+        self._free = list(target.variables)
+        self._names = names
+        self._requests: dict[int, tuple[int, int]] = {}
+        self._unstored_iterations = 0
+        self._recovered: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {}
+        self.stored: Sequence[str] = []
+
+    def try_out(self, target: Target, sample: Values, seed: np.random.SeedSequence) -> Stopped | None:
+        """Learn what the loop returns and what a call costs, from the first point of `sample`."""
+        derived = target.deterministics(sample)
+        starts = {name: sample[name] for name in target.variables} | derived
+        shapes = {name: values.shape[1:] for name, values in starts.items()}
+        self._read = RowReader(shapes, self._names, self._free[0] if len(self._free) == 1 else None)
+        self._probe = Task(take(starts, slice(1)), take(target.data(sample), slice(1)), 0, seed)
+        _, rows = self._shortest_call(2)
+        if isinstance(rows, Stopped):
+            return rows
+        for name in self._free:
+            if name not in rows and (
+                how := recover(sample[name], {k: derived[k] for k in rows if k in derived})
+            ):
+                self._recovered[name] = how
+        sources = {source for source, _ in self._recovered.values()}
+        self.stored = [
+            name for name in shapes if (name in rows and name not in sources) or name in self._recovered
+        ]
+        self._unstored_iterations = self._count_unstored_iterations()
+        return None
+
+    @property
+    def unmatched(self) -> list[str]:
+        return list(self._read.unmatched)
+
+    def _shortest_call(self, rows: int) -> tuple[int, Values | Stopped]:
+        """Ask for more until enough rows come back: a loop may drop a burn-in, thin, or fail when short."""
+        draws, first_failure = rows, None
+        while True:
+            result = self._probe_once(draws)
+            if isinstance(result, Stopped):
+                first_failure = first_failure or result
+            elif _length(result) >= rows:
+                return draws, result
+            if not self.takes_draws or draws >= (
+                2048 if isinstance(result, Stopped) else max(_LONGEST_REQUEST, 64 * rows)
+            ):
+                break
+            draws *= 2
+        if isinstance(result, Stopped):
+            return draws, result
+        if _length(result) == 0:
+            return draws, Stopped(0, "returned no rows", DROPPED_ROWS)
+        return draws, result
+
+    def _probe_once(self, draws: int) -> Values | Stopped:
+        ((start, data),) = points_and_data(self._probe.starts, self._probe.data)
+        with surroundings(self.functions, self._probe.seed) as rng:
+            return self._call(0, start, data, draws, rng)
+
+    def _count_unstored_iterations(self) -> int:
+        """A burn-in that is written into the loop costs time, so it counts toward the budget.
+
+        Its length shows in the lines of Python that a short and a longer call execute.
+        """
+        short = self._request(1)[0]
+        lines = [self._lines_run(draws) for draws in (short, short + 64)]
+        per_iteration = (lines[1] - lines[0]) / 64
+        unstored = lines[0] / per_iteration - short if per_iteration >= 2 else 0
+        return int(unstored) if unstored >= 50 else 0
+
+    def _lines_run(self, draws: int) -> int:
+        """Only the user's own lines count: libraries spend theirs on setting up."""
+        lines = 0
+
+        def note(frame: Any, event: str, argument: Any) -> Any:
+            nonlocal lines
+            if not in_users_file(frame.f_code):
+                return None
+            lines += 1
+            return note
+
+        previous = sys.gettrace()
+        sys.settrace(note)
+        try:
+            self._probe_once(draws)
+        finally:
+            sys.settrace(previous)
+        return lines
+
+    def _request(self, length: int) -> tuple[int, int]:
+        """What to ask for so that `length` rows follow the first, and the iterations that this takes."""
+        if length not in self._requests:
+            draws, rows = self._shortest_call(length + 1)
+            made = 0 if isinstance(rows, Stopped) else _length(rows)
+            chains = 1 if isinstance(rows, Stopped) else len(next(iter(rows.values())))
+            self._requests[length] = draws, chains * (max(draws, made) if self.takes_draws else made)
+        return self._requests[length]
+
+    def cost(self, length: int) -> int:
+        return max(1, self._request(length)[1]) + self._unstored_iterations
+
+    def __call__(self, task: Task) -> Values | Stopped:
+        draws, kept, lengths = self._request(task.length)[0], [], set()
+        with surroundings(self.functions, task.seed) as rng:
+            for index, (start, data) in enumerate(points_and_data(task.starts, task.data)):
+                rows = self._call(index, start, data, draws, rng)
+                if isinstance(rows, Stopped):
+                    return rows
+                lengths.add(_length(rows))
+                if stop := _unusable(index, rows, lengths):
+                    return stop
+                chain = index % len(next(iter(rows.values())))
+                kept.append(
+                    {
+                        k: x[chain, slice(None) if task.every_row else slice(-1, None)].copy()
+                        for k, x in rows.items()
+                    }
+                )
+        values = {name: np.array([rows[name] for rows in kept]) for name in kept[0]}
+        with np.errstate(all="ignore"):
+            values |= {name: inverse(values[source]) for name, (source, inverse) in self._recovered.items()}
+        return {name: values[name] for name in self.stored}
+
+    def _call(
+        self, index: int, start: dict[str, Any], data: dict[str, Any], draws: int, rng: np.random.Generator
+    ) -> Values | Stopped:
+        offered = {"data": data, "start": start, "draws": draws, "rng": rng, "warmup": 0}
+        arguments = {}
+        for parameter, (role, name) in self._roles.items():
+            if name:
+                arguments[parameter] = (start if role == "start of" else data)[name]
+            else:
+                arguments[parameter] = int(rng.integers(2**31 - 2**20)) if role == "seed" else offered[role]
+        try:
+            returned = self.functions[0](**arguments)
+        except (Exception, SystemExit) as error:
+            return Stopped.by(error, index)
+        try:
+            return self._read(returned)
+        except UnevenRows as uneven:
+            return Stopped(index, f"returned {uneven}", DROPPED_ROWS)
+        except WrongShape as wrong:
+            advice = "Return a row per draw, with the model's shape after it."
+            return Stopped(index, wrong.args[1], advice, variable=wrong.args[0])
+
+
+def _length(rows: Values) -> int:
+    return next(iter(rows.values())).shape[1]
+
+
+def moves(rows: Values) -> bool:
+    """Are there enough different values that two chains cannot match by chance?"""
+    return any(len(np.unique(x[0], axis=0)) > (3 if (x % 1).any() else 20) for x in rows.values())
+
+
+def _unusable(index: int, rows: Values, lengths: set[int]) -> Stopped | None:
+    if len(lengths) > 1 or 0 in lengths:
+        counts = " and ".join(f"{length:,}" for length in sorted(lengths))
+        return Stopped(index, f"returned {counts} rows when asked for the same number of draws", DROPPED_ROWS)
+    several = len(next(iter(rows.values()))) > 1
+    if several and all(np.array_equal(x[0], x[1]) for x in rows.values()) and moves(rows):
+        advice = "Give each chain a seed of its own, or seed once before the loop over chains."
+        return Stopped(index, "returned chains that are copies of each other", advice)
+    return None
+
+
+def _roles(run: Callable[..., Any], target: Target) -> dict[str, tuple[str, str | None]]:
+    """For each parameter that we can fill: its role, and the variable that it stands for, if one."""
+    data_names = [*target.observed, *target.covariates]
+    start_names = [*target.variables, *(value.name for value in target.model.deterministics)]
+    roles: dict[str, tuple[str, str | None]] = {}
+    parameters = parameters_of(run, "run")
+    for parameter in parameters:
+        name = parameter.name
+        of = re.sub(rf"^({_START})_|_({_START})$", "", name)
+        if name in data_names:
+            roles[name] = "data", name
+        elif of in start_names and (of != name or required(parameter)):
+            roles[name] = "start of", of
+        elif role := next(
+            (role for role, pattern in _ROLES.items() if re.fullmatch(pattern, name.lower())), None
+        ):
+            roles[name] = role, None
+        elif required(parameter):
+            raise InputError(
+                f"validate does not know what to pass for `{name}` in run. It fills in the parameters data, "
+                f"start, draws, and rng or seed. Wrap your function: run=lambda data, start, draws: "
+                f"my_sampler(data[{next(iter(data_names), 'y')!r}], start[{start_names[0]!r}], draws)."
+            )
+    if target.observed and all(role != "data" for role, _ in roles.values()):
+        raise InputError(
+            f"run takes no data, but validate must try it on data sets of its own. Give it a parameter "
+            f"`data`, a dict with {', '.join(data_names)}."
+        )
+    # From its own start a loop needs its own burn-in, so one with a default is left alone.
+    if all(role not in ("start", "start of") for role, _ in roles.values()):
+        optional = {parameter.name for parameter in parameters if not required(parameter)}
+        roles = {name: role for name, role in roles.items() if role[0] != "warmup" or name not in optional}
+    return roles

@@ -1,0 +1,125 @@
+"""Run users' code repeatably and quietly, whichever generator it draws from."""
+
+import functools
+import io
+import random
+import sys
+import sysconfig
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba import _helperlib
+
+_INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
+OUR_FOLDER = str(Path(__file__).parents[1])
+_MOST_OBJECTS = 2_000
+
+
+def in_users_file(code: CodeType) -> bool:
+    return not code.co_filename.startswith((*_INSTALLED, OUR_FOLDER, "<frozen"))
+
+
+def reachable(functions: Iterable[Callable[..., Any]]) -> list[Any]:
+    """What the functions use from outside their arguments: globals, closures, defaults and attributes."""
+    found: dict[int, Any] = {}
+    pending = list(functions)
+    while pending and len(found) < _MOST_OBJECTS:
+        value = pending.pop()
+        if id(value) not in found:
+            found[id(value)] = value
+            pending += _used_by(value)
+    return list(found.values())
+
+
+def _used_by(value: Any) -> list[Any]:
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, dict):
+        return list(value.values())[:100]
+    if isinstance(value, FunctionType):
+        return _used_by_function(value) if in_users_file(value.__code__) else []
+    kind = value if isinstance(value, type) else type(value)
+    if _is_users(sys.modules.get(kind.__module__)):
+        return [*getattr(value, "__dict__", {}).values(), kind]
+    return []
+
+
+def _used_by_function(function: FunctionType) -> list[Any]:
+    names = list(_names_in(function.__code__))
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        try:
+            used.append(cell.cell_contents)
+        except ValueError:  # Not assigned yet.
+            continue
+    modules = [vars(value) for value in used if isinstance(value, ModuleType) and _is_users(value)]
+    used += [module[name] for module in modules for name in names if name in module]
+    return [*used, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    file = getattr(module, "__file__", None)
+    return getattr(module, "__name__", "") == "__main__" or bool(file and not file.startswith(_INSTALLED))
+
+
+class _Sink(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+@contextmanager
+def surroundings(
+    functions: Iterable[Callable[..., Any]], seed: np.random.SeedSequence
+) -> Iterator[np.random.Generator]:
+    """Seed every generator in reach, and put each back afterwards. Yields the one to pass as `rng`.
+
+    Printing and warnings are dropped: a loop that reports its progress is called thousands of times.
+    """
+    rng = np.random.default_rng(seed)
+    own = [value for value in reachable(functions) if isinstance(value, _GENERATORS)]
+    with ExitStack() as stack:
+        for generator in [np.random, random, *own]:
+            stack.callback(_reseed(generator, int(rng.integers(2**32))))
+        # Compiled code has global generators of its own, which Numba exposes only here.
+        for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
+            stack.callback(_helperlib.rnd_set_state, state, _helperlib.rnd_get_state(state))
+            _helperlib.rnd_seed(state, int(rng.integers(2**32)))
+        stack.enter_context(redirect_stdout(_Sink()))
+        stack.enter_context(redirect_stderr(_Sink()))
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(np.errstate(all="ignore"))
+        yield rng
+
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+def _reseed(generator: Any, seed: int) -> Callable[[], None]:
+    """Returns what undoes it."""
+    if isinstance(generator, np.random.Generator):
+        bits = generator.bit_generator
+        undo = functools.partial(setattr, bits, "state", bits.state)
+        bits.state = type(bits)(seed).state
+        return undo
+    if isinstance(generator, random.SystemRandom):
+        return lambda: None
+    if generator is random or isinstance(generator, random.Random):
+        undo = functools.partial(generator.setstate, generator.getstate())
+    else:
+        undo = functools.partial(generator.set_state, generator.get_state(legacy=False))
+    generator.seed(seed)
+    return undo

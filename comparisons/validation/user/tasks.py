@@ -1,0 +1,67 @@
+"""The unit of work: a few replicates with a seed of their own, which any worker runs alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from comparisons.files.python_file import user_traceback
+from comparisons.validation.model.batching import Values
+from comparisons.validation.user.surroundings import OUR_FOLDER
+
+
+@dataclass(frozen=True)
+class Task:
+    starts: Values
+    data: Values
+    length: int
+    """Sweeps to make, or rows to ask for."""
+    seed: np.random.SeedSequence
+    every_row: bool = False
+    """Keep the whole chain, not only its last state."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """A replicate that gave no usable result."""
+
+    index: int
+    problem: str
+    """Completes a sentence about the sampler: "raised IndexError: ..."."""
+    advice: str = ""
+    traceback: str | None = None
+    numerical: bool = False
+    """Extreme numbers could do this to right code."""
+    variable: str | None = None
+
+    @staticmethod
+    def by(error: BaseException, index: int) -> "Stopped":
+        text = user_traceback(error, starts_at=lambda file: not file.startswith(OUR_FOLDER))
+        numerical = isinstance(error, ArithmeticError | ValueError)
+        return Stopped(index, f"raised {type(error).__name__}: {error}", traceback=text, numerical=numerical)
+
+
+type Trail = list[tuple[str | None, dict[str, Any]]]
+"""The start of one replicate, then each block with the state that it left."""
+
+
+class Sampler(Protocol):
+    """A user's transition or loop."""
+
+    noun: str
+    stored: Sequence[str]
+    """The variables that it returns."""
+
+    @property
+    def functions(self) -> Sequence[Callable[..., Any]]: ...
+
+    def cost(self, length: int) -> int:
+        """The transitions that one replicate takes."""
+
+    def __call__(self, task: Task) -> Values | Stopped:
+        """Arrays shaped (replicate, row, ...)."""
+
+
+def snapshot(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: x.copy() if isinstance(x, np.ndarray | list) else x for name, x in state.items()}

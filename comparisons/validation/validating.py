@@ -1,0 +1,129 @@
+"""`validate`, and its form as an assertion."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from comparisons.validation.checks.density import check_density
+from comparisons.validation.model.target import Target
+from comparisons.validation.results import Validation
+from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, Quantity, Settings
+from comparisons.validation.strategy import Strategy
+from comparisons.validation.user.loop import Loop
+from comparisons.validation.user.sweep import Step, Sweep
+from comparisons.verdict import Verdict
+from ppl_mixture.spec.errors import InputError, number_between, whole_number
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.progress import progress
+from ppl_mixture.spec.seeds import resolve_seed
+
+_MIXTURE_OBSERVATIONS = 10
+
+
+def validate(
+    model: pm.Model | Mixture,
+    step: Step | Mapping[str, Step] | None = None,
+    *,
+    run: Callable[..., Any] | None = None,
+    log_density: Callable[..., Any] | None = None,
+    conditionals: Mapping[Any, Callable[..., Any]] | None = None,
+    names: Sequence[str] | None = None,
+    warmup: int | None = None,
+    quantities: Mapping[str, Quantity] | None = None,
+    data: ArrayLike | None = None,
+    allocations: bool = False,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    tolerance: float = TOLERANCE,
+    max_transitions: int | None = None,
+    executor: Executor | None = None,
+    seed: int | None = None,
+) -> Validation:
+    """Is this sampler right for this model?
+
+    Give one of the first four. `state`, `start` and `data` are dicts keyed by the model's names.
+
+    step              step(state, data, rng) returns the variables that it changes; or a dict of such blocks
+    run               a whole loop that returns its draws. It is passed those of `data`, `start`, `draws`,
+                      `rng` and `seed` that it asks for. Without `start` it is checked by calibration
+    log_density       log_density(state, data), which must equal the model's up to a constant
+    conditionals      {variable: f(state, data)}, giving a log density or a frozen SciPy distribution
+    names             what the columns of the loop's matrix, or the items of its tuple, hold
+    warmup            rows of the loop to pass over
+    quantities        {name: f(state, data)}, to be tested besides ours
+    data              for a Mixture: the observations from which its open priors are set
+    allocations       for a Mixture: the state has each point's component, as `z`
+    false_alarm_rate  the most that a right sampler risks a "disagree"
+    tolerance         "agree" needs the power to see an error of this many posterior sd
+    max_transitions   the most to spend on one check. Default: 500,000, and more for long loops
+    executor          spreads the replicates over processes, with the same result
+    """
+    given = {"step": step, "run": run, "log_density": log_density, "conditionals": conditionals}
+    chosen = [name for name, value in given.items() if value is not None]
+    if len(chosen) != 1:
+        got = f", not {' and '.join(chosen)}" if chosen else ""
+        raise InputError(f"validate needs one of step, run=, log_density= and conditionals={got}.")
+    if run is None and (names is not None or warmup is not None):
+        raise InputError(
+            f"names and warmup describe the rows of a loop, so they go with run=, not {chosen[0]}."
+        )
+    if not isinstance(quantities, Mapping | None) or not all(map(callable, (quantities or {}).values())):
+        raise InputError("quantities must be a dict of functions: {'gap': lambda state, data: ...}.")
+    settings = Settings(
+        resolve_seed(seed),
+        number_between("false_alarm_rate", false_alarm_rate, 0, 0.5),
+        number_between("tolerance", tolerance, 0, 1),
+        None if max_transitions is None else whole_number("max_transitions", max_transitions, 1_000),
+        {str(name): function for name, function in (quantities or {}).items()},
+        executor,
+    )
+    warmup = None if warmup is None else whole_number("warmup", warmup, 0, 1_000_000)
+    target = Target(_declared(model, data, allocations))
+    with progress("Validating"):
+        if step is not None:
+            result = Strategy(target, Sweep(step, target.variables), settings, None).result()
+        elif run is not None:
+            result = Strategy(target, Loop(run, target, names), settings, warmup).result()
+        else:
+            result = replace(check_density(target, settings, log_density, conditionals), false_alarm_rate=0.0)
+    with suppress(Exception):  # PyMC cannot print every model.
+        result = replace(result, model=target.model.str_repr())
+    return result
+
+
+def assert_valid(
+    model: pm.Model | Mixture, step: Step | Mapping[str, Step] | None = None, **options: Any
+) -> Validation:
+    """`validate`, for a test: anything but "agree" fails, with the explanation as its message."""
+    __tracebackhide__ = True
+    result = validate(model, step, **options)
+    if result.verdict != Verdict.AGREE:
+        raise AssertionError(str(result))
+    return result
+
+
+def _declared(model: object, data: ArrayLike | None, allocations: bool) -> pm.Model:
+    if isinstance(model, pm.Model):
+        if data is not None or allocations:
+            raise InputError("data and allocations go with a Mixture. A PyMC model declares its own.")
+        return model
+    if not isinstance(model, Mixture):
+        raise InputError(f"The model must be a pm.Model or a Mixture, not a {type(model).__name__}.")
+    from ppl_mixture.prepare.defaults import with_defaults
+    from ppl_mixture.reference.mixture.declaration import pymc_model
+
+    if data is not None:
+        model = with_defaults(model, data)
+    elif missing := [name for name in model.missing_priors if name != "concentration"]:
+        raise InputError(
+            f"This Mixture leaves {', '.join(missing)} to the data, and the sampler must use the same prior. "
+            "Give them in Mixture(...), or pass data=x and give the sampler with_defaults(model, x)."
+        )
+    declared = pymc_model(model, np.arange(_MIXTURE_OBSERVATIONS, dtype=float), allocations=allocations)
+    # Only the number of observations counts. Zeros say so, and stop anything from being scaled to them.
+    return pm.observe(declared, {"x": np.zeros(_MIXTURE_OBSERVATIONS)})
