@@ -12,6 +12,8 @@ from .files.netcdf import save_draws as save_draws
 from .files.tables import read_table as read_table
 from .mixture.main_job import compare_samplers as compare_samplers
 from .mixture.twin import twin_test as twin_test
+from .regression.closed_form import regression_posterior as regression_posterior
+from .regression.cross_check import compare_regression as compare_regression
 from .reporting.reports import report as report
 from .validation.validating import assert_valid as assert_valid
 from .validation.validating import validate as validate
