@@ -122,10 +122,10 @@ def log_pdf_many(proposal: StudentMixture, positions: np.ndarray) -> np.ndarray:
     return values
 
 
-def refit(bumps: Bumps, draws: np.ndarray) -> Bumps:
+def refit(bumps: Bumps, draws: np.ndarray, iterations: int = _EM_ITERATIONS) -> Bumps:
     """Fit the bumps to draws shaped (draw, dimension), by EM for a Gaussian mixture. Empty bumps go."""
     d = draws.shape[1]
-    for _ in range(_EM_ITERATIONS if len(bumps.shares) > 1 else 1):
+    for _ in range(iterations if len(bumps.shares) > 1 else 1):
         kept = []
         for membership, old in zip(_memberships(bumps, draws), bumps.covariances, strict=True):
             count = membership.sum()
@@ -164,6 +164,17 @@ def with_new_bumps(bumps: Bumps, draws: np.ndarray, count: int, rng: np.random.G
         near = draws[distance <= np.quantile(distance, 0.15)]
         covariances.append(np.diag(((near - centre) ** 2).mean(axis=0) + 1e-4 * sd**2))
     return combined(bumps, Bumps(np.full(count, 1 / count), centres, np.array(covariances)), 0.5)
+
+
+def halved(bump: Bumps) -> Bumps:
+    """One bump as two, along its longest axis. Refitted, they can follow a skewed or bent ridge."""
+    covariance = bump.covariances[0]
+    sd = np.sqrt(np.diag(covariance))
+    lengths, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
+    step = 0.7 * math.sqrt(lengths[-1]) * axes[:, -1] * sd
+    return Bumps(
+        np.full(2, 0.5), bump.centres + [step, -step], np.array([covariance - np.outer(step, step)] * 2)
+    )
 
 
 def combined(first: Bumps, second: Bumps, second_share: float) -> Bumps:

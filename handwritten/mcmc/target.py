@@ -52,6 +52,8 @@ class Target:
     dimension: int
     propose: Proposal = _no_proposal
     own_moves: tuple[OwnMove, ...] = ()
+    watched: int | None = None
+    """How many entries of a position must mix, counted from the first. None: all."""
     thread_safe: bool = True
     context_type: Any = None
     """Its Numba type, where Numba would infer another."""

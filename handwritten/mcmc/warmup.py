@@ -8,7 +8,15 @@ from handwritten.mcmc.chain import ACCEPTED, FITTED, OWN, TRIED, WALK, Trace, Tu
 from handwritten.mcmc.chains import Chains
 from handwritten.mcmc.ladder import first_ladder, retune_ladder
 from handwritten.mcmc.method import Method
-from handwritten.mcmc.student import Bumps, combined, refit, student_mixture, with_new_bumps
+from handwritten.mcmc.student import (
+    Bumps,
+    combined,
+    halved,
+    log_pdf_many,
+    refit,
+    student_mixture,
+    with_new_bumps,
+)
 from handwritten.mcmc.target import Target
 
 _ROUNDS = 5
@@ -17,7 +25,11 @@ _MAX_FITTED_DRAWS = 6000
 # A round of a hard warm-up takes at most this many iterations to a draw, over all its rungs.
 _MAX_WARMUP_THIN = 256
 # A chain that forgets its past within this many iterations needs no more tuning.
-_QUICK = 7.0
+_QUICK = 5.0
+# The degrees of freedom of a proposal that fits well, and of one that needs heavier tails to be safe.
+_CLOSE_DOF, _LOOSE_DOF = 18.0, 6.0
+# The first proposal is accepted at least this often on a target that is close to normal.
+_NEARLY_NORMAL = 0.72
 
 
 def first_tuning(target: Target, method: Method, guess: Bumps) -> Tuning:
@@ -25,7 +37,7 @@ def first_tuning(target: Target, method: Method, guess: Bumps) -> Tuning:
     powers = np.array([method.power])
     if method.hottest is not None:
         powers = first_ladder(method.power, method.power * method.hottest, d)
-    proposal = student_mixture(guess, dof=7.0)
+    proposal = student_mixture(guess, dof=max(7.0, 0.7 * d))
     if method.proposal_variance is None:
         # 2.38 / sqrt(d) is the best step for a normal target.
         root, step = proposal.roots[guess.shares.argmax()].copy(), 2.38 / math.sqrt(d)
@@ -45,11 +57,13 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         _warm_up_walk(chains, method, guess, draws, goal)
         return 1.0
 
-    bumps, thin, memory = guess, 1, 1.0
+    bumps, thin, memory, easy = guess, 1, 1.0, False
     for round_ in range(_ROUNDS):
-        trace, tally = chains.advance(draws if round_ == 0 else 3 * draws, thin, goal, "Metropolis warm-up")
+        trace, tally = chains.advance(
+            draws if round_ == 0 or easy else 3 * draws, thin, goal, "Metropolis warm-up"
+        )
         settled = _settled(trace)
-        memory = thin * autocorrelation_time(settled)
+        memory = thin * autocorrelation_time(settled[..., : chains.target.watched])
         acceptance = (tally.moves[..., ACCEPTED] + 0.25) / (tally.moves[..., TRIED] + 0.5)
         easy = acceptance[0, FITTED] > 0.5 or (memory < _QUICK and acceptance[0, FITTED] > 0.3)
 
@@ -57,11 +71,13 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         room = min(_MAX_BUMPS, len(sample) // (25 * sample.shape[1])) - len(bumps.shares)
         if method.fitted and round_ > 0 and not easy and room > 0:
             bumps = with_new_bumps(bumps, sample, min(room, 2 * round_ + 1), rng)
-        if easy or round_ > 0:  # a first round that went badly says less than the guess
+        if easy and len(bumps.shares) == 1:
+            bumps = _best_shape(bumps, sample, acceptance[0, FITTED])
+        elif easy or round_ > 0:  # a first round that went badly says less than the guess
             bumps = refit(bumps, sample)
         # Modes that warm-up did not visit must still be proposed.
         proposed = bumps if easy and len(guess.shares) == 1 else combined(bumps, guess, 0.05)
-        proposal = student_mixture(proposed, dof=9.0 if easy else 6.0)
+        proposal = student_mixture(proposed, dof=_CLOSE_DOF if easy else _LOOSE_DOF)
         walk_root = (
             chains.tuning.walk_root if method.proposal_variance else proposal.roots[bumps.shares.argmax()]
         )
@@ -77,6 +93,19 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         rungs = len(chains.tuning.powers)
         thin = max(1, min(4 * thin, math.ceil(memory / 3), max(_MAX_WARMUP_THIN // rungs, 16)))
     return memory
+
+
+def _best_shape(old: Bumps, sample: np.ndarray, acceptance: float) -> Bumps:
+    """The proposal for a target with one mode, given how often the `old` one was accepted."""
+    d = sample.shape[1]
+    if acceptance < _NEARLY_NORMAL and len(sample) > 20 * d**2:
+        return refit(halved(refit(old, sample)), sample, 6)
+    # In many dimensions a short warm-up knows the shape less well than the curvature at the mode does.
+    seen, unseen = np.array_split(sample, 2)
+    kept, refitted = (
+        log_pdf_many(student_mixture(bumps, _CLOSE_DOF), unseen).mean() for bumps in (old, refit(old, seen))
+    )
+    return old if kept > refitted else refit(old, sample)
 
 
 def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal: float) -> None:
@@ -101,7 +130,7 @@ def _settled(trace: Trace) -> np.ndarray:
 
 def _continuous_sample(positions: np.ndarray, dimension: int) -> np.ndarray:
     stride = math.ceil(positions.shape[0] * positions.shape[1] / _MAX_FITTED_DRAWS)
-    return positions[:, ::stride, :dimension].reshape(-1, dimension)
+    return np.ascontiguousarray(positions[:, ::stride, :dimension].reshape(-1, dimension))
 
 
 def autocorrelation_time(draws: np.ndarray) -> float:
@@ -109,14 +138,22 @@ def autocorrelation_time(draws: np.ndarray) -> float:
 
     It only chooses how to thin. Verdicts use ArviZ's estimate.
     """
+    # Which side of a few cuts each draw falls on: one far excursion would swamp a plain variance.
+    some = draws.reshape(-1, draws.shape[2])[:: 1 + draws[..., 0].size // 400]
+    cuts = np.sort(some, axis=0)[[len(some) // 10, len(some) // 2, len(some) * 9 // 10]]
+    draws = np.concatenate([draws > cut for cut in cuts] + [draws < cuts[0]], axis=2)
     chains, length, size = draws.shape
     batch = max(1, length // 12)
     means = (
         draws[:, : length // batch * batch].reshape(chains, -1, batch, size).mean(axis=2).reshape(-1, size)
     )
-    variance = draws.reshape(-1, size).var(axis=0)
-    moving = variance > 0
-    return float(max(1.0, batch * (means.var(axis=0)[moving] / variance[moving]).max(initial=0.0)))
+    share = means.mean(axis=0)
+    variance = share * (1 - share)
+    moving = variance > 0.01
+    times = np.divide(batch * means.var(axis=0), variance, out=np.zeros(size), where=moving).reshape(4, -1)
+    # The mean over a coordinate's cuts is steadier than the largest.
+    by_coordinate = times.sum(axis=0) / np.maximum(moving.reshape(4, -1).sum(axis=0), 1)
+    return float(max(1.0, by_coordinate.max()))
 
 
 def _move_shares(target: Target, method: Method, acceptance: np.ndarray) -> np.ndarray:

@@ -158,7 +158,8 @@ class Coordinates:
         posterior = Posterior(
             self.problem.prior, data, self.modes, float(len(self.problem.x)), key, float(prior_power)
         )
-        return Target(log_density, posterior, self.dimension, propose, self.own_moves)
+        watched = self.dimension if self.problem.model.exchangeable else None
+        return Target(log_density, posterior, self.dimension, propose, self.own_moves, watched)
 
     def positions(self, states: np.ndarray, spares: np.ndarray | None = None) -> np.ndarray:
         positions = np.zeros((len(states), self.dimension + states.shape[2]))

@@ -4,6 +4,7 @@ A *state* is an array of three rows (MEAN, LOG_VARIANCE, LOG_WEIGHT) with a colu
 Known parameters have their row too. Logs keep weights such as 1e-400 apart from zero.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -95,7 +96,9 @@ def order_by_mean(states: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """Order each set of like components (equal `kinds`) by mean, in place."""
     for kind in set(kinds.tolist()):
         like = np.flatnonzero(kinds == kind)
-        astray = (np.diff(states[..., MEAN, like], axis=-1) < 0).any(axis=-1)
+        astray = np.zeros(states.shape[:-2], bool)
+        for lower, upper in itertools.pairwise(like):
+            astray |= states[..., MEAN, lower] > states[..., MEAN, upper]
         chosen = states[astray]
         order = like[np.argsort(chosen[:, MEAN, like], axis=-1)]
         chosen[:, :, like] = np.take_along_axis(chosen, order[:, None, :], axis=-1)
