@@ -1,18 +1,20 @@
 """Each sampler of a mixture, run for as long as a comparison needs and its budget allows."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import xarray as xr
 
-from comparisons.agreement.extending import Fit, extend, good_enough
-from comparisons.agreement.gates import own_gates, smallest_ess
+from comparisons.agreement.extending import Fit, derived_seed, extend, good_enough
+from comparisons.agreement.gates import MAX_DIVERGENT_SHARE, own_gates, smallest_ess
 from comparisons.agreement.judging import ess_to_resolve
 from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Diagnosis
 from comparisons.agreement.runs import as_run
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
+from ppl_mixture.prepare.compression import compress
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.reference.mixture.labellings import TooManyLabellings, labellings
 from ppl_mixture.spec.run_size import CHAINS, WARMUP
@@ -22,6 +24,11 @@ from ppl_mixture.spec.trees import record_of
 GIBBS_BUDGET, _SWEEP_OVERHEAD = 2e9, 150
 METROPOLIS_BUDGET, _STEP_OVERHEAD = 3e10, 800
 NUTS_BUDGET, _GRADIENT_OVERHEAD = 2e9, 300
+# SMC spends its budget on precision, and up to its limit on a run that is good enough at all.
+SMC_BUDGET, SMC_LIMIT, _MOVE_OVERHEAD = 1e9, 2e10, 200
+_SMC_PARTICLES = 4800
+# NUTS is given up if its ESS is under this share of its draws.
+_HOPELESS_SHARE, _SCOUT_DRAWS = 0.04, 300
 
 
 @dataclass(frozen=True)
@@ -103,38 +110,80 @@ class Fitter:
         )
 
     def reference(self, surest: bool = False) -> Attempt:
-        """NUTS, or SMC where NUTS fails. `surest` goes straight to SMC if there are several modes."""
-        from ppl_mixture.reference.mixture.nuts_fit import nuts
-
+        """NUTS, or SMC where NUTS fails. `surest` asks for a second opinion, after a doubt."""
+        model, modes = self.problem.model, len(self.problem.modes)
         try:
-            terms = (
-                len(labellings(self.problem))
-                if self.problem.model.kinds(["weights", "variances"]).any()
-                else 1
-            )
+            orders = labellings(self.problem)
         except TooManyLabellings:
             return self.smc("the components have too many labellings for NUTS")
+        # NUTS can pass every gate and miss a minor mode. It does sum over those that are only labellings.
+        if modes > 1 and (surest or model.exchangeable) and self._smc_cost < SMC_LIMIT:
+            return self.smc(f"the posterior has at least {modes} modes, which NUTS seldom crosses")
+        run, diagnosis = self._nuts(len(orders) if model.kinds(["weights", "variances"]).any() else 1, surest)
+        if good_enough(diagnosis, self.tolerance):
+            return Attempt("nuts", run)
+        why = f"NUTS fell short ({_state(diagnosis)})"
+        if self._smc_cost < SMC_LIMIT:
+            return self.smc(why)
+        return Attempt(
+            "nuts", run, f"{why}, and SMC would take too long. `ppl_mixture.smc` has no such limit."
+        )
+
+    def smc(self, why: str) -> Attempt:
+        from ppl_mixture.reference.mixture.smc_fit import MIN_PARTICLES, smc
+
+        chains = max(self.chains, CHAINS)
+        fit = partial(smc, self.problem.model, self.problem.x, chains=chains)
+        particles = min(self.goal, _SMC_PARTICLES * min(1.0, SMC_LIMIT / self._smc_cost))
+        draws = max(int(particles / chains), MIN_PARTICLES)
+        run = fit(draws=draws, seed=self.seed)
+        diagnosis, record = self._diagnose(run), record_of(run)
+        spent = draws * sum(record["moves"]) * self._move_cost(record["compression"]["nodes"])
+        ess, seed = max(smallest_ess(diagnosis), 1.0), derived_seed(self.seed, "smc")
+        if not diagnosis.passed or ess < 2 * self._least:
+            if 2 * spent < SMC_LIMIT:
+                # Particles that are still alike need more moves, and others more company.
+                thin = 2 if ess < draws * chains / 2 else 1
+                factor = min(self.goal / ess, 4.0, SMC_LIMIT / spent) / thin
+                run = fit(draws=int(draws * max(factor, 1.0)), thin=thin, seed=seed)
+        elif (factor := min(self.goal / ess, SMC_BUDGET / spent)) > 1.5:
+            run = fit(draws=int(draws * factor), seed=seed)
+        return Attempt("smc", run, f"The reference is PyMC's SMC, because {why}.")
+
+    def _nuts(self, terms: int, surest: bool) -> tuple[xr.DataTree, Diagnosis]:
+        from ppl_mixture.reference.mixture.nuts_fit import nuts
+
+        model = self.problem.model
         fit = partial(
             nuts,
-            self.problem.model,
+            model,
             self.problem.x,
             chains=self.chains,
             warmup=self.warmup,
             target_acceptance=0.95 if surest else 0.85,
         )
-        pilot = fit(draws=self._draws, seed=self.seed)
+        fallback = self._smc_cost < SMC_LIMIT
+        # With components to spare NUTS is slow as well as hopeless, which a short run shows.
+        for draws in [_SCOUT_DRAWS] * (fallback and model.components > 2) + [self._draws]:
+            pilot = fit(draws=draws, seed=self.seed)
+            diagnosis = self._diagnose(pilot)
+            diverged = float(pilot["sample_stats"]["diverging"].mean()) > MAX_DIVERGENT_SHARE
+            if fallback and (diverged or smallest_ess(diagnosis) < _HOPELESS_SHARE * draws * self.chains):
+                return pilot, diagnosis
         gradients = float(pilot["sample_stats"]["n_steps"].sum("chain").mean())
-        cost = (
-            terms * record_of(pilot)["compression"]["nodes"] * self.problem.model.components
-            + _GRADIENT_OVERHEAD
-        )
-        run, diagnosis = self._extend(pilot, fit, NUTS_BUDGET / (gradients * cost))
-        if good_enough(diagnosis, self.tolerance):
-            return Attempt("nuts", run)
-        return self.smc(f"NUTS fell short ({_state(diagnosis)})", fallback=run)
+        cost = terms * record_of(pilot)["compression"]["nodes"] * model.components + _GRADIENT_OVERHEAD
+        longest = NUTS_BUDGET / (gradients * cost)
+        return extend(pilot, fit, self._diagnose, self.goal, longest, self.seed, self._least)
 
-    def smc(self, why: str, fallback: xr.DataTree | None = None) -> Attempt:
-        return Attempt("nuts", fallback, f"{why}.")
+    @cached_property
+    def _smc_cost(self) -> float:
+        """A guess at the cost of a first run. The number of stages grows with the log of the data's size."""
+        problem = self.problem
+        moves = problem.model.components * (40 + 20 * math.log(len(problem.x)))
+        return _SMC_PARTICLES * moves * self._move_cost(len(compress(problem.panels, problem.modes).nodes))
+
+    def _move_cost(self, nodes: int) -> float:
+        return nodes * self.problem.model.components + _MOVE_OVERHEAD
 
     @property
     def _draws(self) -> int:

@@ -1,0 +1,131 @@
+"""The surest reference: sequential Monte Carlo, which carries particles from the prior to the posterior.
+
+It needs no path between modes, and it gives the marginal likelihood. Each chain is an independent run,
+so R-hat compares what separate runs found. Within a run, resampling makes copies. The last stage moves
+them until they have forgotten it, and relatives stay side by side, so that any likeness that is left
+shows in the ESS as autocorrelation.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from ppl_mixture.prepare.compiling import cpu_seconds
+from ppl_mixture.prepare.compression import Compressed, run_guarded
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT
+from ppl_mixture.reference.mixture.joint import Units, check_against_all_data
+from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
+from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
+from ppl_mixture.reference.mixture.smc_kernel import MixtureKernel
+from ppl_mixture.spec.errors import whole_number
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.progress import progress
+from ppl_mixture.spec.run_size import RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+
+PARTICLES, RUNS = 1000, 8
+MIN_PARTICLES = 100
+_COMPRESS_FROM = 120
+_LANDMARKS = 17
+
+
+class _Runs(NamedTuple):
+    states: np.ndarray
+    lp: np.ndarray
+    kernels: list[MixtureKernel]
+
+
+def smc(
+    model: Mixture,
+    x: ArrayLike,
+    *,
+    draws: int = PARTICLES,
+    chains: int = RUNS,
+    seed: int | None = None,
+    thin: int = 1,
+    compress: bool = True,
+) -> xr.DataTree:
+    """Sample the mixture's posterior by PyMC's SMC.
+
+    draws     particles in each run
+    chains    independent runs
+    thin      multiplies the number of moves at each stage
+    compress  False uses every data point at every move
+
+    `record_of(result)` holds the `log_evidence` and its standard error, `log_evidence_se`.
+    """
+    compiled_densities()
+    began, seed = cpu_seconds(), resolve_seed(seed)
+    thin, problem = whole_number("thin", thin, 1, 1000), Problem.of(model, x)
+    size = RunSize(whole_number("draws", draws, MIN_PARTICLES), 0, chains)
+    size.require_room(30 * problem.model.components)
+    rng, units, n = np.random.default_rng([seed, *b"smc"]), Units.of(problem), len(problem.x)
+    standard, modes = problem.model.rescaled(*units), units.standardise(problem.modes).transpose(1, 2, 0)
+    landmarks = _landmarks(problem, units)
+
+    def run(data: Compressed) -> _Runs:
+        density, kernels = ParticleDensity(standard, data, units), []
+        # Wild proposals overflow, and are refused.
+        with progress("SMC", size.chains) as advance, np.errstate(all="ignore"):
+            for generator in rng.spawn(size.chains):
+                moves = ComponentMoves(standard, landmarks, generator)
+                kernel = MixtureKernel(density, moves, modes, n, size.draws, thin)
+                while kernel.beta < 1:
+                    kernel.update_beta_and_weights()
+                    kernel.step()
+                kernels.append(kernel)
+                advance(1)
+        states = np.array([kernel.tempered_posterior for kernel in kernels])
+        lp = np.array([kernel.prior_logp + kernel.likelihood_logp for kernel in kernels])
+        lp += units.log_density_change(problem) - _log_jacobian(problem, states)
+        return _Runs(units.restore(states), lp, kernels)
+
+    wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
+    (states, lp, kernels), compression = run_guarded(
+        problem.panels,
+        problem.probes(problem.modes, rng) if wanted else None,
+        run,
+        lambda runs: check_against_all_data(problem, runs.states, runs.lp),
+    )
+    log_evidences = np.array([kernel.log_marginal_likelihood for kernel in kernels]) - n * math.log(
+        units.scale
+    )
+    log_evidence = float(logsumexp(log_evidences) - math.log(size.chains))
+    # The spread of a few runs can be small by chance. Related particles about double the least variance.
+    variance = max(
+        float(np.exp(log_evidences - log_evidence).var(ddof=size.chains > 1)),
+        2 * float(np.mean([kernel.least_variance for kernel in kernels])),
+    )
+    return problem.to_tree(
+        states,
+        {"lp": lp, "acceptance_rate": np.array([kernel.acceptance for kernel in kernels])},
+        size,
+        sampler="smc",
+        seed=seed,
+        settings={"thin": thin},
+        log_evidence=log_evidence,
+        log_evidence_se=math.sqrt(variance / size.chains),
+        log_evidence_by_run=log_evidences.tolist(),
+        stages=[kernel.iteration for kernel in kernels],
+        moves=[kernel.moves_made for kernel in kernels],
+        compression=compression,
+        cpu_seconds=cpu_seconds() - began,
+    )
+
+
+def _log_jacobian(problem: Problem, states: np.ndarray) -> np.ndarray:
+    of_variances = states[..., LOG_VARIANCE, : problem.prior.free_variances].sum(axis=-1)
+    return np.asarray(of_variances + problem.model.unknown_weights * states[..., LOG_WEIGHT, :].sum(axis=-1))
+
+
+def _landmarks(problem: Problem, units: Units) -> np.ndarray:
+    """The data's quantiles, and an even grid over their range for the gaps and the tails."""
+    values, counts = problem.panels[:2]
+    quantiles = values[np.searchsorted(np.cumsum(counts), np.linspace(0, counts.sum(), _LANDMARKS))]
+    quantiles = (quantiles - units.centre) / units.scale
+    return np.union1d(quantiles, np.linspace(quantiles[0] - 0.1, quantiles[-1] + 0.1, _LANDMARKS))
