@@ -11,6 +11,7 @@ from ppl_mixture.spec.errors import InputError
 
 if TYPE_CHECKING:
     from comparisons.files.python_file import PythonFile
+    from comparisons.validation.results import Validation
 
 # What a file may call each thing, in the order in which we look for them.
 _NAMES = {
@@ -41,6 +42,8 @@ _NAMES = {
 @click.option(
     "--max-transitions", type=int, help="The most to spend.  [default: 500,000; more for long loops]"
 )
+@click.option("--jobs", type=click.IntRange(1, 1024), default=1, help="Processes to run the sampler in.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run it on this Dask cluster instead.")
 @seed_option
 @report_options
 @json_option
@@ -48,6 +51,8 @@ def validate(
     file: Path,
     model: str | None,
     names: str | None,
+    jobs: int,
+    scheduler: str | None,
     out: Path | None,
     no_report: bool,
     as_json: bool,
@@ -60,29 +65,41 @@ def validate(
     """
     path = report_path(out, no_report, inputs=[file])
 
-    from comparisons.files.python_file import load_python
     from comparisons.terminal import say
-    from comparisons.validation import validating
-    from comparisons.validation.printing import as_dict
-    from ppl_mixture.spec.mixture import Mixture
+    from comparisons.validation.workers import workers
 
-    source = load_python(file)
-    declared = source.model(model, also=(Mixture,))
-    asked = {kind: name for kind in set(_NAMES.values()) if (name := options.pop(kind))}
-    options |= _subject(source, asked) | {"names": names}
-    if "run" in options and names is None and isinstance(source.names.get("names"), list | tuple):
-        options["names"] = source.names["names"]
-    if isinstance(source.names.get("quantities"), dict):
-        options["quantities"] = source.names["quantities"]
-    result = validating.validate(
-        declared, **{key: value for key, value in options.items() if value is not None}
-    )
+    # The cluster comes first, so that a wrong address costs no time.
+    with workers(jobs, scheduler) as executor:
+        result = _validated(file, model, options | {"names": names, "executor": executor})
+
+    from comparisons.validation.printing import as_dict
+
     write_report(result, path, seed=result.seed)
     if as_json:
         print_json(as_dict(result) | {"report": path})
     else:
         say(result if path is None else f"{result}\nReport: {path}")
     exit_with(result.verdict)
+
+
+def _validated(file: Path, model: str | None, options: dict[str, Any]) -> "Validation":
+    from comparisons.files.python_file import load_python
+    from ppl_mixture.spec.mixture import Mixture
+
+    source = load_python(file)
+    declared = source.model(model, also=(Mixture,))
+    asked = {kind: name for kind in set(_NAMES.values()) if (name := options.pop(kind))}
+    options |= _subject(source, asked)
+    if "run" in options and not options["names"] and isinstance(source.names.get("names"), list | tuple):
+        options["names"] = source.names["names"]
+    if isinstance(source.names.get("quantities"), dict):
+        options["quantities"] = source.names["quantities"]
+
+    from comparisons.validation import validating
+
+    return validating.validate(
+        declared, **{key: value for key, value in options.items() if value is not None}
+    )
 
 
 def _subject(source: "PythonFile", asked: dict[str, str]) -> dict[str, Any]:
@@ -96,6 +113,7 @@ def _subject(source: "PythonFile", asked: dict[str, str]) -> dict[str, Any]:
         if callable(value) or (isinstance(value, dict) and value and all(map(callable, value.values()))):
             return {kind: value}
     raise InputError(
-        f"{source.path} defines none of {', '.join(_NAMES)}. Add one, or name your function: --run NAME for a "
+        f"{source.path} defines none of {', '.join(_NAMES)}. Add one, or name your function: "
+        "--run NAME for a "
         "whole loop, --step NAME for step(state, data, rng)."
     )

@@ -74,6 +74,11 @@ def validate(
         )
     if not isinstance(quantities, Mapping | None) or not all(map(callable, (quantities or {}).values())):
         raise InputError("quantities must be a dict of functions: {'gap': lambda state, data: ...}.")
+    if not isinstance(executor, Executor | None):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            "For a Dask client, pass client.get_executor(pure=False)."
+        )
     settings = Settings(
         resolve_seed(seed),
         number_between("false_alarm_rate", false_alarm_rate, 0, 0.5),

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from handwritten.mcmc.chain import Tuning
 from handwritten.mcmc.chains import Chains
 from handwritten.mcmc.method import Method
-from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning
 from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.coordinates import Coordinates
@@ -23,6 +24,8 @@ from ppl_mixture.spec.mixture import Mixture
 
 type Values = Mapping[str, np.ndarray]
 type Step = Callable[[Values, Values, np.random.Generator], dict[str, np.ndarray]]
+
+_HOT_BURN_IN = 120
 
 
 def gibbs_step(model: Mixture) -> Step:
@@ -53,23 +56,51 @@ def label_step(model: Mixture, *, jump: bool = False) -> Step:
 def metropolis_step(model: Mixture, *, iterations: int = 30, proposal_variance: float | None = None) -> Step:
     """Iterations of `metropolis`, tuned from the data alone, as it is before warm-up."""
     method = Method(fitted=proposal_variance is None, proposal_variance=proposal_variance)
+    return _chain_step(model, method, iterations)
 
-    def prepare(x: np.ndarray) -> tuple[Coordinates, Bumps]:
+
+def tempering_step(model: Mixture, *, iterations: int = 30, hottest: float = 0.01) -> Step:
+    """Iterations of parallel tempering. The state is the cold rung's; the hotter rungs are drawn afresh."""
+    return _chain_step(model, Method(hottest=hottest), iterations)
+
+
+def _chain_step(model: Mixture, method: Method, iterations: int) -> Step:
+    def prepare(x: np.ndarray) -> tuple[Coordinates, Target, Tuning]:
         coordinates = Coordinates(Problem.of(model, x), method.fitted)
-        return coordinates, coordinates.guess(
-            uncompressed(coordinates.problem.panels), coordinates.problem.modes
+        data = uncompressed(coordinates.problem.panels)
+        target = coordinates.target(data)
+        return (
+            coordinates,
+            target,
+            first_tuning(target, method, coordinates.guess(data, coordinates.problem.modes)),
         )
 
     prepared = _per_data_set(prepare, model)
 
     def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        coordinates, guess = prepared(data)
-        target = coordinates.target(uncompressed(coordinates.problem.panels))
+        coordinates, target, tuning = prepared(data)
         position = coordinates.positions(to_states(model, values)[None], rng.standard_normal(1))
-        chains = Chains(target, position, first_tuning(target, method, guess), rng)
+        chains = Chains(target, position, tuning, rng)
+        if method.hottest is not None:
+            chains.positions[0, 1:] = _hot_rungs(coordinates, target, tuning, rng)
         return to_parameters(model, coordinates.states(chains.advance(1, iterations)[0].positions)[0, 0])
 
     return step
+
+
+def _hot_rungs(
+    coordinates: Coordinates, target: Target, tuning: Tuning, rng: np.random.Generator
+) -> np.ndarray:
+    """An exchange is right only if each rung follows its own law, independently of the cold one.
+
+    So the ladder without its cold rung burns in by itself, from a start that depends on the data alone.
+    """
+    ladder = tuning._replace(
+        powers=tuning.powers[1:], shares=tuning.shares[1:], log_steps=tuning.log_steps[1:]
+    )
+    chains = Chains(target, coordinates.positions(coordinates.problem.modes[:1]), ladder, rng)
+    chains.advance(1, _HOT_BURN_IN)
+    return np.asarray(chains.positions[0])
 
 
 def _complete(model: Mixture) -> Mixture:

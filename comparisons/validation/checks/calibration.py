@@ -240,20 +240,30 @@ class Calibration:
         if self._unmixed > 0.2 * (size + self._unmixed):
             if self._impatient:
                 raise TooSlow
-            reason = f"on {self._unmixed:,} of {size + self._unmixed:,} data sets the loop gave too few effective draws."
+            reason = (
+                f"on {self._unmixed:,} of {size + self._unmixed:,} data sets the loop gave too few "
+                "effective draws."
+            )
             obstacle = reason, f"Make it mix faster, or run longer. {_GIVE_A_START}"
         elif (tests["z"].abs() > 3.7).any():
             worst = tests.iloc[0]
-            reason = f"`{worst.quantity}` looks {worst.pattern} (z = {worst.z:.1f}), but the run ended before that was settled."
+            reason = (
+                f"`{worst.quantity}` looks {worst.pattern} (z = {worst.z:.1f}), but the run ended before "
+                "that was settled."
+            )
             obstacle = reason, f"Raise max_transitions. {_GIVE_A_START}"
         elif detectable > self.trial.settings.tolerance:
-            reason = f"no fault showed, but {size:,} fits could miss an error of up to {detectable:.2g} posterior sd."
+            reason = (
+                f"no fault showed, but {size:,} fits could miss an error of up to {detectable:.2g} "
+                "posterior sd."
+            )
             obstacle = reason, f"Raise max_transitions. {_GIVE_A_START}"
         seen = {"detectable": detectable if size else None}
         if obstacle:
             return self._result(Verdict.INCONCLUSIVE, *obstacle, tests, **seen)
         reason = (
-            f"over {size:,} simulated data sets, the truth takes every rank among the loop's draws equally often. "
+            f"over {size:,} simulated data sets, the truth takes every rank among the loop's draws "
+            "equally often. "
             f"An error of {detectable:.2g} posterior sd would very likely have shown."
         )
         return self._result(

@@ -14,6 +14,8 @@ from comparisons.validation.user.surroundings import reachable
 from comparisons.validation.user.tasks import Sampler
 
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
+# A constant with more values than this is a covariate, and matches a statistic only by chance.
+_MOST_SETTINGS = 5
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,11 @@ def data_dependence(target: Target, sampler: Sampler) -> Doubt | None:
                 return Doubt(f"the distribution of `{owner}` seems to be computed from `{name}`", True)
         if any(_holds(value, y) for value in reachable(sampler.functions)):
             return Doubt(f"the sampler reads the observed `{name}` from outside its arguments", True)
+    # A round number can equal a mean by chance, above all with counts, so that proves nothing.
+    means = [y.mean() for y in target.observed.values() if y.size > 1 and y.mean() % 0.5 != 0]
     for name in target.variables:
-        if target.depends[name] == {name} and not all(map(_is_round, constants[name])):
+        is_a_mean = any(np.isclose(number[..., None], means, 1e-9, 0).any() for number in constants[name])
+        if is_a_mean or (target.depends[name] == {name} and not all(map(_is_round, constants[name]))):
             return Doubt(
                 f"the prior of `{name}` has settings that may have been computed from the data", False
             )
@@ -64,12 +69,10 @@ def _is_made_from(constant: np.ndarray, y: np.ndarray) -> bool:
     )
     scales = np.abs([y.mean(), np.abs(y).max(), *spreads, *np.square(spreads)])
     scales = np.outer(scales[scales > 0], np.r_[_MULTIPLES, 1 / _MULTIPLES, np.sqrt(_MULTIPLES)]).ravel()
-    # A round number can equal a statistic by chance, above all with counts.
-    odd = values[[not _has_few_digits(value, 2) for value in values]][:100] if values.size else values
-    exact = y.mean() != 0 and y.mean() % 1 != 0 and np.isclose(values, y.mean(), 1e-9, 0).any()
-    return bool(
-        lagged or exact or np.isclose(odd[:, None], np.r_[centres, scales, 1 / scales], 1e-9, 0).any()
-    )
+    if lagged or len(values) > _MOST_SETTINGS:
+        return lagged
+    odd = np.array([value for value in values if not _has_few_digits(value, 2)])
+    return bool(np.isclose(odd[:, None], np.r_[centres, scales, 1 / scales], 1e-9, 0).any())
 
 
 def _has_few_digits(value: float, digits: int) -> bool:

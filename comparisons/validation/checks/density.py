@@ -99,7 +99,7 @@ def _subject(block: str | None) -> str:
 
 
 def _points(target: Target, settings: Settings) -> Values:
-    """Points from the prior, and points near the posterior. Rows i and i + 1, for even i, share their data."""
+    """Points from the prior, and near the posterior. Rows i and i + 1, for even i, share their data."""
     rng = settings.next_rng()
     parts = []
     try:
@@ -149,7 +149,8 @@ class _Mine:
             numbers = None
         if numbers is None or returned is None or numbers.size not in (1, np.size(value)):
             raise InputError(
-                f"{_subject(self.block).capitalize()} returned {show(returned)}. It must return the log density at "
+                f"{_subject(self.block).capitalize()} returned {show(returned)}. It must return the "
+                "log density at "
                 "`state` as a number; a conditional may also return a frozen SciPy distribution."
             )
         return float(numbers.sum())
@@ -178,7 +179,7 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
     counted = (np.isfinite(error) | ~fragile) & (np.abs(heights + 730) > 30).all(axis=0) & (rounding < 1e-3)
     allowed = 1e-6 * (1 + np.abs(right)) + 1e-11 * np.abs(heights).max(axis=0) + rounding
     excess = np.where(counted, np.nan_to_num(np.abs(error) / allowed, nan=np.inf, posinf=np.inf), 0)
-    # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so one pair alone is not enough there.
+    # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so ordinary pairs decide.
     wrong = (excess > 1) & ~fragile if (counted & ~fragile).sum() >= _FEWEST_PAIRS else excess > 1
     largest = float(
         np.abs(
@@ -215,7 +216,10 @@ def _cause(
 ) -> str:
     """Is the error a multiple of something that we know?"""
     if not np.isfinite(error).all():
-        return "It is not finite at a state that the model allows. Usual causes: a wrong bound; the logarithm of 0."
+        return (
+            "It is not finite at a state that the model allows. Usual causes: a wrong bound; the "
+            "logarithm of 0."
+        )
     ends = [target.terms(side) for side in (first, second)]
     parts = {f"the term of `{term}`": ends[1][term] - ends[0][term] for term in ends[0]}
     if sum(part.any() for part in parts.values()) > 1:
@@ -229,11 +233,16 @@ def _cause(
             continue
         if label.startswith("log("):
             return (
-                f"Yours has {factor:+.4g} * {label} more than the model's. Usual causes: a Jacobian, which does not "
-                "belong on the natural scale; a dropped normalising constant; a wrong count in a shape parameter."
+                f"Yours has {factor:+.4g} * {label} more than the model's. Usual causes: a Jacobian, "
+                "which does not "
+                "belong on the natural scale; a dropped normalising constant; a wrong count in a "
+                "shape parameter."
             )
         described = {-1.0: "is missing", 1.0: "is counted twice", -2.0: "has the wrong sign"}
-        return f"The difference is explained if {label} {described.get(round(factor, 4), f'is multiplied by {1 + factor:.4g}')}."
+        return (
+            f"The difference is explained if {label} "
+            f"{described.get(round(factor, 4), f'is multiplied by {1 + factor:.4g}')}."
+        )
     return _GENERAL_CAUSES
 
 
@@ -264,7 +273,10 @@ def _verdict(settings: Settings, findings: list[_Finding]) -> Validation:
             Verdict.DISAGREE, reason, worst.cause, "density", notes=tuple(others), **details
         )
     if untried := [f"`{f.variable}`" for f in findings if f.pairs < _FEWEST_PAIRS]:
-        reason = f"too few states were found at which {' and '.join(untried)} can change and both densities are finite."
+        reason = (
+            f"too few states were found at which {' and '.join(untried)} can change and both "
+            "densities are finite."
+        )
         advice = "Compute on the log scale, or declare the model with 5 to 20 observations."
         return settings.result(Verdict.INCONCLUSIVE, reason, advice, "density", **details)
     subject = "the log density equals" if worst.block is None else "every conditional equals"

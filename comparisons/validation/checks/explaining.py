@@ -143,7 +143,10 @@ def _obstacle(pool: Pool, mixing: Mixing, detectable: float) -> tuple[str, str] 
     trial = pool.trial
     if pool.size and pool.worst > SUSPICIOUS:
         pattern = patterns.clearest(pool, pool.changed)
-        reason = f"it looks as if {pattern.words} (z = {pattern.z:.1f}), but the run ended before that was confirmed."
+        reason = (
+            f"it looks as if {pattern.words} (z = {pattern.z:.1f}), but the run ended before that "
+            "was confirmed."
+        )
         return reason, f"Raise max_transitions, or make the sampler mix faster. {pattern.causes}"
     if not mixing.mixes:
         reason = (
@@ -176,7 +179,8 @@ def swamped_priors(trial: Trial, prior_pull: dict[str, float], detectable: float
     swamped = [name for name, pull in prior_pull.items() if SMALLEST_AIM / gain <= pull < detectable]
     if crowded and swamped:
         reason = (
-            f"no fault showed, but {target.observations:,} observations swamp the prior of {_listed(swamped)}, "
+            f"no fault showed, but {target.observations:,} observations swamp the prior of "
+            f"{_listed(swamped)}, "
             "so that a mistake in its term would hide."
         )
         return reason, "Declare the model with 5 to 20 observations."

@@ -149,7 +149,8 @@ def _misshapen(target: Target, state: Mapping[str, Any]) -> Fault | None:
             )
             return Fault(
                 f"gave `{name}` {got}, where the model has numbers of shape {variable.shape}",
-                "Usual causes: a missing or extra size=; np.bincount without minlength; a sum over the wrong axis.",
+                "Usual causes: a missing or extra size=; np.bincount without minlength; a sum over "
+                "the wrong axis.",
                 name,
             )
     return None

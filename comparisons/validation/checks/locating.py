@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.invariance import Pool
@@ -66,9 +67,7 @@ def _grown(pool: Pool, size: int) -> bool:
 def _helpers(trial: Trial, sweep: Sweep) -> Names:
     """Blocks that only set entries of their own, such as allocations that the model sums out."""
     trail = sweep.trail(trial.task(trial.draw(1), 1), 0)
-    adders = [
-        name for (_, old), (name, new) in zip(trail, trail[1:], strict=False) if new.keys() - old.keys()
-    ]
+    adders = [name for (_, old), (name, new) in pairwise(trail) if new.keys() - old.keys()]
     helpers: Names = []
     for name in adders:
         pool = Pool(trial, 4, sweep.only([*helpers, name]))

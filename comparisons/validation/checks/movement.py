@@ -9,7 +9,7 @@ from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.trial import Trial
 from comparisons.validation.model.batching import Values
 from comparisons.validation.model.quantities import spread_out
-from comparisons.validation.model.target import Variable, count, flat
+from comparisons.validation.model.target import Variable, count, flat, row_count
 from comparisons.validation.user.loop import Loop
 
 _DECORRELATED = 0.5
@@ -35,7 +35,7 @@ def watch(trial: Trial, chains: int, length: int) -> Mixing:
     """Run a few whole chains. Raises a Fault if they cannot reach the whole posterior."""
     starts, rows = trial.chains(trial.draw(chains), length)
     variables = [variable for name, variable in trial.target.variables.items() if name in rows]
-    if isinstance(trial.sampler, Loop) and _length(rows) > 16:
+    if isinstance(trial.sampler, Loop) and row_count(rows) > 16:
         rows = {name: array[:, 1:] for name, array in rows.items()}
         for variable in (v for v in variables if trial.sampler.takes_start or not v.discrete):
             _refuse_identical_rows(variable, starts[variable.name], rows[variable.name])
@@ -45,13 +45,13 @@ def watch(trial: Trial, chains: int, length: int) -> Mixing:
     lags = [
         lag
         for power in range(24)
-        if (lag := round(2 ** (power / 2))) <= max(1, _length(rows) // _LENGTH_PER_LAG)
+        if (lag := round(2 ** (power / 2))) <= max(1, row_count(rows) // _LENGTH_PER_LAG)
     ]
     curves = {
         name: curve for v, x in series.items() for name, curve in _autocorrelations(trial, v, x, lags).items()
     }
     curves |= dict.fromkeys(stuck, np.ones(len(lags)))
-    if not curves or _length(rows) < _LENGTH_PER_LAG:
+    if not curves or row_count(rows) < _LENGTH_PER_LAG:
         return Mixing(1, 1.0, variables[0].name if variables else next(iter(rows)), {})
     worst = np.max(list(curves.values()), axis=0)
     at = int(np.argmax(worst <= _DECORRELATED)) if worst.min() <= _DECORRELATED else len(lags) - 1
@@ -59,16 +59,13 @@ def watch(trial: Trial, chains: int, length: int) -> Mixing:
     return Mixing(lags[at], max(0.0, float(worst[at])), slowest, _prior_pull(trial, starts, rows))
 
 
-def _length(rows: Values) -> int:
-    return next(iter(rows.values())).shape[1]
-
-
 def _refuse_identical_rows(variable: Variable, starts: np.ndarray, rows: np.ndarray) -> None:
     left_start = flat(~np.isclose(rows[:, 0], starts, 1e-12, 0)).any(axis=1)
     if (rows == rows[:, :1]).all() and left_start.sum() >= max(3, len(rows) // 2):
         raise Fault(
             f"stores the same `{variable.name}` in every row",
-            "Usual causes: a state that is stored without a copy, so that every row is the one array that the "
+            "Usual causes: a state that is stored without a copy, so that every row is the one "
+            "array that the "
             "loop goes on changing (store x.copy()); a variable that is set once and never drawn.",
             variable.name,
         )
@@ -159,7 +156,7 @@ def _prior_pull(trial: Trial, starts: Values, rows: Values) -> dict[str, float]:
     """Dropping a term tilts the posterior by that term's sd within it."""
     density = trial.quantities.density
     names = [name for name in density.depends if name in trial.target.variables]
-    states = {name: array[:, spread_out(_length(rows), 64)] for name, array in rows.items()}
+    states = {name: array[:, spread_out(row_count(rows), 64)] for name, array in rows.items()}
     pulls = {}
     for name, term in density.terms(trial.row_by_row(starts, states), names).items():
         variances = term.reshape(count(starts), -1).var(axis=1)

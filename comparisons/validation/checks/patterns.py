@@ -16,7 +16,8 @@ _WRONG_CENTRE = (
 )
 _TOO_WIDE = (
     "a variance, a precision and a standard deviation mixed up; data left out; a wrong or stale value in "
-    "the conditional's mean; an acceptance ratio that is upside down or too generous; only accepted draws kept"
+    "the conditional's mean; an acceptance ratio that is upside down or too generous; only "
+    "accepted draws kept"
 )
 _TOO_NARROW = (
     "a variance passed as a standard deviation; a mode or mean taken in place of a draw; data counted twice; "

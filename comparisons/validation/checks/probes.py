@@ -67,7 +67,8 @@ def observations(trial: Trial, sampler: Sampler, changed: set[str]) -> list[str]
     differ = any(not np.array_equal(others[name], task.data[name]) for name in target.observed)
     if informed and differ and _same(rows, sampler(replace(task, data=others))):
         found.append(
-            "It ignores `data`: other data gave the same draws. Read the observations from `data`, not from a "
+            "It ignores `data`: other data gave the same draws. Read the observations from "
+            "`data`, not from a "
             "global variable, since each replicate has its own."
         )
     return found

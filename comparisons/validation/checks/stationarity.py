@@ -21,7 +21,7 @@ _LONG_RUNS = ((64, 128), (1024, 16))
 # A shift is very likely found once it is expected to give this z.
 _SURE_Z = 5.0
 # Sampling stops at the first of these shifts that it can see, once it has made that many transitions.
-_AIMS = ((0.05, 0), (0.1, 40_000))
+_AIMS = ((0.04, 0), (0.06, 40_000), (0.1, 120_000))
 _TRANSITIONS = 500_000
 
 
@@ -66,7 +66,8 @@ class Stationarity:
         except _Rejected as rejected:
             return explain_failure(rejected.pool)
         note = (
-            f"Its first rows do not follow the posterior, but rows after the first {warmup:,} showed no fault. "
+            f"Its first rows do not follow the posterior, but rows after the first {warmup:,} "
+            "showed no fault. "
             "That happens when a loop sets part of its own start, or adapts: drop those rows as a burn-in."
         )
         return replace(result, notes=(note, *result.notes))
@@ -79,10 +80,12 @@ class Stationarity:
         if not cheap:
             self._fill(main, 24)
         mixing = self._watch()
-        if mixing.lag > 2 and trial.sampler.cost(warmup + mixing.lag) > 1.5 * trial.sampler.cost(main.length):
-            main = Pool(trial, warmup + mixing.lag)
-        elif mixing.lag > 2:
-            main.length = warmup + mixing.lag
+        # A replicate gains most in its first transitions, so many short ones see more than few long ones.
+        # Where each call has a cost of its own, as with a burn-in, it pays to run on until they decorrelate.
+        length = warmup + max(2, math.ceil(mixing.lag / 4) if cheap else mixing.lag)
+        if trial.sampler.cost(length) > 1.5 * trial.sampler.cost(main.length):
+            main = Pool(trial, length)
+        main.length = length
         for length, replicates in self._long_runs():
             if trial.sampler.cost(length) > 4 * trial.sampler.cost(main.length):
                 self._fill(Pool(trial, length), replicates)

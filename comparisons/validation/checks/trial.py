@@ -11,14 +11,16 @@ from comparisons.validation.model.batching import Values
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.quantities import Quantities, points_and_data
 from comparisons.validation.model.starts import Starts, extreme
-from comparisons.validation.model.target import Target, count, join, take
+from comparisons.validation.model.target import Target, count, join, row_count, take
 from comparisons.validation.settings import Settings
 from comparisons.validation.user.loop import DROPPED_ROWS, Loop
+from comparisons.validation.user.spreading import run_tasks
 from comparisons.validation.user.sweep import Sweep
 from comparisons.validation.user.tasks import Sampler, Stopped, Task
 
-_REPLICATES_A_TASK = 250
-_TRANSITIONS_A_TASK = 4_000
+TRANSITIONS_A_TASK = 128
+"""Fixed, so that a seed gives one result on any number of workers."""
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 class LeftTransform(Exception):
@@ -72,19 +74,20 @@ class Trial:
     ) -> tuple[Values, Values]:
         """The starts, and rows shaped (replicate, row, ...), both with only what the sampler stores."""
         sampler = sampler or self.sampler
-        at_once = int(np.clip(_TRANSITIONS_A_TASK // sampler.cost(length), 1, _REPLICATES_A_TASK))
-        parts = [take(points, slice(first, first + at_once)) for first in range(0, count(points), at_once)]
-        tasks = [self.task(part, length, every_row=every_row) for part in parts]
-        results = (
-            self.settings.executor.map(sampler, tasks) if self.settings.executor else map(sampler, tasks)
-        )
-        done = []
-        for part, task, result in zip(parts, tasks, results, strict=True):
-            self._charge(sampler, result.index + 1 if isinstance(result, Stopped) else count(part), length)
-            done.append(self._checked(sampler, part, task, result))
-        if len({next(iter(rows.values())).shape[1] for rows in done}) > 1:
+        whole = self.task(points, length, every_row=every_row)
+        tasks = whole.split(max(1, TRANSITIONS_A_TASK // sampler.cost(length)))
+        done: list[Values] = []
+        for task, result in zip(tasks, run_tasks(sampler, tasks, self.settings.executor), strict=True):
+            if isinstance(result, Stopped):
+                self._charge(sampler, result.index + 1, length)
+                fault = fault_of(result, *_point(task, result.index))
+                raise self._examined(fault, sampler, task, result.index)
+            self._charge(sampler, count(result), length)
+            done.append(result)
+        if len({row_count(rows) for rows in done}) > 1:
             raise Fault("returned different numbers of rows for the same number of draws", DROPPED_ROWS)
-        starts, rows = join(task.starts for task in tasks), join(done)
+        starts, rows = whole.starts, join(done)
+        self._refuse_impossible_rows(sampler, points, tasks, rows)
         before = {name: starts[name] for name in rows} | {name: points[name] for name in self.target.observed}
         return self._aligned(before, rows)
 
@@ -95,23 +98,28 @@ class Trial:
         self.replicates += replicates
         self.transitions += replicates * sampler.cost(length) * share
 
-    def _checked(self, sampler: Sampler, points: Values, task: Task, result: Values | Stopped) -> Values:
-        if isinstance(result, Stopped):
-            index, fault = result.index, fault_of(result, *_point(task, result.index))
-        else:
-            # A loop's first row is often its start, filled in only in part.
-            length = next(iter(result.values())).shape[1]
-            rows = {name: array[:, min(1, length - 1) :] for name, array in result.items()}
-            found = first_impossible(self.target, self.row_by_row(points, rows))
-            if found is None:
-                return result
-            index = found[0] // max(1, length - 1)
-            state, data = _point(task, index)
-            fault = replace(found[1], state=state, data=data)
+    def _refuse_impossible_rows(
+        self, sampler: Sampler, points: Values, tasks: list[Task], rows: Values
+    ) -> None:
+        # A loop's first row is often its start, filled in only in part.
+        rows = {name: array[:, min(1, row_count(rows) - 1) :] for name, array in rows.items()}
+        at_once = max(
+            1, _NUMBERS_AT_ONCE // (row_count(rows) * (self.target.unknowns + self.target.observations))
+        )
+        for first in range(0, count(rows), at_once):
+            part = slice(first, first + at_once)
+            if found := first_impossible(self.target, self.row_by_row(take(points, part), take(rows, part))):
+                number, index = divmod(first + found[0] // row_count(rows), count(tasks[0].starts))
+                state, data = _point(tasks[number], index)
+                raise self._examined(replace(found[1], state=state, data=data), sampler, tasks[number], index)
+
+    def _examined(self, fault: Fault, sampler: Sampler, task: Task, index: int) -> Fault:
+        """Add the block that went wrong, and whether the start could have broken right code too."""
         if isinstance(sampler, Sweep):
             fault = self._traced(sampler, task, index, fault)
-        fault.extreme_start = bool(extreme(self.target, take(points, [index]), certainty=1e-9)[0])
-        raise fault
+        start = take(task.starts | task.data, [index])
+        fault.extreme_start = bool(extreme(self.target, start, certainty=1e-9)[0])
+        return fault
 
     def _traced(self, sweep: Sweep, task: Task, index: int, fault: Fault) -> Fault:
         """An exception is often the effect of an impossible value that an earlier block left."""
@@ -127,7 +135,7 @@ class Trial:
 
     def row_by_row(self, points: Values, rows: Values) -> Values:
         """Every row as a point of its own, with its replicate's data."""
-        length = next(iter(rows.values())).shape[1]
+        length = row_count(rows)
         values = {name: array.reshape(-1, *array.shape[2:]) for name, array in rows.items()}
         return values | {name: np.repeat(points[name], length, axis=0) for name in self.target.observed}
 

@@ -8,15 +8,17 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.ops import ViewOp
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Join, MakeVector
+from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot
+from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor, indices_from_subtensor
 from pytensor.tensor.utils import import_func_from_string
+from scipy.special import softmax
 
 
 class Batch:
@@ -50,7 +52,8 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
     ps.Mul: lambda *factors: reduce(np.multiply, factors),
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
-    ps.Clip: np.clip,
+    # Not np.clip: where the bounds cross, as in a distribution censored on one side, the lower one wins.
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     ps.Second: lambda template, x: np.broadcast_arrays(template, x)[1],
     ps.Softplus: lambda x: np.logaddexp(0.0, x),
 }
@@ -98,6 +101,8 @@ def _shape(op: Any, node: Any) -> Rule:
 
 @rule_for.register(SpecifyShape)
 @rule_for.register(ViewOp)
+@rule_for.register(ScalarFromTensor)
+@rule_for.register(TensorFromScalar)
 def _unchanged(op: Any, node: Any) -> Rule:
     return lambda _, x, *shape: x
 
@@ -182,6 +187,8 @@ def _linear_algebra(op: Any, node: Any) -> Rule | None:
     core, kind = op.core_op, type(op.core_op).__name__
     if kind == "Dot" and op.signature.count(",") == 4:
         return _on_stacks(np.matmul)
+    if kind == "MatrixInverse":
+        return _on_stacks(np.linalg.inv)
     if kind == "Cholesky" and core.lower:
         return _on_stacks(np.linalg.cholesky)
     if kind == "SolveTriangular" and core.b_ndim == 1 and not core.unit_diagonal:
@@ -193,6 +200,22 @@ def _linear_algebra(op: Any, node: Any) -> Rule | None:
 def _on_stacks(function: Callable[..., np.ndarray]) -> Rule:
     """NumPy's linear algebra wants the points first."""
     return lambda _, *arrays: np.moveaxis(function(*(np.moveaxis(x, -1, 0) for x in arrays)), 0, -1)
+
+
+def _categorical(rng: np.random.Generator, p: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    if np.isnan(p).any():
+        raise ValueError("The probabilities are not numbers.")
+    return (p.cumsum(axis=-1)[..., :-1] <= rng.random(size)[..., None]).sum(axis=-1)
+
+
+def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Gamma(a) is Gamma(a + 1) * U^(1 / a), whose logarithm does not underflow for a small a."""
+    shape = (*size, alpha.shape[-1])
+    return softmax(np.log(rng.gamma(alpha + 1.0, size=shape)) - rng.exponential(size=shape) / alpha, axis=-1)
+
+
+# PyTensor draws these in a Python loop.
+_QUICKER_DRAWS: dict[type, Callable[..., np.ndarray]] = {CategoricalRV: _categorical, DirichletRV: _dirichlet}
 
 
 @rule_for.register(RandomVariable)
@@ -209,7 +232,7 @@ def _random(op: Any, node: Any) -> Rule | None:
             np.expand_dims(np.moveaxis(x, -1, 0), tuple(range(1, 1 + len(shape) - len(own))))
             for x, own in zip(arguments, shapes, strict=True)
         ]
-        drawn = op.rng_fn(batch.rng, *parameters, (batch.size, *shape))
+        drawn = _QUICKER_DRAWS.get(type(op), op.rng_fn)(batch.rng, *parameters, (batch.size, *shape))
         return [None, np.moveaxis(np.asarray(drawn, dtype=node.outputs[1].dtype), 0, -1)]
 
     return apply

@@ -66,7 +66,8 @@ def _independent_draws(target: Target, rng: np.random.Generator) -> tuple[Values
         thin = int(np.clip(math.ceil(1.5 * _ENOUGH_DRAWS / ess), 1, 3 if discrete else _MOST_THINNING))
         acceptance = 0.99 if divergent > _MOST_DIVERGENT / 2 else acceptance
     raise Unavailable(
-        f"PyMC's fit of the observed data did not converge (R-hat {worst_rhat:.3f}, {divergent:.1%} divergent)"
+        f"PyMC's fit of the observed data did not converge (R-hat {worst_rhat:.3f}, "
+        f"{divergent:.1%} divergent)"
     )
 
 

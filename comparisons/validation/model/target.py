@@ -63,6 +63,11 @@ def count(values: Values) -> int:
     return len(next(iter(values.values())))
 
 
+def row_count(rows: Values) -> int:
+    """The length of chains that are shaped (chain, row, ...)."""
+    return int(next(iter(rows.values())).shape[1])
+
+
 def take(values: Values, points: Any) -> Values:
     return {name: array[points] for name, array in values.items()}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from comparisons.validation.model.batching import Values
 from comparisons.validation.model.quantities import points_and_data
-from comparisons.validation.model.target import Target, take
+from comparisons.validation.model.target import Target, row_count, take
 from comparisons.validation.user.rows import RowReader, UnevenRows, WrongShape, recover
 from comparisons.validation.user.signatures import parameters_of, required
 from comparisons.validation.user.surroundings import in_users_file, surroundings
@@ -81,7 +81,7 @@ class Loop:
             result = self._probe_once(draws)
             if isinstance(result, Stopped):
                 first_failure = first_failure or result
-            elif _length(result) >= rows:
+            elif row_count(result) >= rows:
                 return draws, result
             if not self.takes_draws or draws >= (
                 2048 if isinstance(result, Stopped) else max(_LONGEST_REQUEST, 64 * rows)
@@ -90,7 +90,7 @@ class Loop:
             draws *= 2
         if isinstance(result, Stopped):
             return draws, result
-        if _length(result) == 0:
+        if row_count(result) == 0:
             return draws, Stopped(0, "returned no rows", DROPPED_ROWS)
         return draws, result
 
@@ -133,7 +133,7 @@ class Loop:
         """What to ask for so that `length` rows follow the first, and the iterations that this takes."""
         if length not in self._requests:
             draws, rows = self._shortest_call(length + 1)
-            made = 0 if isinstance(rows, Stopped) else _length(rows)
+            made = 0 if isinstance(rows, Stopped) else row_count(rows)
             chains = 1 if isinstance(rows, Stopped) else len(next(iter(rows.values())))
             self._requests[length] = draws, chains * (max(draws, made) if self.takes_draws else made)
         return self._requests[length]
@@ -148,7 +148,7 @@ class Loop:
                 rows = self._call(index, start, data, draws, rng)
                 if isinstance(rows, Stopped):
                     return rows
-                lengths.add(_length(rows))
+                lengths.add(row_count(rows))
                 if stop := _unusable(index, rows, lengths):
                     return stop
                 chain = index % len(next(iter(rows.values())))
@@ -184,10 +184,6 @@ class Loop:
         except WrongShape as wrong:
             advice = "Return a row per draw, with the model's shape after it."
             return Stopped(index, wrong.args[1], advice, variable=wrong.args[0])
-
-
-def _length(rows: Values) -> int:
-    return next(iter(rows.values())).shape[1]
 
 
 def moves(rows: Values) -> bool:

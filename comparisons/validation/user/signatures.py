@@ -25,7 +25,7 @@ def required(parameter: inspect.Parameter) -> bool:
 
 
 class Adapted:
-    """Calls a function with as many of `offered` as it takes: by name if it uses those names, else in order."""
+    """Calls a function with as many of `offered` as it takes: by name if it uses these, else in order."""
 
     def __init__(self, function: Callable[..., Any], offered: tuple[str, ...], what: str) -> None:
         self.function, self._offered = function, offered
@@ -47,7 +47,8 @@ class Adapted:
             call = f"{getattr(function, '__name__', 'function')}({', '.join(p.name for p in parameters)})"
             raise InputError(
                 f"{what} must take ({', '.join(offered)}), but it is {call}. Wrap it: "
-                f"lambda {', '.join(offered)}: ..., where state and data are dicts keyed by the model's names."
+                f"lambda {', '.join(offered)}: ..., where state and data are dicts keyed by the "
+                "model's names."
             )
         if [p.name for p in parameters[: len(self._by_name)] if p.kind is not p.KEYWORD_ONLY] == list(
             offered

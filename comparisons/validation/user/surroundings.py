@@ -2,26 +2,40 @@
 
 import functools
 import io
+import os
 import random
+import site
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba import _helperlib
+from numba.core.dispatcher import Dispatcher
 
-_INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 OUR_FOLDER = str(Path(__file__).parents[1])
+_INSTALLED = (
+    *{sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")},
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    *(
+        f"{Path(__file__).parents[3] / name}{os.sep}"
+        for name in ("comparisons", "handwritten", "ppl_mixture")
+    ),
+)
 _MOST_OBJECTS = 2_000
+# The global generators and streams belong to the process, so threads must take turns.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def in_users_file(code: CodeType) -> bool:
-    return not code.co_filename.startswith((*_INSTALLED, OUR_FOLDER, "<frozen"))
+    return not code.co_filename.startswith((*_INSTALLED, "<frozen"))
 
 
 def reachable(functions: Iterable[Callable[..., Any]]) -> list[Any]:
@@ -41,12 +55,18 @@ def _used_by(value: Any) -> list[Any]:
         return [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
+    if isinstance(value, BuiltinMethodType):  # normal = rng.normal
+        return [value.__self__]
     if isinstance(value, dict):
         return list(value.values())[:100]
+    if isinstance(value, list | tuple):
+        return [item for item in value[:100] if not isinstance(item, float | int | str)]
+    if isinstance(value, Dispatcher):
+        return [value.py_func]
     if isinstance(value, FunctionType):
         return _used_by_function(value) if in_users_file(value.__code__) else []
     kind = value if isinstance(value, type) else type(value)
-    if _is_users(sys.modules.get(kind.__module__)):
+    if is_users(sys.modules.get(kind.__module__)):
         return [*getattr(value, "__dict__", {}).values(), kind]
     return []
 
@@ -59,7 +79,7 @@ def _used_by_function(function: FunctionType) -> list[Any]:
             used.append(cell.cell_contents)
         except ValueError:  # Not assigned yet.
             continue
-    modules = [vars(value) for value in used if isinstance(value, ModuleType) and _is_users(value)]
+    modules = [vars(value) for value in used if isinstance(value, ModuleType) and is_users(value)]
     used += [module[name] for module in modules for name in names if name in module]
     return [*used, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
@@ -71,7 +91,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_users(module: ModuleType | None) -> bool:
+def is_users(module: ModuleType | None) -> bool:
     file = getattr(module, "__file__", None)
     return getattr(module, "__name__", "") == "__main__" or bool(file and not file.startswith(_INSTALLED))
 
@@ -91,7 +111,7 @@ def surroundings(
     """
     rng = np.random.default_rng(seed)
     own = [value for value in reachable(functions) if isinstance(value, _GENERATORS)]
-    with ExitStack() as stack:
+    with _ONE_AT_A_TIME, ExitStack() as stack:
         for generator in [np.random, random, *own]:
             stack.callback(_reseed(generator, int(rng.integers(2**32))))
         # Compiled code has global generators of its own, which Numba exposes only here.

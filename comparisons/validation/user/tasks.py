@@ -1,13 +1,14 @@
 """The unit of work: a few replicates with a seed of their own, which any worker runs alike."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from comparisons.files.python_file import user_traceback
 from comparisons.validation.model.batching import Values
+from comparisons.validation.model.target import count, take
 from comparisons.validation.user.surroundings import OUR_FOLDER
 
 
@@ -20,6 +21,13 @@ class Task:
     seed: np.random.SeedSequence
     every_row: bool = False
     """Keep the whole chain, not only its last state."""
+
+    def split(self, replicates: int) -> list["Task"]:
+        parts = [slice(first, first + replicates) for first in range(0, count(self.starts), replicates)]
+        return [
+            replace(self, starts=take(self.starts, part), data=take(self.data, part), seed=seed)
+            for part, seed in zip(parts, self.seed.spawn(len(parts)), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
