@@ -21,8 +21,7 @@ class DispersionCheck:
     deviance_ratio: float
     pearson_ratio: float
     finding: str
-    """ "overdispersed" if either ratio is above 1.7, "underdispersed" if either is below 0.6, else
-    "consistent"."""
+    """With either ratio above 1.7, "overdispersed"; below 0.6, "underdispersed"; else "consistent"."""
     advice: str
 
     def __repr__(self) -> str:
@@ -32,11 +31,15 @@ class DispersionCheck:
 
 def check_dispersion(family: str, deviance: float, pearson: float, df: int, y: np.ndarray) -> DispersionCheck:
     ratios = deviance / df, pearson / df
+    # Extra zeros cost deviance under the right model too, so for them D/df is no guide.
+    judged = ratios[1:] if family == "zero_inflated_poisson" else ratios
     finding = (
-        "overdispersed" if max(ratios) > OVER else "underdispersed" if min(ratios) < UNDER else "consistent"
+        "overdispersed" if max(judged) > OVER else "underdispersed" if min(judged) < UNDER else "consistent"
     )
     advice = _REMEDIES.get((family, finding), "")
-    if finding == "underdispersed" and ratios[1] >= UNDER and np.mean(y == 0) > 0.5:
+    if len(judged) == 1:
+        advice = "With extra zeros, only X2/df counts."
+    elif finding == "underdispersed" and ratios[1] >= UNDER and np.mean(y == 0) > 0.5:
         advice = "But most counts are 0, and then D/df is small under the right model too: go by X2/df."
     return DispersionCheck(*ratios, finding, advice)
 

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from handwritten.regression.counts import DispersionCheck, check_dispersion, fre
 from handwritten.regression.fits import Fit, smaller_and_larger
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test, f_test, ratio
 from handwritten.regression.newton import Ascent
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.errors import InputError, number_between
 from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset
 
@@ -107,7 +107,7 @@ class LikelihoodFit(Fit):
     def goodness_of_fit(self, statistic: str = "pearson", dispersion: float | None = None) -> HypothesisTest:
         """Test X2 or D, over a known dispersion, against chi2(n - k).
 
-        For 0/1 data no such law holds: p is NaN.
+        For 0/1 data, and for the deviance of a zero-inflated fit, no such law holds: p is NaN.
         """
         value = (
             self.pearson
@@ -118,8 +118,10 @@ class LikelihoodFit(Fit):
             raise InputError(
                 f"The {self.family} family's fit can be tested only against a known dispersion=."
             )
-        test = chi2_test(value / (dispersion or 1.0), self.df_residual)
-        return HypothesisTest(test.name, test.statistic, test.df, math.nan) if self.is_ungrouped else test
+        known = 1.0 if dispersion is None else number_between("dispersion", dispersion, 0)
+        test = chi2_test(value / known, self.df_residual)
+        lawless = self.is_ungrouped or (statistic == "deviance" and self.data.zero_design is not None)
+        return replace(test, p=math.nan) if lawless else test
 
     @property
     def is_ungrouped(self) -> bool:

@@ -6,11 +6,14 @@ from typing import Any
 from handwritten.regression.fits import Fit
 from handwritten.regression.linear import LinearFit
 
+_TITLES = {"inverse_gaussian": "Inverse Gaussian", "zero_inflated_poisson": "Zero-inflated Poisson"}
+
 
 def title(fit: Any) -> str:
     if isinstance(fit, LinearFit):
         return "Linear model by least squares"
-    return f"{fit.family.replace('_', ' ').capitalize()} family, {fit.link.replace('_', ' ')} link"
+    family = _TITLES.get(fit.family, fit.family.replace("_", " ").capitalize())
+    return f"{family} family, {fit.link.replace('_', ' ')} link"
 
 
 def facts(fit: Any) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ bare <- function(x) unname(as.matrix(x))
 n <- 120
 lin <- data.frame(x = rnorm(n, 5, 2), u = rnorm(n), v = runif(n), q = rnorm(n), w = runif(n, 0.5, 3))
 lin$z <- 0.4 * lin$x + rnorm(n)
-lin$proxy <- lin$x + 2 * lin$u + rnorm(n, sd = 0.7)  # Enters first, and leaves once x and u are in.
+lin$proxy <- lin$x + 2 * lin$u + rnorm(n, sd = 1.4)  # Enters first, and leaves once x and u are in.
 lin <- round(lin, 3)
 lin$g <- sample(c("a", "b", "c"), n, TRUE)
 lin$y <- round(1 + lin$x + 2 * lin$u + (lin$g == "b") * (1 + 0.3 * lin$x) + rnorm(n, sd = 1.5), 3)

@@ -1,0 +1,1 @@
+"""Regressions judged and shown: the closed form, the cross-check, tables and plots."""

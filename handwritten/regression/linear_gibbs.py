@@ -1,0 +1,101 @@
+"""Gibbs sampling for the linear model: the coefficients given the variance, then the variance given them.
+
+    y | beta, sigma2 ~ N(X beta, sigma2 I),  beta_j | sigma2 ~ N(m_j, sigma2 / lambda_j),
+    sigma2 ~ IG(nu / 2, scale / 2).
+
+The prior on beta acts as k more rows of data, sqrt(lambda_j) beta_j = sqrt(lambda_j) m_j. So one QR of the
+real and the extra rows gives both conditionals, and a sweep costs the same at any n.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import xarray as xr
+
+from handwritten.regression import qr
+from ppl_mixture.prepare.compiling import cpu_seconds
+from ppl_mixture.spec.regression.model import Regression, require_regression
+from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+
+
+class Conditionals(NamedTuple):
+    triangle: np.ndarray
+    """R, with R'R = X'X + diag(lambda)."""
+    root: np.ndarray
+    """R^-1."""
+    mean: np.ndarray
+    """Of beta, whatever sigma2 is."""
+    least_squares: float
+    """scale + |y - X beta|^2 + sum lambda_j (beta_j - m_j)^2, at beta = mean."""
+    dof: float
+    """nu + n + k."""
+
+
+def conditionals_of(model: Regression, y: np.ndarray) -> Conditionals:
+    data, prior, k = model.data, model.prior, len(model.names)
+    real_rows = qr.factorise(model.columns, y - data.design.offset, data.weights, np.zeros(k + 1))
+    prior_rows = np.vstack([np.eye(k), prior.mean]) * np.sqrt(prior.precision)
+    r = qr.stacked(real_rows, prior_rows).T
+    root = scipy.linalg.solve_triangular(r[:k, :k], np.eye(k))
+    mean = scipy.linalg.solve_triangular(r[:k, :k], r[:k, k])
+    return Conditionals(r[:k, :k], root, mean, prior.scale + r[k, k] ** 2, prior.dof + len(y) + k)
+
+
+def draw_beta(given: Conditionals, sigma2: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """beta | sigma2, y ~ N(mean, sigma2 (R'R)^-1). A row for each chain."""
+    z = rng.standard_normal((len(sigma2), len(given.mean)))
+    return given.mean + np.sqrt(sigma2)[:, None] * (z @ given.root.T)
+
+
+def draw_sigma2(given: Conditionals, beta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """sigma2 | beta, y ~ IG((nu + n + k) / 2, squares / 2): the squares over a chi-square."""
+    away = (beta - given.mean) @ given.triangle.T
+    squares = given.least_squares + np.vecdot(away, away)
+    return squares / rng.chisquare(given.dof, len(beta))
+
+
+def sweep(given: Conditionals, sigma2: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    beta = draw_beta(given, sigma2, rng)
+    return beta, draw_sigma2(given, beta, rng)
+
+
+def regression_gibbs(
+    model: Regression,
+    *,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    chains: int = CHAINS,
+    seed: int | None = None,
+) -> xr.DataTree:
+    """Sample the posterior of a linear model by Gibbs."""
+    require_regression(model)
+    model.require_linear("The Gibbs sampler")
+    began, seed, k = cpu_seconds(), resolve_seed(seed), len(model.names)
+    size, rng = RunSize(draws, warmup, chains).require_room(k + 1), np.random.default_rng([seed, *b"gibbs"])
+    given, sigma2 = conditionals_of(model, model.data.y), np.exp(model.starts(size.chains, rng)[:, -1])
+
+    for _ in range(size.warmup):
+        _, sigma2 = sweep(given, sigma2, rng)
+    betas, variances = np.empty((size.chains, size.draws, k)), np.empty((size.chains, size.draws))
+    for draw in range(size.draws):
+        betas[:, draw], sigma2 = sweep(given, sigma2, rng)
+        variances[:, draw] = sigma2
+    return model.to_tree(
+        betas, variances, size, sampler="gibbs", seed=seed, cpu_seconds=cpu_seconds() - began
+    )
+
+
+def regression_step(model: Regression) -> Callable[..., dict[str, Any]]:
+    """One sweep as `step(state, data, rng)`, for `validate(regression_model(model), step)`."""
+    require_regression(model)
+    model.require_linear("The Gibbs sampler")
+
+    def step(state: Mapping[str, Any], data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+        given = conditionals_of(model, np.asarray(data["y"], dtype=float))
+        beta, sigma2 = sweep(given, np.array([state["sigma2"]], dtype=float), rng)
+        return {"beta": beta[0], "sigma2": sigma2[0]}
+
+    return step
