@@ -10,6 +10,7 @@ from .files.draws.reading import read_draws as read_draws
 from .files.netcdf import load_draws as load_draws
 from .files.netcdf import save_draws as save_draws
 from .files.tables import read_table as read_table
+from .lessons.running import run_lesson as run_lesson
 from .mixture.main_job import compare_samplers as compare_samplers
 from .mixture.twin import twin_test as twin_test
 from .regression.closed_form import regression_posterior as regression_posterior

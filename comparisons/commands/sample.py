@@ -16,7 +16,7 @@ from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.run_size import DRAWS
 from ppl_mixture.spec.seeds import resolve_seed
 
-_PACKAGES = {"gibbs": handwritten, "metropolis": handwritten, "nuts": ppl_mixture}
+_PACKAGES = {"gibbs": handwritten, "metropolis": handwritten, "nuts": ppl_mixture, "smc": ppl_mixture}
 
 
 @click.command()
@@ -62,7 +62,13 @@ def sample(
         raise InputError(f"--out {out}: draws are saved as netCDF. Name a file such as draws.nc.")
     data = load_data(data_file, column)
     fit = getattr(_PACKAGES[sampler], sampler)
-    options = {name: value for name, value in options.items() if value is not None and value is not False}
+    # A sampler's own defaults stand, unless the option was typed.
+    typed = click.get_current_context().get_parameter_source
+    options = {
+        name: value
+        for name, value in options.items()
+        if typed(name) is not click.core.ParameterSource.DEFAULT
+    }
     options |= {"label_move": False} if no_label_move else {}
     for name in options.keys() - inspect.signature(fit).parameters.keys():
         raise InputError(

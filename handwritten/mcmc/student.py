@@ -173,7 +173,9 @@ def halved(bump: Bumps) -> Bumps:
     lengths, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
     step = 0.7 * math.sqrt(lengths[-1]) * axes[:, -1] * sd
     return Bumps(
-        np.full(2, 0.5), bump.centres + [step, -step], np.array([covariance - np.outer(step, step)] * 2)
+        np.full(2, 0.5),
+        bump.centres + np.array([step, -step]),
+        np.array([covariance - np.outer(step, step)] * 2),
     )
 
 

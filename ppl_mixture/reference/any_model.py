@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import nutpie
 import pymc as pm
 import xarray as xr
 from pymc.distributions.transforms import Ordered
@@ -20,6 +19,7 @@ from scipy.special import softmax
 
 from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.reference.densities import LogDensity, natural_log_density, without_initial_values
+from ppl_mixture.reference.nutpie_model import NutpieModel, compile_model
 from ppl_mixture.reference.nutpie_runs import NutpieDraws, run_nutpie
 from ppl_mixture.reference.symmetry import Draws, Symmetry, find_symmetry, has_components
 from ppl_mixture.spec.errors import InputError
@@ -66,9 +66,8 @@ class ModelFitter:
         return natural_log_density(self.model)
 
     @cached_property
-    def _compiled(self) -> Any:
-        with progress("Compiling the PyMC model"):
-            return nutpie.compile_pymc_model(self._sampled, initial_points=_increasing_starts(self._sampled))
+    def _compiled(self) -> NutpieModel:
+        return compile_model(self._sampled, starts=_increasing_starts(self._sampled))
 
     def fit(
         self,

@@ -1,13 +1,13 @@
 """Running nutpie, with our progress bar and a Ctrl-C that stops the job."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
 import pyarrow
 
+from ppl_mixture.reference.nutpie_model import NutpieModel
 from ppl_mixture.spec.cores import usable_cores
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.progress import progress
@@ -30,7 +30,7 @@ class NutpieDraws(NamedTuple):
 
 
 def run_nutpie(
-    compiled: Any,
+    compiled: NutpieModel,
     starts: Sequence[np.ndarray | None],
     draws: int,
     warmup: int,
@@ -76,11 +76,11 @@ def run_nutpie(
     )
 
 
-def _launch(compiled: Any, start: np.ndarray | None, **settings: Any) -> Any:
-    if start is not None:
-        compiled = replace(compiled, initial_point_func=lambda _: np.array(start, dtype=float))
+def _launch(compiled: NutpieModel, start: np.ndarray | None, **settings: Any) -> Any:
     # When it blocks, nutpie swallows Ctrl-C and returns the draws so far as if they were the whole run.
-    return nutpie.sample(compiled, blocking=False, progress_bar=False, return_raw_trace=True, **settings)
+    return nutpie.sample(
+        compiled.starting_at(start), blocking=False, progress_bar=False, return_raw_trace=True, **settings
+    )
 
 
 def _arrays(trace: Any, shapes: dict[str, tuple[int, ...]], draws: int, thin: int) -> NutpieDraws:

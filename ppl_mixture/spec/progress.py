@@ -16,7 +16,8 @@ _QUIET_SECONDS = 0.5
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. With no `total` the bar only pulses. Bars may nest."""
-    if not sys.stderr.isatty():
+    # The real stream, since sys.stderr is redirected while a user's sampler runs.
+    if sys.__stderr__ is None or not sys.__stderr__.isatty():
         yield lambda _: None
         return
     display = _display()
@@ -45,5 +46,10 @@ def _display() -> "Progress":
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(
-        *columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True, redirect_stdout=False
+        *columns,
+        TimeElapsedColumn(),
+        console=Console(file=sys.__stderr__),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
     )

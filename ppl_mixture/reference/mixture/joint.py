@@ -82,7 +82,6 @@ class Joint:
 
     def __init__(self, kind: Kind) -> None:
         self.kind, size = kind, kind.components
-        # Two tables, because nutpie takes longer to compile with each separate array.
         shape = len(PER_COMPONENT), size
         settings, points = (
             pt.specify_shape(pm.Data("settings", np.ones(shape)), shape),

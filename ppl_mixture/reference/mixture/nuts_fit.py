@@ -7,10 +7,9 @@ wall, and where two means overlap it cuts the posterior into parts that NUTS can
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
@@ -22,10 +21,10 @@ from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, order_by_mean, to_states
 from ppl_mixture.reference.mixture.joint import Joint, Kind, Units, check_against_all_data
 from ppl_mixture.reference.mixture.labellings import labellings
+from ppl_mixture.reference.nutpie_model import NutpieModel, compile_model
 from ppl_mixture.reference.nutpie_runs import run_nutpie
 from ppl_mixture.spec.errors import number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.progress import progress
 from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
 from ppl_mixture.spec.seeds import resolve_seed
 
@@ -87,6 +86,7 @@ def nuts(
             rng,
             thin,
             target_accept=target_acceptance,
+            adaptation="low_rank",  # overlapping components make long, slanted ridges
         )
         labelled, lp = _draw_labellings(model, found.variables, orders, rng)
         return _Fit(
@@ -145,11 +145,9 @@ def summed_model(kind: Kind, labellings: int, labels_change_likelihood: bool) ->
 
 
 @cache
-def _compiled(kind: Kind, labellings: int, labels_change_likelihood: bool) -> Any:
-    with progress("Compiling the PyMC model"):
-        return nutpie.compile_pymc_model(
-            summed_model(kind, labellings, labels_change_likelihood), jitter_rvs=set()
-        )
+def _compiled(kind: Kind, labellings: int, labels_change_likelihood: bool) -> NutpieModel:
+    changing = ["orders"] * bool(labellings) + ["settings", "points"]
+    return compile_model(summed_model(kind, labellings, labels_change_likelihood), changing)
 
 
 def _unconstrained(model: Mixture, state: np.ndarray) -> np.ndarray:

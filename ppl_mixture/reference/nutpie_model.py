@@ -1,0 +1,133 @@
+"""A PyMC model, compiled for nutpie."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from nutpie.compile_pymc import CompiledPyMCModel
+from pymc.initial_point import make_initial_point_fn
+from pymc.pytensorf import join_nonshared_inputs
+from pytensor.compile import Mode, SharedVariable
+from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
+
+from ppl_mixture.reference import nutpie_bridge
+from ppl_mixture.spec.progress import progress
+
+
+@dataclass(frozen=True, eq=False)
+class NutpieModel:
+    shapes: dict[str, tuple[int, ...]]
+    """Of what each draw keeps: the value variables, such as `sigma_log__`, then the model's own."""
+    dimension: int
+    jittered_start: Callable[[int], np.ndarray]
+    functions: tuple[Any, Any]
+    data: dict[str, np.ndarray]
+
+    def with_data(self, **values: ArrayLike) -> "NutpieModel":
+        """The same code for other values of the `pm.Data` that were named as `changing`."""
+        return replace(
+            self, data={name: np.asarray(values.get(name, old)) for name, old in self.data.items()}
+        )
+
+    def starting_at(self, start: np.ndarray | None) -> CompiledPyMCModel:
+        """What `nutpie.sample` takes. `start` is an unconstrained vector, or None for PyMC's jittered one."""
+        parts = [part for values in self.data.values() for part in (values.shape, values.ravel())]
+        data = np.concatenate([[], *parts], dtype=float)
+        addresses = (*map(nutpie_bridge.address_of, self.functions), data.ctypes.data, data.size)
+        return CompiledPyMCModel(
+            compiled_logp_func=nutpie_bridge.log_density,
+            compiled_expand_func=nutpie_bridge.expand,
+            initial_point_func=self.jittered_start
+            if start is None
+            else lambda _: np.array(start, dtype=float),
+            user_data=np.array([addresses], nutpie_bridge.LAYOUT),
+            # These three keep alive what the addresses point to.
+            shared_data={"data": data},
+            logp_func=self.functions[0],
+            expand_func=self.functions[1],
+            shared_var_keys={},
+            n_expanded=sum(map(math.prod, self.shapes.values())),
+            shape_info=(list(self.shapes), None, list(self.shapes.values())),
+            _n_dim=self.dimension,
+            _shapes=self.shapes,
+            _coords=None,
+            dims=None,
+        )
+
+
+def compile_model(
+    model: pm.Model, changing: Sequence[str] = (), starts: Mapping[str, np.ndarray] | None = None
+) -> NutpieModel:
+    """`changing` names the `pm.Data` that `with_data` may replace; the others are fixed as they are now."""
+    with progress("Compiling the PyMC model"):
+        initial = make_initial_point_fn(
+            model=model, overrides=starts, jitter_rvs=set(model.free_RVs), return_transformed=True
+        )
+        values, point = model.value_vars, initial(0)
+        kept = values + [variable for variable in model.unobserved_value_vars if variable.name not in point]
+        outputs = [
+            model.logp(),
+            *(pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in kept),
+        ]
+        outputs, position = join_nonshared_inputs(point, outputs, values)
+        # Through NumPy: a single call does not repay a compilation.
+        measure = pytensor.function(
+            [position],
+            [output.shape for output in outputs[1:]],
+            mode=Mode("py", "fast_compile"),
+            on_unused_input="ignore",
+        )
+
+        def flat(point: Mapping[str, np.ndarray]) -> np.ndarray:
+            return np.concatenate([np.ravel(point[value.name]) for value in values], dtype=float)
+
+        shapes = {v.name: tuple(shape.tolist()) for v, shape in zip(kept, measure(flat(point)), strict=True)}
+        data = pt.dvector("data")
+        log_density, *expanded = clone_replace(outputs, _data_from(data, model, changing, outputs))
+        rewrites = ["canonicalize", "stabilize"] + ["local_remove_check_parameter"] * (not model.check_bounds)
+        log_density = rewrite_graph(log_density, include=rewrites)
+        with model:
+            density, expand = (
+                pm.compile(
+                    [position, data],
+                    [pt.concatenate([part.ravel().astype("float64") for part in parts])],
+                    mode="NUMBA",
+                    on_unused_input="ignore",
+                )
+                for parts in (
+                    [log_density, pt.grad(log_density, position, disconnected_inputs="ignore")],
+                    expanded,
+                )
+            )
+        for function in (density, expand):
+            nutpie_bridge.address_of(function)  # compiles here, and not while a run is being timed
+
+    one_at_a_time = threading.Lock()
+
+    def jittered_start(seed: int) -> np.ndarray:
+        with one_at_a_time:
+            return flat(initial(seed))
+
+    current = {name: model[name].get_value() for name in changing}
+    return NutpieModel(shapes, len(flat(point)), jittered_start, (density, expand), current)
+
+
+def _data_from(data: Any, model: pm.Model, changing: Sequence[str], outputs: list[Any]) -> dict[Any, Any]:
+    """For each shared variable, its part of the vector `data` (its shape, then its values), or a constant."""
+    shared = [variable for variable in graph_inputs(outputs) if isinstance(variable, SharedVariable)]
+    parts = {variable: variable.type.make_constant(variable.get_value()) for variable in shared}
+    start = 0
+    for name in changing:
+        variable = model[name]
+        shape = [data[start + axis].astype("int64") for axis in range(variable.ndim)]
+        begin = start + variable.ndim
+        start = begin + math.prod(shape)
+        parts[variable] = data[begin:start].reshape(shape).astype(variable.dtype)
+    return {variable: parts[variable] for variable in shared}
