@@ -37,12 +37,12 @@ def as_text(result: Validation) -> str:
     for title, values in (("From the state:", result.state), ("With the data:", result.data)):
         if values:
             lines += [title, *(f"  {name} = {show(value)}" for name, value in values.items())]
-    work = (
-        f" {result.transitions:,} transitions in {result.replicates:,} replicates;"
-        if result.transitions
-        else ""
-    )
-    lines += [result.advice, *result.notes, f"{work} seed={result.seed} repeats this.".strip()]
+    work = ""
+    if result.transitions:
+        work = f"The verdict took {result.transitions:,} transitions in {result.replicates:,} replicates"
+        more = result.locating_transitions
+        work += f", and the explanation {more:,} more. " if more else ". "
+    lines += [result.advice, *result.notes, f"{work}seed={result.seed} repeats this."]
     return "\n".join(line for line in lines if line)
 
 

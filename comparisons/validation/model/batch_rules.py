@@ -8,7 +8,15 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.ops import ViewOp
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import (
+    Alloc,
+    ExtractDiag,
+    Join,
+    MakeVector,
+    ScalarFromTensor,
+    Split,
+    TensorFromScalar,
+)
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
@@ -16,7 +24,13 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor, indices_from_subtensor
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    AdvancedSubtensor,
+    IncSubtensor,
+    Subtensor,
+    indices_from_subtensor,
+)
 from pytensor.tensor.utils import import_func_from_string
 from scipy.special import softmax
 
@@ -130,13 +144,29 @@ def _cumulative(op: Any, node: Any) -> Rule:
     return lambda _, x: (np.cumsum if op.mode == "add" else np.cumprod)(x, axis=op.axis)
 
 
+@rule_for.register(ExtractDiag)
+def _diagonal(op: Any, node: Any) -> Rule:
+    return lambda _, x: np.swapaxes(np.diagonal(x, op.offset, op.axis1, op.axis2), -1, -2)
+
+
+@rule_for.register(Split)
+def _split(op: Any, node: Any) -> Rule:
+    return lambda _, x, lengths: np.split(x, np.cumsum(lengths[:-1, 0]), axis=op.axis % (x.ndim - 1))
+
+
 @rule_for.register(IncSubtensor)
-def _set_slice(op: Any, node: Any) -> Rule:
+@rule_for.register(AdvancedIncSubtensor)
+def _set_part(op: Any, node: Any) -> Rule:
     def apply(_: Batch, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> Any:
         if points_in(indices) > 1:
             return NotImplemented
         result, where = for_each(x, points_in([x, y])).copy(), _shared_index(op, indices)
-        result[where] = y if op.set_instead_of_inc else result[where] + y
+        if op.set_instead_of_inc:
+            result[where] = y
+        elif getattr(op, "ignore_duplicates", True):
+            result[where] += y
+        else:
+            np.add.at(result, where, y)
         return result
 
     return apply
