@@ -8,8 +8,10 @@ from benchmarks.bugs import BUGS
 from benchmarks.timing import print_table
 from comparisons import validate
 
-# Calibration is stopped here, which makes its count a lower bound.
-CALIBRATION_TIMES, CALIBRATION_LEAST, CALIBRATION_MOST = 40, 10_000, 200_000
+# Calibration is stopped at this many times our transitions, which makes its count a lower bound.
+TIMES, LEAST = 30, 10_000
+# Where that would take too long it is not run, and the ratio counts as 0.
+MOST = 200_000
 
 
 def main() -> None:
@@ -43,7 +45,9 @@ def main() -> None:
 
 
 def calibration(case, ours: int, seed: int) -> tuple[int, bool]:
-    most = min(max(CALIBRATION_TIMES * ours, CALIBRATION_LEAST), CALIBRATION_MOST)
+    most = max(TIMES * ours, LEAST)
+    if most > MOST:
+        return 0, False
     result = validate(case.model(), run=case.without_a_start(), max_transitions=most, seed=seed)
     return result.transitions, result.verdict == "disagree"
 

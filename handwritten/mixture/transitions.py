@@ -25,7 +25,8 @@ from ppl_mixture.spec.mixture import Mixture
 type Values = Mapping[str, np.ndarray]
 type Step = Callable[[Values, Values, np.random.Generator], dict[str, np.ndarray]]
 
-_HOT_BURN_IN = 120
+# A tenth of this leaves enough trace of the start for `validate` to see.
+_HOT_BURN_IN = 1_000
 
 
 def gibbs_step(model: Mixture) -> Step:

@@ -194,14 +194,19 @@ def _make_vector(op: Any, node: Any) -> Rule:
 @rule_for.register(Subtensor)
 @rule_for.register(AdvancedSubtensor)
 def _indexing(op: Any, node: Any) -> Rule:
-    def apply(_: Batch, x: np.ndarray, *indices: np.ndarray) -> Any:
+    def apply(batch: Batch, x: np.ndarray, *indices: np.ndarray) -> Any:
         if points_in(indices) == 1:
             return x[_shared_index(op, indices)]
         if any(isinstance(entry, slice) for entry in op.idx_list) or any(i.dtype == bool for i in indices):
             return NotImplemented
         # Each point has indices of its own, as in mu[z]. They take the leading axes.
         rank = max(index.ndim for index in indices)
-        picked = np.moveaxis(x, -1, len(indices))[(*indices, np.arange(x.shape[-1]))]
+        inside = [
+            np.clip(index, -length, length - 1) for index, length in zip(indices, x.shape, strict=False)
+        ]
+        for index, clipped in zip(indices, inside, strict=True):
+            batch.failed |= (index != clipped).any(axis=tuple(range(index.ndim - 1)))
+        picked = np.moveaxis(x, -1, len(indices))[(*inside, np.arange(x.shape[-1]))]
         return np.moveaxis(picked, rank - 1, -1)
 
     return apply

@@ -113,7 +113,8 @@ class _Elements:
         self.names = [variable.element(index) for index in self.watched]
         self._scores = NormalScores(flat(sample[variable.name])[:, self.watched])
         # Each conditional score costs two more densities, so the elements of a long variable take turns.
-        self.at_once = min(len(self.watched), 1 if variable.discrete else 2 if large else 4)
+        costly = large or density.sums_out(variable.name)
+        self.at_once = min(len(self.watched), 1 if variable.discrete else 2 if costly else 4)
         known = density.touching(variable.name) and density.knows_conditional(variable.name)
         self.conditional = ConditionalScores(density, variable, sample) if known else None
         self.regression: RegressionScores | None = None

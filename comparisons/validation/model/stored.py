@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import logsumexp
 
 from comparisons.validation.model.batching import Values
 from comparisons.validation.model.target import Target, count, flat
@@ -42,6 +41,9 @@ class StoredDensity:
     def touching(self, name: str) -> list[str]:
         return [term for term, needs in self.depends.items() if name in needs]
 
+    def sums_out(self, name: str) -> bool:
+        return any(term in self._summed for term in self.touching(name))
+
     def knows_conditional(self, name: str) -> bool:
         return not any(name in needs for needs in self._lost)
 
@@ -59,4 +61,5 @@ class StoredDensity:
             for label in labels
         ]
         with np.errstate(all="ignore"):
-            return flat(logsumexp(joint, axis=0)).sum(axis=1)
+            top = np.nan_to_num(np.max(joint, axis=0))
+            return flat(top + np.log(sum(np.exp(part - top) for part in joint))).sum(axis=1)
