@@ -61,6 +61,8 @@ def extend(
             or ess * longest / length < least / 3
         ):
             break
+        if attempt and diagnosis.passed and ess >= max(0.5 * goal, 1.5 * least):
+            break  # starting afresh for so little more would double the cost
         if attempt and diagnosis.table["rhat"].max() > 1.3:
             break  # chains that a longer run did not bring together will stay apart
         # An ESS from a run that fails its gates is too rough to scale up far.

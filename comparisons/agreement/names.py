@@ -51,7 +51,10 @@ def flatten(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def near_matches(name: str, candidates: Iterable[str]) -> list[str]:
     by_folded = {candidate.casefold(): candidate for candidate in candidates}
-    return [by_folded[match] for match in difflib.get_close_matches(name.casefold(), by_folded, cutoff=0.5)]
+    folded = name.casefold()
+    matches = difflib.get_close_matches(folded, by_folded, cutoff=0.5)
+    matches += [other for other in by_folded if other.startswith(folded) or folded.startswith(other)]
+    return [by_folded[match] for match in dict.fromkeys(matches)]
 
 
 def _stack(variable: str, parts: dict[tuple[int, ...], np.ndarray]) -> np.ndarray:

@@ -116,7 +116,7 @@ def as_run(
     else:
         variables = _from_matrix(name, draws, names, shapes or {})
     variables = {key: _numbers(name, key, values) for key, values in variables.items()}
-    _check_shapes(name, variables, labelled=source is not None and bool(record_of(source)))
+    _check_shapes(name, variables, ours=source is not None and bool(record_of(source)))
 
     length = next(iter(variables.values())).shape[1]
     if whole_number("warmup", warmup, 0) >= length:
@@ -243,13 +243,13 @@ def _numbers(name: str, key: str, values: np.ndarray) -> np.ndarray:
         raise InputError(f"In {name!r}, the draws of {key} are not real numbers: {error}.") from None
 
 
-def _check_shapes(name: str, variables: Mapping[str, np.ndarray], labelled: bool = False) -> None:
-    """`labelled` says that the axes carry their names, and so can be believed."""
+def _check_shapes(name: str, variables: Mapping[str, np.ndarray], ours: bool = False) -> None:
+    """Only in runs that are `ours` can the axes be believed: `az.from_dict` labels whatever it is given."""
     if not variables or any(values.size == 0 for values in variables.values()):
         raise InputError(f"{name!r} holds no draws.")
     first, shape = next((key, values.shape[:2]) for key, values in variables.items())
     for key, values in variables.items():
-        if values.ndim < 2 or (values.shape[0] > values.shape[1] and not labelled):
+        if values.ndim < 2 or (values.shape[0] > values.shape[1] and not ours):
             raise InputError(
                 f"In {name!r}, {key} has shape {values.shape}, but the expected shape is (chain, draw, ...), "
                 f"such as {(*values.shape[1::-1], *values.shape[2:]) if values.ndim > 1 else (4, 1000)}. "

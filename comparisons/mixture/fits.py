@@ -26,7 +26,7 @@ METROPOLIS_BUDGET, _STEP_OVERHEAD = 3e10, 800
 NUTS_BUDGET, _GRADIENT_OVERHEAD = 2e9, 300
 # SMC spends its budget on precision, and up to its limit on a run that is good enough at all.
 SMC_BUDGET, SMC_LIMIT, _MOVE_OVERHEAD = 1e9, 2e10, 200
-_SMC_PARTICLES = 4800
+_SMC_PARTICLES = 4000
 # NUTS is given up if its ESS is under this share of its draws.
 _HOPELESS_SHARE, _SCOUT_DRAWS = 0.04, 300
 
@@ -75,7 +75,11 @@ class Fitter:
         pilot = fit(
             draws=int(min(self._draws, max(longest / 5, shortest - self.warmup))), thin=1, seed=self.seed
         )
-        run, diagnosis = self._extend(pilot, fit, longest)
+        # Only a part of the budget goes on precision beyond what "agree" needs.
+        run, diagnosis = self._extend(pilot, fit, 0.4 * longest)
+        if not good_enough(diagnosis, self.tolerance):
+            seed = derived_seed(self.seed, "gibbs")
+            run, diagnosis = extend(run, fit, self._diagnose, 2 * self._least, longest, seed, self._least)
         if good_enough(diagnosis, self.tolerance):
             return Attempt("gibbs", run)
         return Attempt(
@@ -140,11 +144,11 @@ class Fitter:
         diagnosis, record = self._diagnose(run), record_of(run)
         spent = draws * sum(record["moves"]) * self._move_cost(record["compression"]["nodes"])
         ess, seed = max(smallest_ess(diagnosis), 1.0), derived_seed(self.seed, "smc")
-        if not diagnosis.passed or ess < 2 * self._least:
+        if not diagnosis.passed or ess < 1.7 * self._least:
             if 2 * spent < SMC_LIMIT:
                 # Particles that are still alike need more moves, and others more company.
                 thin = 2 if ess < draws * chains / 2 else 1
-                factor = min(self.goal / ess, 4.0, SMC_LIMIT / spent) / thin
+                factor = min(4 * self._least / ess, 4.0, SMC_LIMIT / spent) / thin
                 run = fit(draws=int(draws * max(factor, 1.0)), thin=thin, seed=seed)
         elif (factor := min(self.goal / ess, SMC_BUDGET / spent)) > 1.5:
             run = fit(draws=int(draws * factor), seed=seed)

@@ -38,7 +38,5 @@ class MixtureReference:
 
     def view(self, runs: Sequence[Run]) -> list[Run]:
         model = self._problem.model
-        return [
-            run.noted(f"The model: {'; '.join(model.describe())}.")
-            for run in view_as_mixture(runs, model, self._problem)
-        ]
+        note = f"The model: {'; '.join(model.describe())}."
+        return [run.noted(note) for run in view_as_mixture(runs, model, self._problem)]

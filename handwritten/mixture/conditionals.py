@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.compiling import REORDER_SUMS, hot, inlined
-from ppl_mixture.prepare.elementary import log_of_positive
+from ppl_mixture.prepare.elementary import fill_uniform
 from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
-from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities
+from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, unweighted_log_likelihood
 from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 
@@ -39,23 +39,21 @@ def draw_allocations(state: np.ndarray, x: np.ndarray, sums: np.ndarray, rng: np
     for start in range(0, len(x), BLOCK):
         points = x[start : start + BLOCK]
         component_densities(points, state, work)
-        peak, total = work[PEAK], work[TOTAL]
-        for i in range(len(points)):
-            log_likelihood += peak[i] + log_of_positive(total[i])
+        log_likelihood += unweighted_log_likelihood(len(points), work)
 
         # Lay the components' densities end to end, and throw a dart for each point.
-        dart, edge = total, peak
+        dart, total = work[PEAK, : len(points)], work[TOTAL]
+        fill_uniform(dart, rng)
         for i in range(len(points)):
-            dart[i] *= rng.random()
-            edge[i] = 0.0
+            dart[i] *= total[i]
         for k in range(state.shape[1]):
             mu, density = state[MEAN, k], work[k]
             count = deviation = square = 0.0
             for i in range(len(points)):
-                hit = (edge[i] <= dart[i]) & (dart[i] < edge[i] + density[i])
-                edge[i] += density[i]
+                hit = (dart[i] >= 0) & (dart[i] < density[i])
+                dart[i] -= density[i]  # measured from where the next component begins
                 distance = points[i] - mu if hit else 0.0
-                count += hit
+                count += 1.0 if hit else 0.0
                 deviation += distance
                 square += distance * distance
             sums[COUNT, k] += count

@@ -1,4 +1,4 @@
-"""exp and log as inline polynomials, right to about 1e-15.
+"""exp and log as inline polynomials, right to about 1e-14, and uniform draws by the block.
 
 The library versions are calls, which stop a loop over the data from using the processor's vector units.
 """
@@ -6,11 +6,13 @@ The library versions are calls, which stop a loop over the data from using the p
 import math
 
 import numpy as np
+from numba.np.random.generator_core import next_uint64
+from numpy.polynomial import Chebyshev, Polynomial
 
 from ppl_mixture.prepare.compiling import inlined
 
 _LOG_2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_POWER_OF_TWO = tuple(Chebyshev.interpolate(np.exp2, 9, [-0.5, 0.5]).convert(kind=Polynomial).coef.tolist())
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _MANTISSA_BITS = 52
 # Adding this rounds to a whole number, and leaves that number, plus the exponent bias, in the low bits.
@@ -20,14 +22,17 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 @inlined(fastmath={"contract"})
 def exp_of_negative(x: float) -> float:
-    """exp(x) for x <= 0, as 2^n exp(r) with a small r. It never underflows to zero."""
-    x = max(x, -700.0)
-    shifted = x * (1 / _LOG_2) + _ROUNDER
-    r = x - (shifted - _ROUNDER) * _LOG_2
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * r + coefficient
-    return float(series * np.int64(np.float64(shifted).view(np.int64) << _MANTISSA_BITS).view(np.float64))
+    """exp(x) for x <= 0, as 2^n 2^r with a small r. It never underflows to zero."""
+    power = x * (1 / _LOG_2)
+    power = -1000.0 if power < -1000.0 else power
+    shifted = power + _ROUNDER
+    r = power - (shifted - _ROUNDER)
+    # The even and the odd terms apart, so that the processor can work on both at once.
+    c, q = _POWER_OF_TWO, r * r
+    even = (((c[8] * q + c[6]) * q + c[4]) * q + c[2]) * q + c[0]
+    odd = (((c[9] * q + c[7]) * q + c[5]) * q + c[3]) * q + c[1]
+    two_to_n = np.int64(np.float64(shifted).view(np.int64) << _MANTISSA_BITS).view(np.float64)
+    return float((even + r * odd) * two_to_n)
 
 
 @inlined(fastmath={"contract"})
@@ -41,3 +46,13 @@ def log_of_positive(x: float) -> float:
     for coefficient in _ATANH_SERIES:
         series = series * (s * s) + coefficient
     return float(np.int32(n) * _LOG_2 + s * series)
+
+
+@inlined()
+def fill_uniform(out: np.ndarray, rng: np.random.Generator) -> None:
+    """Uniform draws with 32 bits each, as R's have: two from each output of the generator."""
+    half = (len(out) + 1) // 2
+    for i in range(half):
+        bits = next_uint64(rng.bit_generator)
+        out[len(out) - 1 - i] = (np.int64(bits >> np.uint64(32)) + 0.5) * 2.0**-32
+        out[i] = (np.int64(bits & np.uint64(2**32 - 1)) + 0.5) * 2.0**-32

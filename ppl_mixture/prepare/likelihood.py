@@ -13,6 +13,7 @@ from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
 BLOCK = 256
+_SAFE_PRODUCT = 128
 _LOG_2_PI = math.log(2 * math.pi)
 # The rows of a workspace that follow the one row per component.
 PEAK, TOTAL = -2, -1
@@ -39,7 +40,7 @@ def component_densities(x: np.ndarray, state: np.ndarray, work: np.ndarray) -> N
         for i in range(len(x)):
             z = (x[i] - mu) * inverse_sd
             density[i] = log_height - 0.5 * z * z
-            peak[i] = max(peak[i], density[i])
+            peak[i] = density[i] if density[i] > peak[i] else peak[i]
     for k in range(state.shape[1]):
         density = work[k]
         for i in range(len(x)):
@@ -53,6 +54,20 @@ def block_log_likelihood(counts: np.ndarray, work: np.ndarray) -> float:
     result = 0.0
     for i in range(len(counts)):
         result += counts[i] * (peak[i] + log_of_positive(total[i]))
+    return result
+
+
+@hot(fastmath=REORDER_SUMS)
+def unweighted_log_likelihood(points: int, work: np.ndarray) -> float:
+    """The same where every count is one. A total lies between 1 and K, so many can share one log."""
+    result = 0.0
+    for start in range(0, points, _SAFE_PRODUCT):
+        peak, total = work[PEAK, start:points], work[TOTAL, start:points]
+        product = 1.0
+        for i in range(min(len(total), _SAFE_PRODUCT)):
+            result += peak[i]
+            product *= total[i]
+        result += math.log(product)
     return result
 
 
