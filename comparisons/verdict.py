@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
+    """Each equals its name as a string."""
+
     AGREE = "agree"
     DISAGREE = "disagree"
     INCONCLUSIVE = "inconclusive"

@@ -77,6 +77,7 @@ class Enumeration:
 
 
 def enumerate_posterior(model: Mixture, x: ArrayLike) -> Enumeration:
+    """The exact posterior and evidence, for data so small that all K^n allocations can be summed."""
     x = as_observations(x)
     model = with_defaults(model, x)
     size, n = model.components, len(x)

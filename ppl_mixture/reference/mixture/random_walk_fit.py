@@ -86,10 +86,9 @@ def _walk_model(kind: Kind) -> pm.Model:
             spare = pt.logsumexp(free)
             unknowns["weight"] = pm.Deterministic("weight", pt.exp(free - spare))
             pm.Potential("jacobian", (free - spare).sum() + pm.Normal.logp(spare, 0.0, 1.0))
-        pm.Potential(
-            "posterior",
-            pm.Deterministic("lp", joint.log_prior(**unknowns) + joint.log_likelihood(**unknowns)),
-        )
+        lp = joint.log_prior(**unknowns) + joint.log_likelihood(**unknowns)
+        pm.Deterministic("lp", lp)
+        pm.Potential("posterior", lp)
     return model
 
 

@@ -1,0 +1,37 @@
+"""How often `compare` is wrong, on runs whose truth is known."""
+
+from collections import Counter
+
+import click
+import numpy as np
+
+from benchmarks.made_draws import DEFECTS, RIGHT
+from benchmarks.timing import print_table
+from comparisons import compare
+
+VERDICTS = ("agree", "inconclusive", "disagree")
+
+
+def tally(name, make, count):
+    verdicts = Counter(compare(make()).verdict for _ in range(count))
+    return name, count, *(verdicts[verdict] for verdict in VERDICTS)
+
+
+@click.command()
+@click.option("--seed", default=0)
+@click.option("--pairs", default=100, help="Of each kind of right run; each defect gets twice as many.")
+def main(seed, pairs):
+    rng = np.random.default_rng(seed)
+    right = (
+        tally(f"right: {name}", lambda make=make: {"a": make(rng), "b": make(rng)}, pairs)
+        for name, make in RIGHT.items()
+    )
+    print_table(["Runs", "Pairs", *VERDICTS], right)
+    wrong = (
+        tally(f"wrong: {name}", lambda make=make: make(rng), 2 * pairs) for name, make in DEFECTS.items()
+    )
+    print_table(["Runs", "Pairs", *VERDICTS], wrong)
+
+
+if __name__ == "__main__":
+    main()
