@@ -63,7 +63,7 @@ def conclude(
     seed: int | None = None,
     name: str = "draws",
 ) -> NoReturn:
-    """Write the report, print the result, and exit with its status. `name` is that of a single run."""
+    """Print the result, write the report, and exit with its status. `name` is that of a single run."""
     from dataclasses import replace
 
     from comparisons.agreement import printing
@@ -71,18 +71,16 @@ def conclude(
     from comparisons.terminal import say
 
     result = replace(result, notes=(*notes, *result.notes))
-    write_report(result, path, seed=seed, name=name)
     if isinstance(result, Comparison):
         verdict, content = result.verdict, printing.comparison_json(result)
         if not as_json:
             printing.print_comparison(result)
     else:
-        verdict, content = (
-            Verdict.AGREE if result.passed else Verdict.INCONCLUSIVE,
-            printing.diagnosis_json(result),
-        )
+        verdict = Verdict.AGREE if result.passed else Verdict.INCONCLUSIVE
+        content = printing.diagnosis_json(result)
         if not as_json:
             printing.print_diagnosis(result, name)
+    write_report(result, path, seed=seed, name=name)  # After the verdict, which a full disk must not cost.
     if as_json:
         print_json(content | {"seed": seed, "report": path})
     elif path is not None:

@@ -48,8 +48,10 @@ def _fresh_folder(context: click.Context) -> Path:
     taken = (path.name.removeprefix(prefix) for path in RESULTS_FOLDER.glob(f"{prefix}*"))
     for number in itertools.count(max((int(text) for text in taken if text.isdecimal()), default=0) + 1):
         folder = RESULTS_FOLDER / f"{prefix}{number}"
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
+        RESULTS_FOLDER.resolve().mkdir(parents=True, exist_ok=True)
+        # Another run may take the number first, or remove the empty folder above it.
+        with suppress(FileExistsError, FileNotFoundError):
+            folder.mkdir()
             break
     made = folder.absolute()
 

@@ -1,6 +1,7 @@
 """One column of numbers from a table, with messages that point at the cell."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from ppl_mixture.spec.errors import InputError
 
 _CELLS_JUDGED = 1000
 _NAMES_LISTED = 20
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\(\d+\.\d+\)|\d+\.\d+-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,8 @@ def is_meant_as_numbers(column: pd.Series) -> bool:
     if column.dtype.kind in "biuf":
         return True
     cells = column.dropna()[:_CELLS_JUDGED] if column.hasnans else column[:_CELLS_JUDGED]
-    return 2 * sum(is_number(str(cell)) for cell in cells) >= max(len(cells), 1)
+    numbers = sum(is_number(cell) or bool(_ACCOUNTANTS_NEGATIVE.fullmatch(cell)) for cell in map(str, cells))
+    return 2 * numbers >= max(len(cells), 1)
 
 
 def refuse_stray_text(table: pd.DataFrame, names: Iterable[str]) -> None:

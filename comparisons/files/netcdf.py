@@ -13,7 +13,9 @@ def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None
     """Save a run with its model, seed and versions. `inputs` are files that must not be replaced."""
     with atomic_write(path, inputs) as temporary:
         try:
-            tree.to_netcdf(temporary, engine="h5netcdf")
+            # Through memory: HDF5 crashes the process if the disk fills under it.
+            with tree.to_netcdf(engine="h5netcdf") as content:
+                temporary.write_bytes(content)
         except (TypeError, ValueError) as error:
             raise InputError(f"These draws cannot be saved as netCDF: {error}") from error
 
@@ -24,7 +26,7 @@ def load_draws(path: AnyPath) -> xr.DataTree:
         tree = xr.load_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access")
     except FileNotFoundError as error:
         raise InputError(f"There is no file {path}.") from error
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is not a netCDF-4 file of draws, or is damaged: {error}") from error
     if "posterior" not in tree.children:
         if not {"chain", "draw"} <= set(tree.dims):
@@ -32,5 +34,10 @@ def load_draws(path: AnyPath) -> xr.DataTree:
             raise InputError(f"{path} has no group named posterior. Its groups: {groups}.")
         # The posterior was saved alone.
         tree = xr.DataTree.from_dict({"posterior": tree.to_dataset()})
-    record_of(tree)  # Refuses a format newer than ours.
+    try:
+        record_of(tree)  # Refuses a format newer than ours.
+    except InputError:
+        raise
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"In {path}, the record of how the run was made is damaged: {error}") from error
     return tree

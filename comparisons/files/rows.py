@@ -60,10 +60,11 @@ def _parse(
     **conversion: object,
 ) -> pa.Table:
     names = [str(i) for i in range(layout.width)]
+    # Arrow knows a row's number only when it reads on one thread.
+    threads = on_uneven_row is None and body.size > _BLOCK_BYTES
     return pyarrow.csv.read_csv(
         pa.BufferReader(body),
-        # Arrow knows a row's number only when it reads on one thread.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=_BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=layout.separator,
             newlines_in_values=cell_type == pa.string(),

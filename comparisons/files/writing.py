@@ -42,9 +42,15 @@ def atomic_write(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterat
     temporary = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
     try:
         yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())  # Some disks say only now that they are full.
         if target.exists():
             temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error  # Not the temporary name.
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -66,5 +66,18 @@ def stack_chains(chains: Mapping[str, Arrays]) -> Arrays:
     return {name: np.stack([chain[name] for chain in chains.values()]) for name in first}
 
 
+def refuse_swapped_axes(run: Chains, chains_per_draw: int) -> None:
+    """Read as (chain, draw), draws saved as (draw, chain) would look perfectly mixed."""
+    chains, draws = run.shape
+    if chains > chains_per_draw * draws:
+        name, values = next(iter(run.arrays.items()))
+        raise InputError(
+            f"In {run.paths[-1]}, {name} has shape {values.shape}, which means {chains:,} chains of "
+            f"{draws:,} draws. The expected shape is (chain, draw, ...), such as "
+            f"{(draws, chains, *values.shape[2:])}. Swap the first two axes, or add a first axis if this "
+            "is one chain."
+        )
+
+
 def set_aside(path: Path, names: Sequence[str], why: str) -> tuple[str, ...]:
     return (f"Set aside in {path.name}, as {why}: {listed(names)}.",) if names else ()

@@ -1,13 +1,12 @@
 """Draws that were saved as arrays: netCDF and NumPy's .npz."""
 
 import zipfile
-import zlib
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from comparisons.files.draws.chains import Arrays, Chains, set_aside
+from comparisons.files.draws.chains import Arrays, Chains, refuse_swapped_axes, set_aside
 from comparisons.files.netcdf import load_draws
 from comparisons.files.text import MAX_FILE_BYTES
 from ppl_mixture.spec.errors import InputError
@@ -19,7 +18,7 @@ def from_netcdf(path: Path) -> Chains:
     arrays = {
         str(name): values.transpose("chain", "draw", ...).to_numpy()
         for name, values in variables.items()
-        if {"chain", "draw"} <= set(values.dims) and values.dtype.kind in "biuf"
+        if {"chain", "draw"} <= set(values.dims) and values.size and values.dtype.kind in "biuf"
     }
     if not arrays:
         raise InputError(f"{path} holds no numbers with the dimensions chain and draw.")
@@ -30,7 +29,7 @@ def from_netcdf(path: Path) -> Chains:
 def from_npz(path: Path) -> Chains:
     """Arrays shaped (chain, draw, ...), or (draw, ...) if one of them has only that axis."""
     saved = _load_npz(path)
-    arrays = {name: a for name, a in saved.items() if a.ndim and a.dtype.kind in "biuf"}
+    arrays = {name: a for name, a in saved.items() if a.ndim and a.size and a.dtype.kind in "biuf"}
     if not arrays:
         raise InputError(f"{path} holds no arrays of numbers. Save them as np.savez(path, mu=mu, ...).")
     length = len(max(arrays.values(), key=lambda array: array.size))
@@ -48,7 +47,9 @@ def from_npz(path: Path) -> Chains:
             f"In {path}, the arrays must all be shaped (chain, draw, ...), but they are {shapes}."
         )
     others = [name for name in saved if name not in kept]
-    return Chains(path.stem, (path,), kept, set_aside(path, others, "not shaped like the draws"))
+    chains = Chains(path.stem, (path,), kept, set_aside(path, others, "not shaped like the draws"))
+    refuse_swapped_axes(chains, chains_per_draw=1)
+    return chains
 
 
 def _load_npz(path: Path) -> Arrays:
@@ -58,9 +59,9 @@ def _load_npz(path: Path) -> Arrays:
         if size <= MAX_FILE_BYTES:
             with np.load(path, allow_pickle=False) as saved:
                 return {name: np.asarray(saved[name]) for name in saved.files}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path} is not an .npz file, or is damaged: {error}") from error
-    except ValueError as error:
+    except Exception as error:  # Damage surfaces as a dozen types, from zipfile, zlib and NumPy's parser.
+        if "allow_pickle" not in str(error):
+            raise InputError(f"{path} is not an .npz file, or is damaged: {error}") from error
         raise InputError(
             f"{path} holds something other than arrays of numbers. Python objects are never loaded, since "
             "they can run code. Chains of unequal length become such objects: were rejections dropped?"

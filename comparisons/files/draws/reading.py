@@ -1,6 +1,7 @@
 """Files of draws, from any program, as runs."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import xarray as xr
 
 from comparisons.agreement.names import assemble, split_name
 from comparisons.files.columns import listed
-from comparisons.files.draws.chains import Arrays, Chains, stack_chains, statistic_name
+from comparisons.files.draws.chains import Arrays, Chains, refuse_swapped_axes, stack_chains, statistic_name
 from comparisons.files.draws.coda import from_coda
 from comparisons.files.draws.from_arrays import from_netcdf, from_npz
 from comparisons.files.draws.from_tables import from_table
@@ -54,6 +55,9 @@ def read_runs(
     warmup = whole_number("warmup", warmup, 0)
     files = _read_files([Path(path) for path in paths])
     check_old_names((file.arrays for file in files), rename or {})
+    for file in files:
+        # Here the axes have names, but `az.from_dict` gives those by position.
+        refuse_swapped_axes(file, chains_per_draw=10)
     runs = _join_single_chains(files)
     trees = [_as_tree(run, warmup, rename or {}) for run in runs]
     notes = [note for run in runs for note in run.notes]
@@ -134,6 +138,7 @@ def _as_tree(run: Chains, warmup: int, rename: Mapping[str, str]) -> xr.DataTree
         )
     columns = [(name, values[:, warmup:]) for name, values in renamed(run.arrays, rename)]
     columns = [(name, values) for name, values in columns if split_name(name)[0] not in ("chain", "draw")]
+    _refuse_reserved_names([split_name(name)[0] for name, _ in columns], run.paths[-1])
     if run.tree.children:
         return _with_posterior(run.tree, assemble(columns), warmup)
     stats = {key: values for name, values in columns if (key := statistic_name(name, values))}
@@ -141,6 +146,16 @@ def _as_tree(run: Chains, warmup: int, rename: Mapping[str, str]) -> xr.DataTree
     if not posterior:
         raise InputError(f"{run.paths[-1]} holds only a sampler's statistics, and no draws of parameters.")
     return to_tree(posterior, stats=stats, record={"files": [str(path) for path in run.paths]})
+
+
+def _refuse_reserved_names(names: list[str], path: Path) -> None:
+    for name in names:
+        axis = re.fullmatch(r"(.*)_dim_\d+", name)
+        if not name or "/" in name or (axis and axis[1] in names):
+            raise InputError(
+                f"{path}: ArviZ cannot hold a variable named {name!r}. Give it another name, as with "
+                f"--rename {shlex.quote(f'{name}=NEW')}."
+            )
 
 
 def _with_posterior(saved: xr.DataTree, posterior: Arrays, warmup: int) -> xr.DataTree:

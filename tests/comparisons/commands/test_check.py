@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from comparisons import load_draws, save_draws
+from ppl_mixture.spec.trees import record_of, to_tree
 from tests.comparisons.commands.draws_commands import judged, refusal, run
 from tests.comparisons.files.table_spellings import spellings, write_xlsx
 
@@ -122,8 +123,10 @@ class TestDrawsThatTripOtherTools:
         assert re.search(r"chain 2 is stuck .* log posterior lower by \d", found["reason"])
 
     def test_swapped_axes(self):
-        message = refusal(f"check {normal_draws('a.npz', 1, (1000, 4))} --against {normal_draws('b.npz', 2)}")
-        assert all(part in message for part in ("(1000, 4)", "(chain, draw, ...)", "(4, 1000)"))
+        save_draws(to_tree(dict(np.load(normal_draws("a.npz", 1, (1000, 4)))), record={}), "a.nc")
+        for draws in ("a.npz", "a.nc"):
+            message = refusal(f"check {draws} --against {normal_draws('b.npz', 2)}")
+            assert all(part in message for part in ("(1000, 4)", "(chain, draw, ...)", "(4, 1000)"))
 
     def test_chains_of_unequal_length(self):
         for length in (1000, 998):
@@ -137,7 +140,7 @@ class TestDrawsThatTripOtherTools:
         assert any("split parts" in note for note in found["notes"])
 
     def test_an_rhat_that_would_round_to_the_limit(self):
-        offsets = 0.16 * np.array([[1], [1], [-1], [-1]])
+        offsets = 0.157 * np.array([[1], [1], [-1], [-1]])
         normal_draws("a.npz", 1, mu=lambda d: d["mu"] - d["mu"].mean(axis=1, keepdims=True) + offsets)
         found = judged(f"a.npz --against {normal_draws('b.npz', 2)}")
         assert 1.0135 < found["runs"]["a"]["quantities"]["mu"]["rhat"] < 1.0145
@@ -259,3 +262,10 @@ class TestReportCommand:
         assert "<b>$x_[red]\\x1b[2J" in output
         assert "\x1b" not in output
         assert "&lt;b&gt;$x_" in Path("odd.html").read_text("utf-8")
+
+    def test_files_of_format_1_always_open(self):
+        assert load_draws("format_1.nc")["posterior"]["mu"][1, 19, 0] == -4.06184625633395
+        run("report format_1.nc --out old.html")
+        assert "weight = [0.35, 0.65]" in Path("old.html").read_text("utf-8")
+        line = "sample data.csv --model format_1.toml --sampler gibbs --draws 20 --out new.nc --json"
+        assert json.loads(run(line).stdout)["model"] == record_of(load_draws("format_1.nc"))["mixture"]

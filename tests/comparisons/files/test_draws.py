@@ -206,6 +206,8 @@ def test_single_columns_and_elements_can_be_renamed():
         (table().replace({"chain": {2: np.nan}}), {}, "row 14: the column 'chain' has no value"),
         (table().replace({"tau": {TAU[0, 3]: "1.2.3"}}), {}, "row 5, column 'tau': '1.2.3' is not a number"),
         (table()[["chain", "draw"]], {}, "no column of draws"),
+        (table().assign(tau="(1.5)"), {}, r"row 2, column 'tau': '\(1.5\)' is not a number"),
+        (table(("mu[1]", "mu[2]", "1/tau")), {}, "--rename 1/tau=NEW"),
     ],
 )
 def test_bad_tables_get_a_message(frame, options, message):

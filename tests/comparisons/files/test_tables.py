@@ -86,6 +86,7 @@ def test_missing_values_are_counted(saved, missing, beside):
         ("x\n1\u00a0234,5\n\u22122,5e1\n", [1234.5, -25]),
         ('x,y\n"1,5","a, b"\n"2,25",c\n', [1.5, 2.25]),
         ("x\n1,79\n2,54\n3,74\n", [79, 54, 74]),  # R's row names, unquoted.
+        (",x\n-,-\n1,3.5\n2,4.5\n", [3.5, 4.5]),
         ("name,x\n#1,1.5\n#2,2.5\n", [1.5, 2.5]),
         ("name,x\nNew York 12 B,1\nSan Jose 14 C,2\n", [1, 2]),
         ("name,x\na,1.5\nb,2.5\nTotal,4\n", [1.5, 2.5]),
@@ -118,6 +119,8 @@ def test_numbers_are_read_as_the_file_means_them(saved, content, values):
         ("length,wait\n1,2\n", "lenght", "Did you mean 'length'"),
         ("x,y\nNA,1\nNA,2\n", "x", "all 2 are missing"),
         ("a,b\nu,v\n", None, "no column of numbers"),
+        (",x\n1,\n2,\n3,\n", None, "all 3 are missing"),
+        (",a,b\n0,u,v\n1,u,v\n2,u,v\n", None, "no column of numbers"),
         ("x\n", None, "no rows of data"),
         ("\n \n", None, "is empty"),
         (b"\x89PNG\0\0\x01", None, "not a text file"),
