@@ -110,13 +110,14 @@ def _joined(lines: list[np.ndarray]) -> np.ndarray:
 
 def _trace(_: str, draws: Draws, axes: "Axes") -> None:
     most_chains = max(len(chains) for _, chains in draws)
-    for run, chains in draws:
+    for layer, (run, chains) in enumerate(draws):
         length = chains.shape[1]
         regular = thinned(length, max(_TRACE_POINTS // most_chains, 2))
         shown = [np.union1d(regular, [0, chain.argmin(), chain.argmax()]) for chain in chains]
         x = _joined([number - 0.47 + 0.94 * steps / length for number, steps in enumerate(shown)])
         y = _joined([chain[steps] for chain, steps in zip(chains, shown, strict=True)])
-        axes.plot(x, y, color=run.series.colour, linewidth=0.55, alpha=0.65 if len(draws) > 1 else 0.9)
+        # Each layer is fainter, so that those below it show through.
+        axes.plot(x, y, color=run.series.colour, linewidth=0.55, alpha=max(0.9 / (1 + 0.55 * layer), 0.3))
     axes.set_xticks(np.arange(0, most_chains, -(-most_chains // 8)))
 
 

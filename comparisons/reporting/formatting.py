@@ -24,7 +24,8 @@ def estimate(value: float, error: float) -> str:
     last = math.floor(math.log10(error))
     if -8 < last < 12 and abs(value) < 1e15:
         return f"{value:z.{max(-last, 0)}f}"
-    return number(value, min(max(math.floor(math.log10(abs(value) or error)) - last + 1, 2), 16))
+    digits = math.floor(math.log10(abs(value) or error)) - last + 1
+    return number(value, min(max(digits, 2), 16)).replace(",", "")
 
 
 def count(value: float | None) -> str:

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.explaining import spoken
 from comparisons.agreement.results import Comparison
 from comparisons.reporting.chain_plots import Draws, panels_of
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import FAILURE, GREY, INK, Panel, Plot, Series
-from comparisons.reporting.runs import Run, finite_sample, plausible_range, thinned
+from comparisons.reporting.runs import Run, finite_sample, label, plausible_range, thinned
 from comparisons.terminal import printable
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ _MOST_DISCRETE_VALUES = 25
 _SCATTERED_DRAWS = 400
 _MOST_PAIRS = 6
 _DIFFERENCES_PER_PANEL = 8
+_LONGEST_LABEL = 27
 _MARKERS = "os^Dv"
 _TOLERANCE = "#dcefe3"
 
@@ -71,7 +71,7 @@ def differences(comparison: Comparison) -> Plot:
         Panel(
             f"{first} minus {second}",
             partial(_intervals, rows.head(_DIFFERENCES_PER_PANEL), comparison.tolerance),
-            "posterior standard deviations",
+            "posterior sd, on ranks",
         )
         for (first, second), rows in groups
     ]
@@ -84,7 +84,8 @@ def differences(comparison: Comparison) -> Plot:
         Series("within chance", INK, kind="dot"),
         Series("\u2717 differs", FAILURE),
     ]
-    return Plot("differences", "Worst differences", caption, panels, legend, (4.6, 2.3), 2.15)
+    size = 3.6 if len(panels) > 2 else 4.4, 3.0
+    return Plot("differences", "Worst differences", caption, panels, legend, size, 1.65, alike=True)
 
 
 def dots(runs: list[Run]) -> list[Series]:
@@ -155,17 +156,18 @@ def _pair(runs: list[Run], x: str, y: str, axes: "Axes") -> None:
 
 
 def _intervals(rows: pd.DataFrame, tolerance: float, axes: "Axes") -> None:
-    ends = rows[["low", "high"]].abs().to_numpy()
-    reach = 1.12 * max(tolerance, ends[np.isfinite(ends)].max(initial=0))
+    ends, sizes = (np.nan_to_num(rows[keys].abs(), posinf=0).max() for keys in (["low", "high"], ["size"]))
+    # A very wide interval runs off the panel, and does not squeeze the tolerance to a hair.
+    reach = 1.12 * max(tolerance, min(ends, 4 * tolerance + sizes))
     axes.axvspan(-tolerance, tolerance, color=_TOLERANCE, linewidth=0)
     axes.axvline(0, color=GREY, linewidth=0.8)
     places = np.arange(len(rows))
     for differs, colour, marker in ((False, INK, "o"), (True, FAILURE, "X")):
         chosen = rows["differs"].to_numpy() == differs
-        low, size, high = rows[["low", "size", "high"]].clip(-reach, reach).to_numpy()[chosen].T
+        low, size, high = rows[["low", "size", "high"]].to_numpy(float)[chosen].clip(-2 * reach, 2 * reach).T
         axes.hlines(places[chosen], low, high, color=colour, linewidth=1.4)
         axes.plot(np.append(low, high), np.tile(places[chosen], 2), "|", color=colour, markersize=6)
         axes.plot(size, places[chosen], marker, color=colour, markersize=5 if differs else 3.5)
-    labels = [f"{shortened(spoken(str(row.quantity)), 23)}: {row.statistic}" for row in rows.itertuples()]
-    axes.set_yticks(places, [printable(label) for label in labels], fontsize=8)
+    names = [f"{label(str(row.quantity), _LONGEST_LABEL)}\n{row.statistic}" for row in rows.itertuples()]
+    axes.set_yticks(places, [printable(name) for name in names], fontsize=7.5, linespacing=1)
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))

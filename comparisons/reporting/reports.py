@@ -27,7 +27,7 @@ def report(
     notes: Iterable[str] = (),
     inputs: Iterable[AnyPath | None] = (),
 ) -> Page:
-    """The report of a comparison, a validation or a single run, written to `path` as one HTML file.
+    """The report of a comparison, a validation, a regression or one run, written to `path` as one HTML file.
 
     The page that is returned shows itself in a notebook, and `figures` holds its plots by name.
     `name` labels a single run. `command` is shown as the way to repeat the run, and `notes` below
@@ -85,9 +85,19 @@ def _page_of(result: Any, name: str | None, command: str | None, notes: tuple[st
         closing = repeating(command, [("Seed", str(result.seed))])
         subject = "log density" if result.method == "density" else "sampler"
         return Page(f"Is this {subject} right?", opening, [*validation_sections(result), closing])
+    page = _own_page(result)
+    return Page(page.title, [*page.opening, Bullets(notes)], [*page.sections, repeating(command)])
+
+
+def _own_page(result: Any) -> Page:
     if callable(getattr(result, "page", None)):
         page: Page = result.page()
-        return Page(page.title, [*page.opening, Bullets(notes)], [*page.sections, repeating(command)])
+        return page
+    if hasattr(result, "coef"):  # A regression by hand, whose package knows nothing of pages.
+        from comparisons.regression.pages import regression_page
+
+        return regression_page(result)
     raise InputError(
-        f"Cannot report on a {type(result).__name__}. Give the result of compare or validate, or one run."
+        f"Cannot report on a {type(result).__name__}. Give the result of compare, validate, lm or glm, "
+        "or one run."
     )

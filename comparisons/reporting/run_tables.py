@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison
-from comparisons.agreement.runs import LP
 from comparisons.reporting.formatting import NO_VALUE, count, estimate, number, shortened
 from comparisons.reporting.page import Block, Cell, Folded, Table
-from comparisons.reporting.runs import Run, first_few
+from comparisons.reporting.runs import Run, first_few, label
 
-_OPEN_QUANTITIES = 15
+_OPEN_QUANTITIES = 20
 _OPEN_DIFFERENCES = 10
 _FOLDED_ROWS = 400
 
@@ -29,13 +28,15 @@ def estimates(runs: list[Run], worst_first: list[str], comparison: Comparison | 
         "divergences. MCSE is the Monte Carlo error of the mean. ESS per second is bulk ESS over CPU time. "
         "Acceptance and divergences are those of the whole run."
     )
+    if comparison is not None:
+        caption += " A pooled row takes all runs' chains together, thinned to one length."
     totals = {run: _whole_run(run) for run in runs}
     folded = worst_first[_OPEN_QUANTITIES:][: _FOLDED_ROWS // (len(runs) + 1)]
 
     differing = set() if comparison is None else set(comparison.differences.query("differs")["quantity"])
 
     def rows_of(quantity: str) -> Iterator[_Row]:
-        name = _label(quantity)
+        name = label(quantity)
         found = {
             run: run.diagnosis.table.loc[quantity] for run in runs if quantity in run.diagnosis.table.index
         }
@@ -82,10 +83,6 @@ def difference_tables(comparison: Comparison) -> list[Block]:
         Table(header, [_difference(row) for row in shown.itertuples()], 4, caption),
         Folded(summary, [Table(header, rows, 4, caption)]) if rows else "",
     ]
-
-
-def _label(quantity: str) -> str:
-    return "log posterior" if quantity == LP else shortened(quantity, 80)
 
 
 def _more(shown: int, left: int, what: str) -> str:
@@ -142,7 +139,7 @@ def _whole_run(run: Run) -> _Row:
 def _difference(row: Any) -> _Row:
     finding = "differs" if row.differs else "within tolerance" if row.within else "too uncertain"
     return [
-        _label(str(row.quantity)),
+        label(str(row.quantity)),
         row.statistic,
         Cell(finding, bool(row.differs)),
         f"{shortened(row.first, 40)} \u2212 {shortened(row.second, 40)}",

@@ -10,8 +10,13 @@ import pandas as pd
 
 from comparisons.agreement.names import flatten
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
+from comparisons.agreement.runs import LP
+from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import Series, series_for
 from ppl_mixture.spec.trees import record_of
+
+# What `pm.sample` records by default.
+_NUTPIE_NAMES = {"acceptance_rate": "mean_tree_accept", LP: "logp"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,10 @@ class Run:
 
     def statistic(self, name: str) -> np.ndarray | None:
         stats = self.diagnosis.run.children.get("sample_stats")
-        return stats[name].to_numpy().astype(float) if stats is not None and name in stats else None
+        for key in (name, _NUTPIE_NAMES.get(name)):
+            if stats is not None and key in stats.data_vars:
+                return stats[key].to_numpy().astype(float)
+        return None
 
 
 def runs_to_show(diagnoses: Mapping[str, Diagnosis]) -> list[Run]:
@@ -68,6 +76,12 @@ def quantities_worst_first(runs: list[Run], comparison: Comparison | None) -> li
         order["z"] = z.groupby(level=0).max().reindex(order.index).fillna(0)
         order["failed"] |= ~comparison.pooled["passed"].reindex(order.index, fill_value=True).astype(bool)
     return list(order.sort_values(["z", "failed", "strain"], ascending=False, kind="stable").index)
+
+
+def label(quantity: str, length: int = 80) -> str:
+    """A quantity's name, or a pair's, for a reader who does not know `lp`."""
+    names = ("log posterior" if name == LP else name for name in quantity.split(" and "))
+    return shortened(" and ".join(names), length)
 
 
 def first_few(worst_first: list[str], runs: list[Run], limit: int) -> list[str]:

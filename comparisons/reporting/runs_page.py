@@ -64,7 +64,7 @@ class RunsReport:
         )
         sections = [Section("Model", _model(runs)), Section("Estimates", self.estimates())]
         if comparison is not None and len(comparison.differences):
-            blocks = [posterior_plots.differences(comparison), *difference_tables(comparison)]
+            blocks = [_caution(runs), posterior_plots.differences(comparison), *difference_tables(comparison)]
             sections.append(Section("Differences", blocks))
         posterior: list[Block] = [
             which,
@@ -116,6 +116,15 @@ def _single_banner(diagnosis: Diagnosis) -> Banner:
     )
 
 
+def _caution(runs: list[Run]) -> str:
+    if failing := [shortened(run.name, 40) for run in runs if not run.diagnosis.passed]:
+        return (
+            "Monte Carlo errors cannot be trusted in a run that fails its own checks, so a difference that "
+            f"involves {' or '.join(failing)} proves nothing yet."
+        )
+    return ""
+
+
 def _remarks(sentences: list[str]) -> list[Block]:
     sentences = list(dict.fromkeys(sentences))
     rest = sentences[_OPEN_REMARKS:][:_FOLDED_REMARKS]
@@ -156,4 +165,6 @@ def _origin(run: Run) -> str:
         parts.append(f"{number(record['cpu_seconds'], 2)} CPU seconds")
     settings = {"seed": record.get("seed"), **record.get("settings", {})}
     arguments = ", ".join(f"{k}={shortened(repr(v), 200)}" for k, v in settings.items() if v is not None)
-    return "; ".join(parts) + (f"\n{record.get('sampler', '')}: {arguments}" if arguments else "")
+    sampler = record.get("sampler", run.name)
+    lines = ["; ".join(parts), arguments if sampler == run.name else f"{sampler}: {arguments}"]
+    return "\n".join(lines) if arguments else lines[0]

@@ -49,7 +49,7 @@ def evidence_tables(result: Validation) -> list[Block]:
         caption = "Worst first. The size is the largest error in the log density."
     rest = rows[_WORST:]
     return [
-        Table(["block", "on its own"], list(result.blocks.items()), labels=2),
+        Table(["block", "on its own"], [(b, s.replace("`", "")) for b, s in result.blocks.items()], labels=2),
         Table(header, rows[:_WORST], labels=2, caption=caption),
         Folded(f"The next {len(rest)} tests", [Table(header, rest, labels=2)]) if rest else "",
     ]

@@ -22,6 +22,7 @@ from comparisons.reporting.page import Banner, Bullets, Code, Facts, Page, Table
 from comparisons.validation.results import Validation
 from handwritten import gibbs
 from ppl_mixture import InputError, Mixture
+from ppl_mixture.spec.trees import to_tree
 from tests.comparisons.reporting.made_results import ODD, agreeing, disagreeing, inconclusive, normal_run
 
 MIXING = ["traces", "log_posterior", "ranks", "autocorrelation", "ess_growth"]
@@ -60,6 +61,7 @@ def test_the_table_holds_the_result_and_marks_just_its_failures():
     assert [row["sampler"].failed for row in rows.values()] == [False, True, True]
     assert f"✗ {result.diagnoses['stuck'].table['rhat']['mu[0]']:.3f}" in text_of(result._repr_html_())
     assert "fails:" not in agreeing()._repr_html_()
+    assert "involves stuck proves nothing" in report(result).sections[2].blocks[0]
 
 
 def test_rounding_never_hides_a_failure():
@@ -76,6 +78,13 @@ def test_a_single_run_gets_the_same_report_without_the_comparison():
     page = report(agreeing().diagnoses["one"].run)
     assert list(page.figures) == ["densities", "pairs", "fitted_density", "contours", *MIXING]
     assert (page.title, page.opening[0].headline) == ("Diagnostics of gibbs", "Passes its own checks")
+
+
+def test_nutpies_own_names_for_its_statistics_are_shown():
+    stats = {"mean_tree_accept": np.full((4, 1000), 0.83), "logp": normal_run(2)["a"]}
+    run = to_tree(normal_run(1), stats=stats, record={})
+    assert table_rows(run)[0]["acceptance"] == "0.83"
+    assert "log_posterior" in report(run).figures
 
 
 def test_with_hundreds_of_parameters_the_worst_come_first_and_the_page_stays_small():
@@ -186,7 +195,7 @@ def test_a_figure_alone_in_each_format(tmp_path):
 def test_names_stay_text_in_the_plots_of_a_page():
     (uri,) = report(disagreeing()).figures["differences"].images()
     picture = ElementTree.fromstring(base64.b64decode(uri.split(",")[1]))
-    assert f"{ODD}: location" in {text.text for text in picture.iterfind(".//{*}text")}
+    assert {ODD, "location"} <= {text.text for text in picture.iterfind(".//{*}text")}
 
 
 @given(st.text())
