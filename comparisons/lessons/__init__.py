@@ -1,0 +1,1 @@
+"""The lessons: one Markdown source each, which becomes a page and a notebook."""

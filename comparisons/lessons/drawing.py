@@ -1,0 +1,166 @@
+"""Figures for the lessons: marks in panels, in the reports' style. Marks with one label share one look."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comparisons.lessons.classroom import show
+from comparisons.reporting.plots import GREY, INK, PALE, Panel, Plot, Series, series_for
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 5000
+
+
+@dataclass(frozen=True)
+class Mark:
+    label: str
+    draw: Callable[["Axes", Series], object]
+    kind: str = "line"
+    look: Series | None = None
+    """None: the figure's next colour."""
+    points: int = 0
+
+
+@dataclass(frozen=True)
+class Sketch:
+    title: str
+    marks: Sequence[Mark]
+    x: str
+    y: str
+    limits: dict[str, Any]
+
+
+def line(x: ArrayLike, y: ArrayLike, label: str, *, faint: bool = False) -> Mark:
+    """With `faint`, each column of `y` is a thin line of its own."""
+    style = {"linewidth": 0.7, "alpha": 0.5} if faint else {"linewidth": 1.3}
+    return Mark(label, lambda axes, look: axes.plot(x, y, color=look.colour, **style), points=np.size(y))
+
+
+def trace(values: np.ndarray, label: str, first: int = 1) -> Mark:
+    """Against the iteration. A long one is thinned."""
+    kept = np.arange(0, len(values), len(values) // _MOST_POINTS + 1)
+    return Mark(
+        label,
+        lambda axes, look: axes.plot(
+            kept + first, values[kept], color=look.colour, linewidth=0.8, alpha=0.85
+        ),
+        points=len(kept),
+    )
+
+
+def exact(x: ArrayLike, y: ArrayLike, label: str) -> Mark:
+    """A curve to judge the others by."""
+    return _reference(label, lambda axes, look: axes.plot(x, y, **look.line, linewidth=1.1))
+
+
+def level(values: ArrayLike, label: str, *, upright: bool = False) -> Mark:
+    """Horizontal lines to judge by, or vertical ones."""
+
+    def draw(axes: "Axes", look: Series) -> None:
+        for value in np.ravel(values):
+            (axes.axvline if upright else axes.axhline)(value, **look.line, linewidth=1.1)
+
+    return _reference(label, draw)
+
+
+def _reference(label: str, draw: Callable[["Axes", Series], object]) -> Mark:
+    return Mark(label, draw, look=Series(label, INK, (4, 2)))
+
+
+def shade(start: float, end: float, label: str) -> Mark:
+    look = Series(label, PALE, kind="area")
+    return Mark(label, lambda axes, _: axes.axvspan(start, end, color=PALE, linewidth=0), look=look)
+
+
+def dots(x: ArrayLike, y: ArrayLike, label: str) -> Mark:
+    """Many are thinned, and drawn small."""
+    every = np.size(x) // _MOST_POINTS + 1
+    xs, ys = np.ravel(x)[::every], np.ravel(y)[::every]
+    style = {"markersize": 2, "alpha": 0.4} if len(xs) > 200 else {"markersize": 4}
+    return Mark(
+        label,
+        lambda axes, look: axes.plot(xs, ys, "o", color=look.colour, markeredgewidth=0, **style),
+        "dot",
+        points=len(xs),
+    )
+
+
+def spot(point: Sequence[float], text: str) -> Mark:
+    """One point, with its name beside it."""
+
+    def draw(axes: "Axes", _: Series) -> None:
+        axes.plot(*point, "x", color=INK, markersize=6, zorder=5)
+        box = {"facecolor": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
+        axes.annotate(text, (point[0], point[1]), (8, 8), textcoords="offset points", bbox=box, fontsize=8)
+
+    return Mark("", draw, look=Series("", INK))
+
+
+def histogram(values: ArrayLike, label: str, bins: Any = 40) -> Mark:
+    """Scaled as the density of all the values, those outside the bins included."""
+    counts, edges = np.histogram(values, bins)
+    heights = counts / np.size(values) / np.diff(edges)
+
+    def draw(axes: "Axes", look: Series) -> None:
+        axes.stairs(heights, edges, fill=True, color=look.colour, alpha=0.2)
+        axes.stairs(heights, edges, color=look.colour, linewidth=1.1)
+
+    return Mark(label, draw, "area")
+
+
+def bars(x: ArrayLike, heights: ArrayLike, label: str) -> Mark:
+    look = Series(label, PALE, kind="area")
+    return Mark(label, lambda axes, _: axes.bar(x, heights, color=PALE), look=look)
+
+
+def contours(x: ArrayLike, y: ArrayLike, log_density: np.ndarray, depths: Sequence[float]) -> Mark:
+    """`log_density[i, j]` is at (x[i], y[j]). A line at each of the `depths` below its top."""
+    levels = np.sort(log_density.max() - np.array(depths))
+    style: dict[str, Any] = {"colors": GREY, "linewidths": 0.6, "linestyles": "-", "zorder": 3}
+    look = Series("contours of the exact density", GREY)
+    return Mark(look.label, lambda axes, _: axes.contour(x, y, log_density.T, levels, **style), look=look)
+
+
+def interval(place: float, low: float, middle: float, high: float, label: str) -> Mark:
+    def draw(axes: "Axes", look: Series) -> None:
+        axes.plot([low, high], [place, place], color=look.colour, linewidth=2)
+        axes.plot(middle, place, "o", color=look.colour)
+        axes.set_yticks([])
+        axes.margins(0.08, 0.2)
+
+    return Mark(label, draw, "dot")
+
+
+def panel(title: str, *marks: Mark, x: str = "", y: str = "", **limits: Any) -> Sketch:
+    """`x` and `y` label the axes. `limits` are matplotlib's: xlim, ylim, xscale, yscale."""
+    return Sketch(title, marks, x, y, limits)
+
+
+def figure(name: str, title: str, caption: str, panels: Iterable[Sketch], *, tall: bool = False) -> None:
+    sketches = list(panels)
+    marks = [mark for sketch in sketches for mark in sketch.marks]
+    kinds = {mark.label: mark.kind for mark in marks if mark.look is None}
+    looks = {look.label: replace(look, dashes=(), kind=kinds[look.label]) for look in series_for(list(kinds))}
+    looks |= {mark.label: mark.look for mark in marks if mark.look is not None}
+    drawn = [Panel(sketch.title, partial(_draw, sketch, looks), sketch.x, sketch.y) for sketch in sketches]
+    # Rows of four where that fills them; else up to three.
+    width = 3.0 if len(sketches) % 4 == 0 else 3.6 if len(sketches) > 2 else 4.2
+    size = width, width * (0.9 if tall else 0.68)
+    legend = [look for look in looks.values() if look.label]
+    dense = any(mark.points > 1500 for mark in marks)
+    show(Plot(name, title, caption, drawn, legend, size, left_margin=0.72, dense=dense))
+
+
+def _draw(sketch: Sketch, looks: dict[str, Series], axes: "Axes") -> None:
+    for mark in sketch.marks:
+        mark.draw(axes, looks[mark.label])
+    axes.set(**sketch.limits)
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "linear":
+            axis.get_major_formatter().set_useOffset(False)  # type: ignore[attr-defined]

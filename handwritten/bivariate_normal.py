@@ -1,0 +1,58 @@
+"""The smallest Gibbs sampler: two standard normal variables with correlation rho."""
+
+import math
+from dataclasses import asdict
+
+import numpy as np
+import xarray as xr
+
+from ppl_mixture.prepare.compiling import cpu_seconds
+from ppl_mixture.spec.errors import number_between
+from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.spec.trees import to_tree
+
+
+def draw_given(other: float, rho: float, rng: np.random.Generator) -> float:
+    """Either coordinate, given the other, is N(rho other, 1 - rho^2)."""
+    return rho * other + math.sqrt(1 - rho**2) * rng.standard_normal()
+
+
+def run_chain(y: float, rho: float, sweeps: int, rng: np.random.Generator) -> np.ndarray:
+    points = np.empty((sweeps, 2))
+    for sweep in range(sweeps):
+        x = draw_given(y, rho, rng)
+        y = draw_given(x, rho, rng)  # the new x, not the last sweep's
+        points[sweep] = x, y
+    return points
+
+
+def bivariate_gibbs(
+    rho: float,
+    *,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    chains: int = CHAINS,
+    seed: int | None = None,
+    start: float | None = None,
+) -> xr.DataTree:
+    """Simulate the standard bivariate normal by Gibbs. The draws are the variables `x` and `y`.
+
+    start  the first y. A sweep draws x first, so x needs none. None: a standard normal draw for each chain
+    """
+    began, seed, rho = cpu_seconds(), resolve_seed(seed), number_between("rho", rho, -1, 1)
+    start = None if start is None else number_between("start", start, -1e100, 1e100)
+    size = RunSize(draws, warmup, chains).require_room(2)
+    points = np.empty((size.chains, size.draws, 2))
+    for chain, rng in enumerate(np.random.default_rng([seed, *b"bivariate"]).spawn(size.chains)):
+        first = rng.standard_normal() if start is None else start
+        points[chain] = run_chain(first, rho, size.warmup + size.draws, rng)[size.warmup :]
+    return to_tree(
+        {"x": points[..., 0], "y": points[..., 1]},
+        record={
+            "sampler": "bivariate gibbs",
+            "seed": seed,
+            "settings": asdict(size) | {"rho": rho, "start": start},
+            "cpu_seconds": cpu_seconds() - began,
+        },
+    )
