@@ -13,9 +13,9 @@ def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None
     """Save a run with its model, seed and versions. `inputs` are files that must not be replaced."""
     with atomic_write(path, inputs) as temporary:
         try:
-            # Through memory: HDF5 crashes the process if the disk fills under it.
-            with tree.to_netcdf(engine="h5netcdf") as content:
-                temporary.write_bytes(content)
+            # Through memory: HDF5 crashes the process if the disk fills under it. So can Python 3.12,
+            # if a traceback keeps a view of that memory: hence the copy.
+            temporary.write_bytes(bytes(tree.to_netcdf(engine="h5netcdf")))
         except (TypeError, ValueError) as error:
             raise InputError(f"These draws cannot be saved as netCDF: {error}") from error
 

@@ -50,7 +50,7 @@ class Run:
 
     def statistic(self, name: str) -> np.ndarray | None:
         stats = self.diagnosis.run.children.get("sample_stats")
-        for key in (name, _NUTPIE_NAMES.get(name)):
+        for key in (name, _NUTPIE_NAMES.get(name, name)):
             if stats is not None and key in stats.data_vars:
                 return stats[key].to_numpy().astype(float)
         return None
