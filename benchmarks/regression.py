@@ -66,8 +66,9 @@ def entries(frame: pd.DataFrame, p: int) -> Iterator[Entry]:
     yield Entry("linear", "arrays", OURS, lambda: _ours(lm(x, y)))
     for method in ("pinv", "qr"):
         yield Entry("linear", "arrays", "statsmodels", lambda m=method: _statsmodels(sm.OLS(y, x1).fit(m)))
-    for model in (linear_model.LinearRegression(), linear_model.Ridge(0, solver="cholesky")):
-        yield Entry("linear", "arrays", "scikit-learn", lambda m=model: m.fit(x, y).coef_)
+    plain, normal_equations = linear_model.LinearRegression(), linear_model.Ridge(0, solver="cholesky")
+    yield Entry("linear", "arrays", "scikit-learn", lambda: plain.fit(x, y).coef_)
+    yield Entry("linear", "arrays", "scikit-learn Ridge(0)", lambda: normal_equations.fit(x, y).coef_)
 
     yield Entry("stepwise", "arrays", OURS, lambda: stepwise(x, y).terms and None)
     if len(y) < 10_000:  # It refits every candidate, which takes minutes on the large data.

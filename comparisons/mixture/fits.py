@@ -79,7 +79,7 @@ class Fitter:
         run, diagnosis = self._extend(pilot, fit, 0.4 * longest)
         if not good_enough(diagnosis, self.tolerance):
             seed = derived_seed(self.seed, "gibbs")
-            run, diagnosis = extend(run, fit, self._diagnose, 2 * self._least, longest, seed, self._least)
+            run, diagnosis = extend(run, fit, self.diagnose, 2 * self._least, longest, seed, self._least)
         if good_enough(diagnosis, self.tolerance):
             return Attempt("gibbs", run)
         return Attempt(
@@ -141,7 +141,7 @@ class Fitter:
         particles = min(self.goal, _SMC_PARTICLES * min(1.0, SMC_LIMIT / self._smc_cost))
         draws = max(int(particles / chains), MIN_PARTICLES)
         run = fit(draws=draws, seed=self.seed)
-        diagnosis, record = self._diagnose(run), record_of(run)
+        diagnosis, record = self.diagnose(run), record_of(run)
         spent = draws * sum(record["moves"]) * self._move_cost(record["compression"]["nodes"])
         ess, seed = max(smallest_ess(diagnosis), 1.0), derived_seed(self.seed, "smc")
         if not diagnosis.passed or ess < 1.7 * self._least:
@@ -170,14 +170,14 @@ class Fitter:
         # With components to spare NUTS is slow as well as hopeless, which a short run shows.
         for draws in [_SCOUT_DRAWS] * (fallback and model.components > 2) + [self._draws]:
             pilot = fit(draws=draws, seed=self.seed)
-            diagnosis = self._diagnose(pilot)
+            diagnosis = self.diagnose(pilot)
             diverged = float(pilot["sample_stats"]["diverging"].mean()) > MAX_DIVERGENT_SHARE
             if fallback and (diverged or smallest_ess(diagnosis) < _HOPELESS_SHARE * draws * self.chains):
                 return pilot, diagnosis
         gradients = float(pilot["sample_stats"]["n_steps"].sum("chain").mean())
         cost = terms * record_of(pilot)["compression"]["nodes"] * model.components + _GRADIENT_OVERHEAD
         longest = NUTS_BUDGET / (gradients * cost)
-        return extend(pilot, fit, self._diagnose, self.goal, longest, self.seed, self._least)
+        return extend(pilot, fit, self.diagnose, self.goal, longest, self.seed, self._least)
 
     @cached_property
     def _smc_cost(self) -> float:
@@ -198,9 +198,9 @@ class Fitter:
         return 0.75 * ess_to_resolve(self.tolerance)
 
     def _extend(self, pilot: xr.DataTree, fit: Fit, longest: float) -> tuple[xr.DataTree, Diagnosis]:
-        return extend(pilot, fit, self._diagnose, self.goal, longest, self.seed, self._least)
+        return extend(pilot, fit, self.diagnose, self.goal, longest, self.seed, self._least)
 
-    def _diagnose(self, tree: xr.DataTree) -> Diagnosis:
+    def diagnose(self, tree: xr.DataTree) -> Diagnosis:
         run = as_run("run", tree)
         return own_gates(view_as_mixture([run], self.problem.model, self.problem, with_lp=False)[0])
 

@@ -96,6 +96,21 @@ def further_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
         yield iterations(fit)
 
 
+def predictions(analysis: Analysis, most: int | None = None) -> Exhibit:
+    table = analysis.predictions
+    assert table is not None
+    meanings = {
+        "low": f"low and high bound the {100 * analysis.level:g}% interval for the mean",
+        "prediction_low": "prediction_, for a new observation",
+        "delta_low": "delta_, its symmetric form; link_, for the linear predictor",
+    }
+    sentences = ["; ".join(text for column, text in meanings.items() if column in table)]
+    if most is not None and len(table) > most:
+        sentences.append(f"These are the first {most} of {len(table):,} rows")
+    caption = " ".join(f"{sentence}." for sentence in sentences if sentence)
+    return Exhibit("predictions", "Predictions", table.iloc[:most], caption=caption)
+
+
 def iterations(fit: LikelihoodFit) -> Exhibit:
     return Exhibit("iterations", "Iterations", fit.iterations)
 

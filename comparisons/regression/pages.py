@@ -41,7 +41,7 @@ def page_of(analysis: Analysis) -> Page:
         opening.append(Banner(Verdict.INCONCLUSIVE, " ".join(fit.problems), "", _HEADLINES[analysis.status]))
     sections = [Section(exhibit.title, _blocks(exhibit)) for exhibit in exhibits.main_exhibits(analysis)]
     if analysis.predictions is not None:
-        sections.append(Section("Predictions", _blocks(Exhibit("", "", analysis.predictions))))
+        sections.append(Section("Predictions", _blocks(exhibits.predictions(analysis, _MOST_ROWS))))
     sections += _plots(analysis)
     further = [exhibit for exhibit in exhibits.further_exhibits(analysis) if _blocks(exhibit)]
     sections += [Section(e.title, _blocks(e)) for e in further if e.key not in _FOLDED]
@@ -64,7 +64,9 @@ def _blocks(exhibit: Exhibit) -> list[Block]:
     blocks: list[Block] = []
     if (table := exhibit.table) is not None:
         cut = f" These are the first {_MOST_ROWS} of {len(table):,} rows." if len(table) > _MOST_ROWS else ""
-        blocks.append(Table(*cells_of(table[:_MOST_ROWS]), exhibit.caption + cut, table.index.nlevels > 1))
+        blocks.append(
+            Table(*cells_of(table.iloc[:_MOST_ROWS]), exhibit.caption + cut, table.index.nlevels > 1)
+        )
     if exhibit.facts:
         blocks.append(Facts(exhibit.facts))
     return [*blocks, exhibit.caption] if table is None and exhibit.caption else blocks

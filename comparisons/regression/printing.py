@@ -25,13 +25,8 @@ def print_analysis(analysis: Analysis, everything: bool, iterations: bool, predi
         shown += exhibits.further_exhibits(analysis)
     elif iterations:
         shown.append(exhibits.iterations(fit))
-    if (rows := analysis.predictions) is not None:
-        cut = (
-            f"These are the first {predictions} of {len(rows):,}."
-            if len(rows) > (predictions or len(rows))
-            else ""
-        )
-        shown.append(Exhibit("predictions", "Predictions", rows[:predictions], caption=cut))
+    if analysis.predictions is not None:
+        shown.append(exhibits.predictions(analysis, predictions))
     for exhibit in shown:
         _print_exhibit(exhibit)
     if check := analysis.cross_check:

@@ -54,7 +54,7 @@ def deviance_residuals(fit: Any) -> Plot:
         Panel("Independence", _scatter(order, pearson, lines=(0,), trend=True), "row order", name),
     ]
     caption = "The means of neighbouring rows should follow the grey lines."
-    if not fit.is_ungrouped:  # The residuals of 0/1 data are far from normal under any model.
+    if not (fit.is_ungrouped or fit.data.zero_design):  # Those are far from normal under the right model.
         panels.append(Panel("Normal Q-Q", _quantiles(r), "normal quantile", "deviance residual"))
         caption += (
             "" if fit.data.family.has_dispersion else " Small counts bend the Q-Q plot of a right model too."
@@ -63,20 +63,19 @@ def deviance_residuals(fit: Any) -> Plot:
 
 
 def against_predictors(fit: LinearFit) -> Plot:
-    design, e, response = fit.data.design, fit.residuals("pearson").to_numpy(), fit.data.response.expr
-    varied = [j for j, x in enumerate(design.columns) if len(np.unique(x[:: fit.n // 5000 + 1])) > 2]
-    panels = []
-    for j in varied[:_MOST_PREDICTORS]:
-        x, name = design.columns[j], _label(design.names[j])
-        panels += [
-            Panel(
-                f"{_label(response)} against {name}",
-                _scatter(x, fit.data.y, trend=True),
-                name,
-                _label(response),
-            ),
-            Panel(f"Residuals against {name}", _scatter(x, e, lines=(0,), trend=True), name, "residual"),
-        ]
+    design, e = fit.data.design, fit.residuals("pearson").to_numpy()
+    terms = zip(design.encoder.predictors.terms, design.terms.values(), strict=True)
+    single = [j for term, places in terms if term.degree == 1 for j in places]
+    varied = [j for j in single if len(np.unique(design.columns[j, :: fit.n // 5000 + 1])) > 2]
+    shown = [(_label(design.names[j]), design.columns[j]) for j in varied[:_MOST_PREDICTORS]]
+    y, response = fit.data.y, _label(fit.data.response.expr)
+    panels = [
+        Panel(f"Response against {name}", _scatter(x, y, trend=True), name, response) for name, x in shown
+    ]
+    panels += [
+        Panel(f"Residuals against {name}", _scatter(x, e, lines=(0,), trend=True), name, "residual")
+        for name, x in shown
+    ]
     caption = "The residuals should be shapeless around 0." + _first_of(_MOST_PREDICTORS, len(varied))
     return Plot("predictors", "Each predictor", caption, panels, [_ROWS, _TREND], dense=True)
 

@@ -7,17 +7,57 @@ Kullback-Leibler divergence, to the average classification; update the average; 
 from collections.abc import Callable
 
 import numpy as np
+import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
+from handwritten.mixture.fitted import Fitted
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
 # The average is fitted to this many draws, and then applied to all.
 _FITTED_DRAWS = 1500
 _ROUNDS = 30
 _BATCH = 5000
+_POINTS = 40
 
 type Costs = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def relabel(run: xr.DataTree) -> xr.DataTree:
+    """The run with each label kept to one cluster, by Stephens' method, and numbered by median mean.
+
+    Only components with the same settings trade labels: any other label has a meaning of its own.
+    """
+    fit, run = Fitted.of(run), run.copy()
+    orders = _orders(fit).reshape(*fit.states.shape[:2], -1)
+    posterior = run["posterior"].to_dataset().transpose("chain", "draw", ...)
+    moved = {
+        name: posterior[name].copy(data=np.take_along_axis(posterior[name].values, orders, axis=-1))
+        for name in fit.model.component_unknowns
+    }
+    run["posterior"] = xr.DataTree(posterior.assign(moved))
+    return run
+
+
+def relabelled_states(fit: Fitted) -> np.ndarray:
+    """The states of `relabel`, shaped (draw, 3, component)."""
+    return np.take_along_axis(fit.flat, _orders(fit)[:, None, :], axis=2)
+
+
+def _orders(fit: Fitted) -> np.ndarray:
+    states, kinds = fit.flat, fit.model.kinds()
+    # Points round each component, as well as the data's quantiles, which a small cluster may fall between.
+    some = states[:: max(1, len(states) // 4)][:4]
+    around = (
+        some[:, MEAN]
+        + np.exp(some[:, LOG_VARIANCE] / 2) * np.array([-1.5, -0.5, 0.5, 1.5])[: len(some), None]
+    )
+    quantiles = np.quantile(fit.x, (np.arange(_POINTS) + 0.5) / _POINTS)
+    orders = stephens_orders(states, np.append(quantiles, around.clip(fit.x.min(), fit.x.max())), kinds)
+    centres = np.median(np.take_along_axis(states[:, MEAN], orders, axis=1), axis=0)
+    numbering = np.empty(len(kinds), int)
+    numbering[np.argsort(kinds, kind="stable")] = np.lexsort((centres, kinds))
+    return np.asarray(orders[:, numbering])
 
 
 def memberships(states: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -56,7 +96,12 @@ def closest_orders(
     barred = np.where(kinds[:, None] == kinds, 0.0, np.inf)
 
     def assign(values: np.ndarray, average: np.ndarray) -> np.ndarray:
-        return np.array([linear_sum_assignment(cost)[1] for cost in costs(values, average) + barred])
+        tables = costs(values, average) + barred
+        # Where each label's cheapest component is a different one, that is already the best assignment.
+        orders = tables.argmin(axis=2)
+        for draw in np.flatnonzero((np.sort(orders, axis=1) != np.arange(len(kinds))).any(axis=1)):
+            orders[draw] = linear_sum_assignment(tables[draw])[1]
+        return np.asarray(orders)
 
     sample = features(draws[:: max(1, len(draws) // _FITTED_DRAWS)])
     average, orders = sample[len(sample) // 2], None

@@ -36,6 +36,13 @@ def solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @compiled(fastmath=REORDER_SUMS)
+def newton_step(information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, float]:
+    """J^-1 U, and U'J^-1 U."""
+    step = solve_positive(information, score)
+    return step, dot(score, step)
+
+
+@compiled(fastmath=REORDER_SUMS)
 def root_of_inverse(matrix: np.ndarray) -> np.ndarray:
     """The upper triangle S with S S' = matrix^-1, which is L'^-1."""
     lower, root = cholesky(matrix), np.zeros(matrix.shape)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 import xarray as xr
 
 from handwritten.regression import qr
@@ -36,12 +35,12 @@ class Conditionals(NamedTuple):
 
 def conditionals_of(model: Regression, y: np.ndarray) -> Conditionals:
     data, prior, k = model.data, model.prior, len(model.names)
-    real_rows = qr.factorise(model.columns, y - data.design.offset, data.weights, np.zeros(k + 1))
+    zeros = np.zeros(k + 1)
+    real_rows = qr.factorise(model.columns, y - data.design.offset, data.weights, zeros)
     prior_rows = np.vstack([np.eye(k), prior.mean]) * np.sqrt(prior.precision)
-    r = qr.stacked(real_rows, prior_rows).T
-    root = scipy.linalg.solve_triangular(r[:k, :k], np.eye(k))
-    mean = scipy.linalg.solve_triangular(r[:k, :k], r[:k, k])
-    return Conditionals(r[:k, :k], root, mean, prior.scale + r[k, k] ** 2, prior.dof + len(y) + k)
+    factor = qr.stacked(real_rows, prior_rows)
+    mean, root, _, _, squares = qr.solve(qr.Triangle(factor, zeros, zeros))  # With a prior, none is aliased.
+    return Conditionals(factor[:k, :k].T, root, mean, prior.scale + squares, prior.dof + len(y) + k)
 
 
 def draw_beta(given: Conditionals, sigma2: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -19,14 +19,15 @@ from handwritten.regression.generalized_fit import GeneralizedFit
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test
 from handwritten.regression.newton import Ascent, maximise_likelihood
 from handwritten.regression.products import (
-    BLOCK,
     add_cross_products,
     add_sums,
     linear_predictor,
     mirror_lower_half,
+    summed_over_rows,
 )
 from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.spec.regression.dataset import Dataset
+from ppl_mixture.spec.regression.pieces import BLOCK
 
 _SERIES_FROM = 16
 _NO_GAIN = 1e-10
@@ -116,13 +117,16 @@ def _climb_with_kappa(poisson: Climb, options: Options) -> Ascent | None:
     # This is the score for 1 / kappa at the Poisson fit. Even if it is negative a peak can lie further in.
     excess = model.weights @ ((model.y - mu) ** 2 - model.y)
     kappa = np.clip(model.weights @ mu**2 / excess, 0.01, 1e6 * mu.max() + 1) if excess > 0 else 1.0
-    objective = partial(_evaluate, model.columns, model.offset, model.y, model.weights)
+    data = model.columns, model.offset, model.y, model.weights
+    objective = summed_over_rows(_evaluate, len(mu), len(model.columns), *data)
     start, units = np.append(poisson.ascent.theta, math.log(kappa)), np.append(poisson.basis.sizes, 1.0)
     return maximise_likelihood(objective, start, options.settings, poisson.floor, units)
 
 
 @compiled
 def _evaluate(
+    first: int,
+    last: int,
     columns: np.ndarray,
     offset: np.ndarray,
     y: np.ndarray,
@@ -135,7 +139,7 @@ def _evaluate(
     table = stirling_table(kappa)
     deviance, slope, curvature = 0.0, 0.0, 0.0  # The last two are dl/dkappa and its derivative.
     score, information = np.zeros(k + 1), np.zeros((k + 1, k + 1))
-    for start in range(0, len(y), BLOCK):
+    for start in range(first, last, BLOCK):
         eta = linear_predictor(columns, offset, theta, start)
         u, w, mixed = np.empty(len(eta)), np.empty(len(eta)), np.empty(len(eta))
         for i in range(len(eta)):
@@ -153,7 +157,7 @@ def _evaluate(
             add_sums(information[k], columns, mixed, start)
     score[k] = kappa * slope
     information[k, k] = -kappa * kappa * curvature - score[k]
-    if not observed:
+    if not observed:  # Any positive figure of this size will do for a step.
         information[k, k] = max(abs(information[k, k]), abs(score[k]))
     mirror_lower_half(information)
     return deviance, score, information

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handwritten.regression.cholesky import solve_positive
+from handwritten.regression.cholesky import newton_step, solve_positive
 
 type Objective = Callable[[np.ndarray, bool], tuple[float, np.ndarray, np.ndarray]]
 """Given the parameters and whether the information is to be the observed one: deviance, score,
@@ -59,8 +59,8 @@ def maximise_likelihood(
     history: list[Iteration] = []
     halvings, previous = 0, math.inf
     while True:
-        step, singular = solve_positive(information, score), False
-        if math.isnan(decrement := score.dot(step)):
+        (step, decrement), singular = newton_step(information, score), False
+        if math.isnan(decrement):
             step, singular = _safe_step(objective(theta, False)[2] if observed else information, score)
             decrement = score.dot(step)
         history.append(Iteration(theta, deviance, decrement, halvings))

@@ -22,12 +22,13 @@ from handwritten.regression.families import (
 )
 from handwritten.regression.links import LINKS
 from handwritten.regression.negative_binomial import saturated_gain, stirling_table
-from handwritten.regression.products import BLOCK, linear_predictor
+from handwritten.regression.products import linear_predictor
 from handwritten.regression.qr import dot
 from handwritten.regression.zero_inflated import inflated_row
 from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.model import Prior, Regression, require_regression
+from ppl_mixture.spec.regression.pieces import BLOCK
 
 _LOG_2_PI = math.log(2 * math.pi)
 

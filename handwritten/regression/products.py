@@ -1,11 +1,27 @@
 """X b, X'u and X'WX for the rows from `start` on. Callers take the rows in blocks that stay in the cache."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from handwritten.regression.qr import dot
 from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
+from ppl_mixture.spec.regression.pieces import BLOCK, in_pieces, piece_count
 
-BLOCK = 512
+
+def summed_over_rows(kernel: Callable[..., Any], rows: int, columns: int, *data: Any) -> Callable[..., Any]:
+    """A function of the parameters, from `kernel(first, last, *data, *parameters)`, whose results add up."""
+    if piece_count(rows, columns) == 1:
+        return partial(kernel, 0, rows, *data)
+
+    def total(*parameters: Any) -> tuple[Any, ...]:
+        parts = in_pieces(lambda first, last: kernel(first, last, *data, *parameters), rows, columns)
+        with np.errstate(all="ignore"):  # A trial step may overflow. Its deviance then rejects it.
+            return tuple(map(sum, zip(*parts, strict=True)))
+
+    return total
 
 
 @compiled(fastmath=REORDER_SUMS)

@@ -5,16 +5,19 @@ of its columns. Q is never formed. As in a `Design`, `matrix[j]` is column j.
 """
 
 import math
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
+from ppl_mixture.spec.regression.pieces import in_pieces, piece_count
 
 ALIAS_TOLERANCE = 1e-12
 """A column is aliased if relative changes of this size in the data would make it depend on earlier ones."""
 
-_BLOCK = 192  # Rows absorbed at a time: few enough to stay in the processor's first cache.
+_BLOCK = 160  # Rows absorbed at a time: few enough to stay in the processor's first cache.
+_ROWS_AVERAGED = 20_000
 _NEGLIGIBLE = 1e-290
 
 
@@ -39,9 +42,16 @@ class Solution(NamedTuple):
 
 
 def triangle_of(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool) -> Triangle:
-    centres = column_means(columns, y, weights) if intercept else np.zeros(len(columns) + 1)
+    if piece_count(len(y), len(columns)) == 1:  # In one call: for small data, calls are most of the cost.
+        return Triangle(*_triangle_in_one_piece(columns, y, weights, intercept))
+    centres = column_means(columns, y, weights, intercept)
     factor = factorise(columns, y, weights, centres)
     return Triangle(factor, centres, uncentred_lengths(factor, centres))
+
+
+def factorise(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """R of sqrt(w) ([X y] - centres)."""
+    return reduce(stacked, in_pieces(partial(_factorise, columns, y, weights, centres), len(y), len(columns)))
 
 
 def solve(triangle: Triangle) -> Solution:
@@ -73,24 +83,44 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @compiled(fastmath=REORDER_SUMS)
-def column_means(columns: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of [X y], but 0 for the intercept, which is column 0."""
-    k = len(columns)
-    means = np.zeros(k + 1)
-    total = dot(columns[0], weights)
+def column_means(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool) -> np.ndarray:
+    """Of [X y], but 0 for the intercept, which is column 0; and all 0 without one.
+
+    Any centre near the mean saves the digits, so runs of rows spread through large data will do.
+    """
+    k, n = columns.shape
+    sums, total = np.zeros(k + 1), 0.0
+    if not intercept:
+        return sums
+    for start in range(0, n, _BLOCK * (1 + n // _ROWS_AVERAGED)):
+        run = weights[start : start + _BLOCK]
+        total += dot(run, columns[0, start:])
+        for j in range(1, k + 1):
+            sums[j] += dot(run, (columns[j] if j < k else y)[start:])
     for j in range(1, k + 1):
-        means[j] = dot(columns[j] if j < k else y, weights) / total
-    return means
+        sums[j] /= total
+    return sums
 
 
 @compiled
-def factorise(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """R of sqrt(w) ([X y] - centres), taking the rows a block at a time."""
-    k, n = columns.shape
+def _triangle_in_one_piece(
+    columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    centres = column_means(columns, y, weights, intercept)
+    factor = _factorise(columns, y, weights, centres, np.int64(0), len(y))
+    return factor, centres, uncentred_lengths(factor, centres)
+
+
+@compiled
+def _factorise(
+    columns: np.ndarray, y: np.ndarray, weights: np.ndarray, centres: np.ndarray, first: int, last: int
+) -> np.ndarray:
+    """For the rows from `first` to `last`, a block at a time."""
+    k = len(columns)
     factor = np.zeros((k + 1, k + 1))
     block, roots = np.empty((k + 1, _BLOCK)), np.empty(_BLOCK)
-    for start in range(0, n, _BLOCK):
-        count = min(_BLOCK, n - start)
+    for start in range(first, last, _BLOCK):
+        count = min(_BLOCK, last - start)
         if count < _BLOCK:
             block = np.empty((k + 1, count))
         piece = weights[start:]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,14 @@ from handwritten.regression.families import Family, by_row, row_terms, variance
 from handwritten.regression.links import INVERSE, LOG, Link, means_and_slopes
 from handwritten.regression.newton import Ascent, Objective, Settings, best_of, maximise_likelihood
 from handwritten.regression.products import (
-    BLOCK,
     add_cross_products,
     add_sums,
     linear_predictor,
     mirror_lower_half,
+    summed_over_rows,
 )
 from ppl_mixture.prepare.compiling import compiled
+from ppl_mixture.spec.regression.pieces import BLOCK
 
 _ON_THE_EDGE = 1e-7
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10)
@@ -35,8 +35,10 @@ class Likelihood(NamedTuple):
     intercept: bool
 
     def objective(self) -> Objective:
-        return partial(
+        return summed_over_rows(
             _evaluate,
+            len(self.y),
+            len(self.columns),
             self.family.code,
             self.link.code,
             self.kappa,
@@ -79,6 +81,8 @@ class Likelihood(NamedTuple):
 
 @compiled
 def _evaluate(
+    first: int,
+    last: int,
     family: int,
     link: int,
     kappa: float,
@@ -91,7 +95,7 @@ def _evaluate(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """D, U = X'u and J = X'WX, in one pass over the rows."""
     deviance, score, information = 0.0, np.zeros(len(b)), np.zeros((len(b), len(b)))
-    for start in range(0, len(y), BLOCK):
+    for start in range(first, last, BLOCK):
         eta = linear_predictor(columns, offset, b, start)
         u, w, block_deviance = np.empty(len(eta)), np.empty(len(eta)), 0.0
         for i in range(len(eta)):

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,41 +105,46 @@ class _Model:
     """The terms now in the model, and the F test of each single change to it."""
 
     def __init__(self, full: LinearFit, start_full: bool) -> None:
-        self.full, self.labels = full, list(full.data.design.terms)
+        self.full, self.n, self.labels = full, full.n, list(full.data.design.terms)
         self.hierarchy = _hierarchy(full.data.design.encoder.predictors)
         self.included = np.full(len(self.labels), start_full)
-        self.terms = tuple(self.labels) if start_full else ()
         # Sums of squares below this are rounding, and must not decide anything.
-        self.floor = (1e-14 * full.triangle.sizes[-1]) ** 2 + 1e-300
+        self.floor = (1e-14 * float(full.triangle.sizes[-1])) ** 2 + 1e-300
+        self._try_each_change()
 
     def take(self, step: Step) -> Step:
         self.included[self.labels.index(step.term)] = step.action == "add"
-        self.terms = tuple(
-            [label for label, inside in zip(self.labels, self.included.tolist(), strict=True) if inside]
-        )
+        self._try_each_change()
         return step
 
     def most_useful(self) -> Step | None:
-        tests = [step for step in self._tests("add", self.hierarchy.addable(self.included)) if step.df]
+        tests = [step for step in self._tests("add", sorted(self.entering)) if step.df]
         return min(tests, key=lambda step: (step.p, step.sse), default=None)
 
     def least_useful(self) -> Step | None:
-        tests = self._tests("drop", self.hierarchy.droppable(self.included))
-        return max(reversed(tests), key=lambda step: (step.p, -step.sse), default=None)
+        tests = self._tests("drop", sorted(self.leaving, key=lambda change: (change[0], -change[1])))
+        return max(tests, key=lambda step: (step.p, -step.sse), default=None)
 
-    def _tests(self, action: str, candidates: np.ndarray) -> list[Step]:
-        if not len(candidates):
-            return []
-        (*errors, own_sse), (*ranks, own_rank) = _switched(self.full, self.included, candidates)
-        steps, n = [], self.full.n
-        for term, sse, rank in zip(candidates.tolist(), errors, ranks, strict=True):
-            df, df_residual = abs(rank - own_rank), n - max(rank, own_rank)
-            if df_residual:
-                fall = max(abs(sse - own_sse) - self.floor, 0.0)
-                f = fall / df / (max(min(sse, own_sse), self.floor) / df_residual) if df else math.nan
+    def _try_each_change(self) -> None:
+        """Find (SSE, term, rank) with each term that may enter, and without each that may leave."""
+        inside, changes = self.included.tolist(), self.hierarchy.changeable(self.included)
+        self.terms = tuple(compress(self.labels, inside))
+        (*errors, self.sse), (*ranks, self.rank) = _switched(self.full, self.included, changes)
+        tried = list(zip(errors, changes.tolist(), ranks, strict=True))
+        self.entering = [change for change in tried if not inside[change[1]]]
+        self.leaving = [change for change in tried if inside[change[1]]]
+
+    def _tests(self, action: str, by_sse: list[tuple[float, int, int]]) -> list[Step]:
+        """Among changes of equal df, the least SSE decides. So only the first of each needs its test."""
+        steps: dict[int, Step] = {}
+        for sse, term, rank in by_sse:
+            df, df_residual = abs(rank - self.rank), self.n - max(rank, self.rank)
+            if df_residual and df not in steps:
+                fall = max(abs(sse - self.sse) - self.floor, 0.0)
+                f = fall / df / (max(min(sse, self.sse), self.floor) / df_residual) if df else math.nan
                 p = float(special.fdtrc(float(df), float(df_residual), f)) if df else 1.0
-                steps.append(Step(action, self.labels[term], df, f, p, sse if df else own_sse))
-        return steps
+                steps[df] = Step(action, self.labels[term], df, f, p, sse if df else self.sse)
+        return list(steps.values())
 
 
 def _switched(full: LinearFit, included: np.ndarray, terms: np.ndarray) -> tuple[list[float], list[int]]:
@@ -153,8 +159,11 @@ class _Hierarchy(NamedTuple):
     margins: np.ndarray | None
     """[i, j] is True if term j is a margin of term i, as a is of a:b. None without interactions."""
 
-    def addable(self, included: np.ndarray) -> np.ndarray:
-        return (~included if self.margins is None else ~included & ~(self.margins @ ~included)).nonzero()[0]
+    def changeable(self, included: np.ndarray) -> np.ndarray:
+        """The terms that may leave, and those that may enter."""
+        if self.margins is None:
+            return np.arange(len(included))
+        return np.where(included, ~(included @ self.margins), ~(self.margins @ ~included)).nonzero()[0]
 
     def droppable(self, included: np.ndarray) -> np.ndarray:
         return (included if self.margins is None else included & ~(included @ self.margins)).nonzero()[0]

@@ -27,17 +27,18 @@ from handwritten.regression.likelihood_fits import LikelihoodFit
 from handwritten.regression.links import LINKS, LOG, logistic, means_and_slopes
 from handwritten.regression.newton import Ascent, best_of, maximise_likelihood
 from handwritten.regression.products import (
-    BLOCK,
     add_cross_products,
     add_sums,
     linear_predictor,
     mirror_lower_half,
+    summed_over_rows,
 )
 from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed, one_of
 from ppl_mixture.spec.regression.dataset import ZERO_PREFIX, Dataset
 from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.spec.regression.pieces import BLOCK
 
 _VANISHED = 1e-7
 
@@ -133,9 +134,8 @@ def fit_zero_inflated(data: Dataset, options: Options) -> ZeroInflatedFit:
         raise InputError("Each part of a zero-inflated model needs a coefficient.")
     poisson = climb(data, "poisson", options._replace(start=None))
     count, zero = poisson.basis, basis_for(zero_design)
-    objective = partial(
-        _evaluate, count.columns, data.design.offset, zero.columns, zero_design.offset, data.y, data.weights
-    )
+    arrays = count.columns, data.design.offset, zero.columns, zero_design.offset, data.y, data.weights
+    objective = summed_over_rows(_evaluate, len(data.y), len(data.names), *arrays)
     starts = _starts(poisson, zero)
     if options.start is not None:
         given = coefficients_given(options.start, data.names, "start")
@@ -257,6 +257,8 @@ def _deviances(y: np.ndarray, eta: np.ndarray, zeta: np.ndarray) -> np.ndarray:
 
 @compiled
 def _evaluate(
+    first: int,
+    last: int,
     x: np.ndarray,
     x_offset: np.ndarray,
     z: np.ndarray,
@@ -269,7 +271,7 @@ def _evaluate(
     """The information is that of knowing which zeros are extra, less what not knowing it costs."""
     k = len(x)
     deviance, score, information = 0.0, np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
-    for start in range(0, len(y), BLOCK):
+    for start in range(first, last, BLOCK):
         eta, zeta = (
             linear_predictor(x, x_offset, theta, start),
             linear_predictor(z, z_offset, theta[k:], start),

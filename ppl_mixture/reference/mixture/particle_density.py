@@ -2,12 +2,13 @@
 
 A *population* is shaped (3, component, particle), with the rows of a state. Its densities are those of
 the means, the log variances and the logs of the weights' ratios. The model enters as plain arrays, so
-two compilations serve every mixture.
+one compilation serves every mixture.
 """
 
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -27,7 +28,7 @@ _TERMS_AT_ONCE = 100_000
 
 
 @cache
-def compiled_densities() -> tuple[Any, Any]:
+def compiled_densities() -> tuple[Any, Any, Any]:
     population = pt.dtensor3("population")
     mu, log_sigma2, log_weight = (population[row] for row in (MEAN, LOG_VARIANCE, LOG_WEIGHT))
 
@@ -48,23 +49,31 @@ def compiled_densities() -> tuple[Any, Any]:
     terms = log_weight[..., None] + pm.Normal.logp(nodes, mu[..., None], pt.exp(log_sigma2 / 2)[..., None])
     peak = terms.max(axis=0)
     # logsumexp, without the terms that underflow, which would double its time.
-    pointwise = peak + pt.log(pt.exp(pt.maximum(terms - peak, -50.0)).sum(axis=0))
+    shares = pt.exp(pt.maximum(terms - peak, -50.0))
+    log_likelihood = (counts * (peak + pt.log(shares.sum(axis=0)))).sum(axis=1)
 
     with pm.Model(check_bounds=False), progress("Compiling the PyMC model"):
         return (
-            pm.compile([population, settings], log_prior, mode="NUMBA", trust_input=True),
-            pm.compile(
-                [population, nodes, counts], (counts * pointwise).sum(axis=1), mode="NUMBA", trust_input=True
-            ),
+            _compile([population, settings], log_prior, (3, 1, 1), (8, 1)),
+            _compile([population, nodes, counts], log_likelihood, (3, 1, 1), (1, 1), (1, 1)),
+            _compile([population, nodes], shares, (3, 1, 1), (1, 1)),
         )
+
+
+def _compile(inputs: list[Any], output: Any, *shapes: tuple[int, ...]) -> Any:
+    """PyTensor's own wrapper round its compiled code holds the GIL, and serves one thread at a time."""
+    function = pm.compile(inputs, output, mode="NUMBA").vm.jit_fn
+    released = numba.njit(nogil=True)(lambda *arguments: function(*arguments)[0])
+    released(*map(np.ones, shapes))
+    return released
 
 
 class ParticleDensity:
     """Populations are in standard `units`, and so is `model`."""
 
     def __init__(self, model: Mixture, data: Compressed, units: Units) -> None:
-        self._prior, self._likelihood = compiled_densities()
-        self._data, self._units = data, units
+        self._prior, self._likelihood, self._shares = compiled_densities()
+        self._data, self._units, self.nodes = data, units, len(data.nodes)
         prior, size = prior_of(model), model.components
         flags = prior.conjugate, np.arange(size) < prior.free_variances, prior.unknown_weights
         self._settings = np.array(
@@ -86,6 +95,41 @@ class ParticleDensity:
             rows = slice(part.shape[2])
             values[start : start + self._rows] = self._likelihood(part, self._nodes[rows], self._counts[rows])
         return values + self._refinement(population) if len(self._data.cut) else values
+
+    def allocate(self, population: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw each point's component. Returns each one's count, mean and centred squares, like a population."""
+        size, rows = population.shape[1], max(_TERMS_AT_ONCE // (population.shape[1] * len(x)), 1)
+        found, points = np.empty(population.shape), np.tile(x, (rows, 1))
+        for start in range(0, population.shape[2], rows):
+            part = np.ascontiguousarray(population[..., start : start + rows])
+            count = part.shape[2]
+            edges = self._shares(part, points[:count])
+            for k in range(1, size):
+                edges[k] += edges[k - 1]
+            chosen = (edges < edges[-1] * rng.random(edges.shape[1:])).sum(axis=0, dtype=np.int8)
+            cells = (chosen * np.intp(count) + np.arange(count)[:, None]).ravel()
+            # About the current means, so that no digits cancel.
+            deviations = points[:count].ravel() - part[MEAN].take(cells)
+            held, total, squares = (
+                np.bincount(cells, values, size * count).reshape(size, count)
+                for values in (None, deviations, deviations**2)
+            )
+            offset = total / np.maximum(held, 1)
+            found[..., start : start + rows] = (
+                held,
+                part[MEAN] + offset,
+                np.maximum(squares - total * offset, 0),
+            )
+        return found
+
+    def allocated_log_likelihood(
+        self, population: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.ndarray
+    ) -> np.ndarray:
+        """Of the data and their allocations. Two nodes with the points' mean and variance give their sum."""
+        nodes = mean.reshape(-1, 1) + np.sqrt(squares / np.maximum(count, 1)).reshape(-1, 1) * [-1, 1]
+        alone = np.ascontiguousarray(population).reshape(3, 1, -1)
+        sums = self._likelihood(alone, nodes, count.reshape(-1, 1) * [0.5, 0.5])
+        return np.asarray(sums.reshape(count.shape).sum(axis=0))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return (values - self._units.centre) / self._units.scale

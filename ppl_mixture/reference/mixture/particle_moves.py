@@ -45,11 +45,9 @@ class ComponentMoves:
         population[LOG_VARIANCE], population[LOG_WEIGHT] = parts["log_variance"], parts["log_weight"]
         if model.unknown_variances:
             free = slice(1 if model.shared_variance else None)
-            population[LOG_VARIANCE] = np.log(parts["beta"][free] / 2) - self._log_gamma(
-                parts["nu"][free] / 2
-            )
+            population[LOG_VARIANCE] = np.log(parts["beta"][free] / 2) - self.log_gamma(parts["nu"][free] / 2)
         if model.unknown_weights:
-            population[LOG_WEIGHT] = self._log_gamma(parts["gamma"])
+            population[LOG_WEIGHT] = self.log_gamma(parts["gamma"])
             normalise_weights(population)
         population[MEAN] = self.rng.normal(parts["alpha"], self._prior_sd(population[LOG_VARIANCE], k))
         return population
@@ -82,7 +80,10 @@ class ComponentMoves:
 
     def redraw(self, population: np.ndarray) -> np.ndarray:
         """Draw one component afresh: its variance from the prior, its mean from there or among the data."""
-        k, each = self._any_component(population)
+        # Light components are the ones that can move. No weight changes, so the choice is symmetric.
+        odds = np.cumsum((2 + self.points * np.exp(population[LOG_WEIGHT])) ** -1.5, axis=0)
+        each = np.arange(population.shape[2])
+        k = (odds < self.rng.random(len(each)) * odds[-1]).sum(axis=0)
         alpha, nu, beta = (self._parts[name][k] for name in ("alpha", "nu", "beta"))
         marks, count = self._landmarks, len(k)
 
@@ -97,7 +98,7 @@ class ComponentMoves:
         mu, log_variance = population[:LOG_WEIGHT, k, each]
         log_back = log_proposal(mu, log_variance)
         if self._own_variances:
-            log_variance = np.log(beta / 2) - self._log_gamma(nu / 2)
+            log_variance = np.log(beta / 2) - self.log_gamma(nu / 2)
         among_data = np.interp(self.rng.uniform(0, len(marks) - 1, count), np.arange(len(marks)), marks)
         by_prior = self.rng.normal(alpha, self._prior_sd(log_variance, k))
         mu = np.where(self.rng.random(count) < 0.5, among_data, by_prior)
@@ -113,7 +114,7 @@ class ComponentMoves:
         log_weight[k, each] = -np.inf
         old_odds = old - np.logaddexp.reduce(log_weight)
         normalise_weights(population)
-        log_weight[k, each] = odds = self._log_gamma(own) - self._log_gamma(rest)
+        log_weight[k, each] = odds = self.log_gamma(own) - self.log_gamma(rest)
         normalise_weights(population)
         back, forth = (own * log_expit(z) + rest * log_expit(-z) for z in (old_odds, odds))
         return np.asarray(back - forth)
@@ -198,7 +199,7 @@ class ComponentMoves:
     def _prior_sd(self, log_variance: np.ndarray, k: np.ndarray) -> np.ndarray:
         return np.asarray(np.exp(self.model.conjugate * log_variance / 2) / np.sqrt(self._parts["lam"][k]))
 
-    def _log_gamma(self, shape: np.ndarray) -> np.ndarray:
+    def log_gamma(self, shape: np.ndarray) -> np.ndarray:
         """Logs of Gamma(shape, 1) draws, which with a small shape would themselves be zero."""
         boosted = np.log(self.rng.standard_gamma(shape + 1))
         return np.asarray(boosted - self.rng.standard_exponential(shape.shape) / shape)

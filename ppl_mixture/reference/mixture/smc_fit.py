@@ -7,10 +7,12 @@ shows in the ESS as autocorrelation.
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
@@ -22,6 +24,7 @@ from ppl_mixture.reference.mixture.joint import Units, check_against_all_data
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
 from ppl_mixture.reference.mixture.smc_kernel import MixtureKernel
+from ppl_mixture.spec.cores import usable_cores
 from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.progress import progress
@@ -32,6 +35,9 @@ PARTICLES, RUNS = 1000, 8
 MIN_PARTICLES = 100
 _COMPRESS_FROM = 120
 _LANDMARKS = 17
+# With fewer terms in a likelihood, threads only wait for each other.
+_THREADED_FROM = 200
+_MAX_SETTLINGS, _INDEPENDENT_SHARE = 12, 0.75
 
 
 class _Runs(NamedTuple):
@@ -66,20 +72,18 @@ def smc(
     size.require_room(30 * problem.model.components)
     rng, units, n = np.random.default_rng([seed, *b"smc"]), Units.of(problem), len(problem.x)
     standard, modes = problem.model.rescaled(*units), units.standardise(problem.modes).transpose(1, 2, 0)
-    landmarks = _landmarks(problem, units)
+    landmarks, points = _landmarks(problem, units), (problem.x - units.centre) / units.scale
 
     def run(data: Compressed) -> _Runs:
-        density, kernels = ParticleDensity(standard, data, units), []
-        # Wild proposals overflow, and are refused.
-        with progress("SMC", size.chains) as advance, np.errstate(all="ignore"):
-            for generator in rng.spawn(size.chains):
-                moves = ComponentMoves(standard, landmarks, generator)
-                kernel = MixtureKernel(density, moves, modes, n, size.draws, thin)
-                while kernel.beta < 1:
-                    kernel.update_beta_and_weights()
-                    kernel.step()
-                kernels.append(kernel)
-                advance(1)
+        density = ParticleDensity(standard, data, units)
+        with np.errstate(all="ignore"):
+            kernels = [
+                MixtureKernel(
+                    density, ComponentMoves(standard, landmarks, generator), modes, points, size.draws, thin
+                )
+                for generator in rng.spawn(size.chains)
+            ]
+        _finish(kernels, threaded=len(data.nodes) * standard.components >= _THREADED_FROM)
         states = np.array([kernel.tempered_posterior for kernel in kernels])
         lp = np.array([kernel.prior_logp + kernel.likelihood_logp for kernel in kernels])
         lp += units.log_density_change(problem) - _log_jacobian(problem, states)
@@ -103,7 +107,7 @@ def smc(
     )
     return problem.to_tree(
         states,
-        {"lp": lp, "acceptance_rate": np.array([kernel.acceptance for kernel in kernels])},
+        {"lp": lp, "acceptance_rate": np.array([kernel.accepted / kernel.moves_made for kernel in kernels])},
         size,
         sampler="smc",
         seed=seed,
@@ -116,6 +120,29 @@ def smc(
         compression=compression,
         cpu_seconds=cpu_seconds() - began,
     )
+
+
+def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
+    """Take every run to the posterior, and move its particles until they are nearly independent."""
+
+    @np.errstate(all="ignore")  # wild proposals overflow, and are refused
+    def advance(kernel: MixtureKernel) -> None:
+        if kernel.beta == 1:
+            kernel.settle()
+        else:
+            kernel.update_beta_and_weights()
+            kernel.step()
+
+    # A task is one stage, so that Ctrl-C has not long to wait.
+    with progress("SMC"), ThreadPoolExecutor(usable_cores() if threaded else 1) as pool:
+        while unfinished := [kernel for kernel in kernels if kernel.beta < 1]:
+            list(pool.map(advance, unfinished))
+        for _ in range(_MAX_SETTLINGS):
+            list(pool.map(advance, kernels))
+            features = np.array([kernel.features() for kernel in kernels])
+            ess = array_stats.ess(features, method="bulk", chain_axis=0, draw_axis=2)
+            if ess.min() > _INDEPENDENT_SHARE * features[:, 0].size:
+                break
 
 
 def _log_jacobian(problem: Problem, states: np.ndarray) -> np.ndarray:

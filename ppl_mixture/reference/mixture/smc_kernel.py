@@ -11,6 +11,7 @@ from pymc.smc.kernels import SMC_KERNEL
 from scipy.stats import rankdata
 
 from ppl_mixture.prepare.state import MEAN
+from ppl_mixture.reference.mixture.allocation_move import move_by_allocations
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
 from ppl_mixture.reference.mixture.population_moves import PopulationMoves, free_coordinates
@@ -19,9 +20,10 @@ type Move = Callable[[np.ndarray], np.ndarray]
 
 # Rounds of moves go on until no coordinate's rank correlation with its start is above the first number,
 # or there have been as many as the second.
-_ON_THE_WAY, _AT_THE_END = (0.6, 5), (0.25, 40)
-# The last stage then lasts this many times as long in all, which takes the correlation to about 0.03.
-_SETTLING = 2.5
+_ON_THE_WAY, _AT_THE_END = (0.6, 5), (0.4, 8)
+_MAX_ROUNDS = 60
+# Allocating all the points pays only if they are not many more than the nodes that stand for them.
+_POINTS_TO_A_NODE = 6
 
 
 class MixtureKernel(SMC_KERNEL):
@@ -32,18 +34,18 @@ class MixtureKernel(SMC_KERNEL):
         density: ParticleDensity,
         moves: ComponentMoves,
         modes: np.ndarray,
-        n: int,
+        x: np.ndarray,
         draws: int,
         thin: int,
     ) -> None:
         # Not the base class's set-up, which compiles a density for one particle of one model.
         self.draws, self.threshold, self.rng = draws, 0.5, moves.rng
         self._reset_state()
-        self._density, self._moves, self._n, self._thin = density, moves, n, thin
+        self._density, self._moves, self._x, self._thin = density, moves, x, thin
         self._kinds = moves.model.kinds()
         self._modes = self._ordered(modes.copy())
-        self._jump_rate, self._rounds = 0.5, 0
-        self.acceptance = np.zeros(draws)
+        self._jump_rate, self._rounds, self._needed = 0.5, 0, 0
+        self.accepted = np.zeros(draws)
         self.moves_made, self.least_variance = 0, 0.0
         """The variance that the log evidence would have, were the particles independent at each stage."""
 
@@ -65,24 +67,39 @@ class MixtureKernel(SMC_KERNEL):
         self.least_variance += float(self.weights @ self.weights) - 1 / self.draws
 
     def tune(self) -> None:
-        self._moves.points = self.beta * self._n
+        self._moves.points = self.beta * len(self._x)
+        self.accepted = self.accepted[self.resampling_indexes]
         self._population = np.ascontiguousarray(self.tempered_posterior.transpose(1, 2, 0))
         self.tempered_posterior = self._population.transpose(2, 0, 1)
         self._refit()
 
     def mutate(self) -> None:
         correlation, most = _AT_THE_END if self.beta == 1 else _ON_THE_WAY
-        start, made, self._rounds = self._ranks(), self.moves_made, 0
-        self.acceptance[:] = 0.0
+        start, self._rounds = self.ranks(), 0
         # By chance alone, the largest of the correlations is about this far above its true value.
         allowance = 1 / np.sqrt(self.draws)
         while self._rounds < most:
             self._round()
-            if (start * self._ranks()).mean(axis=1).max() < correlation + allowance:
+            if (start * self.ranks()).mean(axis=1).max() < correlation + allowance:
                 break
-        for _ in range(round(self._rounds * (self._thin * (_SETTLING if self.beta == 1 else 1) - 1))):
+        self._needed = self._rounds
+        for _ in range(self._needed * (self._thin - 1)):
             self._round()
-        self.acceptance /= self.moves_made - made
+
+    def settle(self) -> None:
+        """Move on for as long again as the last stage took, within a limit."""
+        for _ in range(min(self._needed * self._thin, _MAX_ROUNDS * self._thin - self._rounds)):
+            self._round()
+
+    def features(self) -> np.ndarray:
+        """Each free coordinate and the likelihood, shaped (feature, particle)."""
+        return np.vstack([free_coordinates(self._population, self._moves), self.likelihood_logp])
+
+    def ranks(self) -> np.ndarray:
+        """Of the features, with a mean of 0 and a variance of 1."""
+        return np.asarray(
+            (rankdata(self.features(), axis=1) - (self.draws + 1) / 2) * np.sqrt(12) / self.draws
+        )
 
     def sample_stats(self) -> dict[str, float]:
         return {"beta": self.beta, "log_marginal_likelihood": self.log_marginal_likelihood}
@@ -106,10 +123,11 @@ class MixtureKernel(SMC_KERNEL):
     def _round(self) -> None:
         moves, model = self._moves, self._moves.model
         self._rounds += 1
-        if self._rounds % 8 == 2:
+        if self._rounds in (3, 10) or (self._rounds == 2 and self._jump_rate > 0.1):
             self._refit()
         jump = self._by_halves(PopulationMoves.jump)
-        self._jump_rate = self._try(jump)
+        if self._jump_rate > 0.02 or self._rounds % 4 == 1:
+            self._jump_rate = self._try(jump)
         plan: list[Move] = [jump] * int(min(8 * self._jump_rate, 2))
         # Where most jumps are accepted, the posterior is simple and local moves add little.
         for _ in range(1 if self._jump_rate > 0.3 else (model.components + 1) // 2):
@@ -120,6 +138,20 @@ class MixtureKernel(SMC_KERNEL):
         plan += [moves.revive] * bool(model.unknown_weights and model.array("concentration").min() < 1)
         for move in plan:
             self._try(move)
+        if (
+            self.beta == 1
+            and self._jump_rate < 0.3
+            and len(self._x) <= _POINTS_TO_A_NODE * self._density.nodes
+        ):
+            self._sweep(3 * model.components)
+
+    def _sweep(self, times: int) -> None:
+        for _ in range(times):
+            self.accepted += move_by_allocations(self._population, self._x, self._density, self._moves)
+        self.moves_made += times
+        self._ordered(self._population)
+        self.prior_logp = self._density.log_prior(self._population)
+        self.likelihood_logp = self._density.log_likelihood(self._population)
 
     def _try(self, move: Move) -> float:
         """A Metropolis-Hastings step for every particle. Returns the share accepted."""
@@ -134,7 +166,7 @@ class MixtureKernel(SMC_KERNEL):
         accepted = np.flatnonzero(log_ratio > -self.rng.standard_exponential(self.draws))
         self._population[..., accepted] = self._ordered(candidates.take(accepted, axis=2))
         self.prior_logp[accepted], self.likelihood_logp[accepted] = priors[accepted], likelihoods[accepted]
-        self.acceptance[accepted] += 1
+        self.accepted[accepted] += 1
         self.moves_made += 1
         return len(accepted) / self.draws
 
@@ -145,7 +177,3 @@ class MixtureKernel(SMC_KERNEL):
                 order = like[np.argsort(population[MEAN, like], axis=0)]
                 population[:, like] = population[:, order, np.arange(population.shape[2])]
         return population
-
-    def _ranks(self) -> np.ndarray:
-        features = np.vstack([free_coordinates(self._population, self._moves), self.likelihood_logp])
-        return np.asarray((rankdata(features, axis=1) - (self.draws + 1) / 2) * np.sqrt(12) / self.draws)

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor, Term
+from formulaic.parser.types import Factor
 
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.arrays import array_formula, columns_of, numbered
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.design import Design
-from ppl_mixture.spec.regression.encoding import bare_encoder, check_size, encode
+from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import evaluate
 from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
@@ -22,6 +22,7 @@ from ppl_mixture.spec.regression.variables import (
     as_variable,
     in_rows,
     is_labels,
+    is_ordinary,
     missing_rows,
     read_variables,
     refuse_rows,
@@ -30,7 +31,7 @@ from ppl_mixture.spec.regression.variables import (
 ZERO_PREFIX = "zero_"
 
 _ONLY_INTERCEPT = Predictors((), intercept=True)
-_ROWS_TRANSPOSED_AT_ONCE = 512
+_NUMERIC = set("fiub")
 _SAMPLE_ROWS = 2
 
 
@@ -84,6 +85,9 @@ def make_dataset(
     intercept: bool = True,
 ) -> Dataset:
     """From a formula and a table, or from X and y. The three extras are column names or numbers."""
+    arrays_alone = type(formula) is type(data) is np.ndarray and weights is trials is offset is None
+    if arrays_alone and (dataset := _from_clean_arrays(formula, data, family, intercept)):
+        return dataset
     extras = {"weights": weights, "trials": trials, "offset": offset}
     extras = {role: extra for role, extra in extras.items() if extra is not None}
     named = tuple([extra for extra in extras.values() if isinstance(extra, str)])
@@ -195,8 +199,8 @@ def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, p
         names, rows, matrix = tuple(map(str, frame.columns)), frame.index, None
         variables = read_variables(frame, {name: place for place, name in enumerate(names)}, ())
     else:
-        matrix = _with_ones(x, intercept)
-        names, count = _numbered(len(matrix) - intercept), matrix.shape[1]
+        matrix = columns_of(x, intercept)[0]
+        names, count = numbered(len(matrix) - intercept), matrix.shape[1]
         rows = y.index if isinstance(y, pd.Series) and len(y) == count else pd.RangeIndex(count)
         variables = dict(zip(names, matrix[intercept:], strict=True))
     # A first column of ones is the intercept already, as statsmodels and R's lm.fit have it.
@@ -204,40 +208,25 @@ def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, p
     has_ones = (
         intercept and first is not None and not is_labels(first) and first[0] == 1 and (first == 1).all()
     )
-    parsed = _array_formula(names, intercept, bool(has_ones))
+    parsed = array_formula(names, intercept, bool(has_ones))
     variables[parsed.response.expr] = _given(y, "y", rows, two_columns=True)
     return parsed, variables, rows, matrix[1:] if has_ones and matrix is not None else matrix
 
 
-def _with_ones(x: Any, intercept: bool) -> np.ndarray:
-    try:
-        table = np.ma.filled(x.astype(float), np.nan) if np.ma.isMA(x) else np.asarray(x, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must be a table of numbers: {error}.") from error
-    table = table[:, None] if table.ndim == 1 else table
-    check_size(len(table), intercept + table.shape[1])
-    matrix = np.empty((intercept + table.shape[1], len(table)))
-    matrix[:intercept] = 1.0
-    for start in range(0, len(table), _ROWS_TRANSPOSED_AT_ONCE):  # In pieces that stay in the cache.
-        piece = slice(start, start + _ROWS_TRANSPOSED_AT_ONCE)
-        matrix[intercept:, piece] = table[piece].T
-    return matrix
-
-
-@lru_cache(maxsize=64)
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(f"x{place + 1}" for place in range(count))
-
-
-@lru_cache(maxsize=64)
-def _array_formula(names: tuple[str, ...], intercept: bool, has_ones: bool) -> Formula:
-    if len(set(names)) < len(names):
-        raise InputError(f"X has two columns of the same name: {listed(names)}.")
-    terms = tuple(Term([Factor(name)]) for name in names[has_ones:])
-    positions = {name: place for place, name in enumerate(names)}
-    return Formula(
-        Factor("(y)" if "y" in names else "y"), (Predictors(terms, intercept),), positions, frozenset()
-    )
+def _from_clean_arrays(x: np.ndarray, y: np.ndarray, family: Family, intercept: bool) -> Dataset | None:
+    """The short way for finite numbers and nothing else. None if the arrays need a closer look."""
+    plain = x.ndim == 2 and x.size and y.shape == x.shape[:1] and {x.dtype.kind, y.dtype.kind} <= _NUMERIC
+    if not plain or family.name == "zero_inflated_poisson" or (x[0, 0] == 1 == x[-1, 0] == x[:, 0].min()):
+        return None
+    (matrix, ordinary), y = columns_of(x, intercept), y.astype(np.float64, copy=False)
+    if not (ordinary and is_ordinary(y)):
+        return None
+    names, rows = numbered(x.shape[1]), pd.RangeIndex.from_range(range(len(y)))
+    parsed = array_formula(names, intercept, False)
+    sample = dict.fromkeys(names, np.empty(0))  # Only the columns' kind is asked of it: no term is computed.
+    design = Design(matrix, np.zeros(len(y)), bare_encoder(parsed.parts[0]), sample, names)
+    response = read_response(y, "y", family, rows, None, None)
+    return Dataset(parsed.response, family, response.y, np.ones(len(y)), design, rows)
 
 
 def _given(values: Any, role: str, rows: pd.Index, two_columns: bool = False) -> Any:

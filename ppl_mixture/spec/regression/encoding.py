@@ -101,8 +101,18 @@ def encode(predictors: Predictors, variables: Variables, rows: pd.Index) -> tupl
     )
 
 
+@lru_cache(maxsize=256)
+def _shared_bare_encoder(predictors: Predictors) -> Encoder:
+    bare = predictors.bare_columns or ()
+    names = _unique([INTERCEPT, *bare] if predictors.intercept else bare)
+    return Encoder(predictors, names, _ranges(dict.fromkeys(bare, 1), predictors.intercept))
+
+
 def bare_encoder(predictors: Predictors) -> Encoder:
-    return Encoder(predictors, *_bare_layout(predictors))
+    encoder = _shared_bare_encoder(predictors)
+    return (
+        replace(encoder, offset_state={}) if predictors.offsets else encoder
+    )  # That state is each fit's own.
 
 
 def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
@@ -128,13 +138,6 @@ def check_size(rows: int, coefficients: int) -> None:
         raise InputError(
             f"{rows:,} rows by {coefficients:,} coefficients is past the limit of {MAX_CELLS:,} cells."
         )
-
-
-@lru_cache(maxsize=256)
-def _bare_layout(predictors: Predictors) -> tuple[pd.Index, dict[str, range]]:
-    bare = predictors.bare_columns or ()
-    names = _unique([INTERCEPT, *bare] if predictors.intercept else bare)
-    return names, _ranges(dict.fromkeys(bare, 1), predictors.intercept)
 
 
 def _stacked(predictors: Predictors, variables: Variables, count: int) -> np.ndarray:

@@ -1,0 +1,55 @@
+"""ArviZ's PSIS-LOO for several fits of one data set, at a cost that does not grow with it."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from handwritten.mixture.fitted import Fitted
+from handwritten.mixture.predictive import log_densities
+from ppl_mixture.prepare.compression import compress
+from ppl_mixture.prepare.panels import build_panels
+from ppl_mixture.prepare.state import LOG_WEIGHT
+
+PARETO_LIMIT = 0.7
+_COMPRESS_FROM, _DRAWS = 300, 4000
+
+
+def leave_one_out(runs: Mapping[int, xr.DataTree]) -> pd.DataFrame:
+    """A row per run: `elpd_loo`, its `elpd_diff` from the best with that one's error, and more."""
+    fits = [Fitted.of(run) for run in runs.values()]
+    points, counts = _weighted_points(fits)
+    n, columns = counts.sum(), []
+    for fit in fits:
+        states = fit.flat[:: max(len(fit.flat) // _DRAWS, 1)]
+        with warnings.catch_warnings(action="ignore"):
+            columns.append(array_stats.loo(log_densities(states, points)[None], chain_axis=0, draw_axis=1))
+    elpd, pareto_k, p_loo = np.swapaxes(columns, 0, 1)
+    differences = elpd - elpd[(elpd @ counts).argmax()]
+    totals = differences @ counts
+    table = {
+        "elpd_loo": elpd @ counts,
+        "elpd_diff": totals,
+        "elpd_diff_se": np.sqrt((differences - totals[:, None] / n) ** 2 @ counts),
+        "p_loo": p_loo @ counts,
+        "high_pareto_k": np.round((pareto_k > PARETO_LIMIT) @ counts).astype(int),
+    }
+    return pd.DataFrame(table, list(runs))
+
+
+def _weighted_points(fits: list[Fitted]) -> tuple[np.ndarray, np.ndarray]:
+    """A point's score is a smooth function of its value, so the nodes that suit every fit give its sum."""
+    panels = build_panels(fits[0].x)
+    if len(panels.values) <= _COMPRESS_FROM:
+        return panels.values, panels.counts
+    size, probes = max(fit.model.components for fit in fits), []
+    for fit in fits:
+        own = fit.model.components
+        states = np.pad(fit.flat[:: len(fit.flat) // 4], [(0, 0), (0, 0), (0, size - own)], mode="edge")
+        states[:, LOG_WEIGHT, own:] = -500.0
+        probes.append(states)
+    data = compress(panels, np.concatenate(probes), panel_error=1e-3)
+    return data.nodes[data.weights > 0], data.weights[data.weights > 0]

@@ -1,0 +1,166 @@
+"""The marginal likelihood Z, by bridge sampling (Meng and Wong 1996).
+
+Take draws from the posterior p / Z, and draws from a proposal q whose density is known. For any h,
+
+    Z = E_q[p h] / E_posterior[q h],
+
+and the best h is 1 / (s p + (1 - s) Z q), with s the posterior's share of the effective draws.
+
+Labels are the trap: a chain visits one of the K! labellings, and an estimate that takes it for the whole
+posterior is log K! too low. Here the components stand in order, and the proposal draws their labels
+too, giving equal chances to labellings that the model cannot tell apart. So p and q cover one space.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from handwritten.mcmc.method import Method
+from handwritten.mcmc.student import draw_many, log_pdf_many
+from handwritten.mixture.coordinates import Coordinates
+from handwritten.mixture.density import log_priors
+from handwritten.mixture.metropolis_sampler import sample_mixture
+from ppl_mixture.prepare.compiling import cpu_seconds
+from ppl_mixture.prepare.compression import compress, draws_to_check
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import order_by_mean
+from ppl_mixture.spec.errors import whole_number
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.spec.seeds import resolve_seed
+
+# A draw from the proposal costs one evaluation, and one from the posterior many.
+_PROPOSALS_TO_A_DRAW = 5
+_BATCHES_TO_A_CHAIN = 4
+# This share of the proposal's labellings is drawn at random, and the rest as the posterior has them.
+_ANY_LABELLING = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence:
+    log_evidence: float
+    """The log marginal likelihood."""
+    se: float
+    """Its Monte Carlo standard error."""
+    model: Mixture
+    run: xr.DataTree
+    """The posterior draws that it rests on."""
+
+    def __repr__(self) -> str:
+        return f"<log evidence {self.log_evidence:.3f}, standard error {self.se:.3f}>"
+
+
+def evidence(
+    model: Mixture,
+    x: ArrayLike,
+    *,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    chains: int = CHAINS,
+    seed: int | None = None,
+    thin: int | None = None,
+) -> Evidence:
+    """The log marginal likelihood of the data, with its standard error. The options are `metropolis`'s."""
+    began, seed = cpu_seconds(), resolve_seed(seed)
+    size, problem = RunSize(whole_number("draws", draws, 100), warmup, chains), Problem.of(model, x)
+    rng, coordinates = np.random.default_rng([seed, *b"evidence"]), Coordinates(problem)
+    d = coordinates.dimension
+    sample, states, compression = sample_mixture(
+        coordinates, problem.starts(size.chains, rng), size, Method(thin=thin), rng
+    )
+    flat = states.reshape(-1, *states.shape[2:])
+    target = coordinates.target(compress(problem.panels, flat[draws_to_check(flat)]))
+
+    # The proposal must not be fitted to the draws that it is compared with. Warm-up fitted its shape,
+    # and the first draws give its labellings.
+    first, kept = np.split(sample.trace.positions, [size.draws // 10], axis=1)
+    shape, labellings = (
+        sample.tuning.proposal,
+        _Labellings(np.concatenate(first)[:, d:], problem.model.kinds()),
+    )
+    proposed = np.empty((_PROPOSALS_TO_A_DRAW * size.draws * size.chains, kept.shape[2]))
+    draw_many(shape, proposed, rng)
+    proposed[:, d:] = labellings.draw(len(proposed), rng)
+
+    def log_p_over_q(positions: np.ndarray) -> np.ndarray:
+        log_q = log_pdf_many(shape, positions) + labellings.log_probability(positions[:, d:])
+        return np.asarray(target.evaluate(positions) - log_q)
+
+    log_evidence, se = bridge(
+        log_p_over_q(np.concatenate(kept)).reshape(size.chains, -1), log_p_over_q(proposed)
+    )
+
+    lp = sample.trace.log_likelihood + log_priors(flat, problem.prior).reshape(size.chains, -1)
+    run = problem.to_tree(
+        order_by_mean(states, problem.model.kinds()),
+        {"lp": lp, "acceptance_rate": sample.trace.acceptance},
+        size,
+        sampler="evidence",
+        seed=seed,
+        settings=sample.settings,
+        compression=compression,
+        log_evidence=log_evidence,
+        log_evidence_se=se,
+        cpu_seconds=cpu_seconds() - began,
+    )
+    return Evidence(log_evidence, se, problem.model, run)
+
+
+def bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[float, float]:
+    """log Z and its standard error, from log p/q at posterior draws (chain, draw) and independent proposals."""
+    # Counting each posterior draw as half an effective one is near enough: the optimum is flat.
+    log_odds = math.log(at_posterior.size / 2 / at_proposal.size)
+
+    def terms(log_z: float) -> tuple[np.ndarray, np.ndarray]:
+        """p h at the proposals and Z q h at the posterior's draws, each times s."""
+        return expit(at_proposal - log_z + log_odds), expit(log_z - at_posterior - log_odds) * math.exp(
+            log_odds
+        )
+
+    def imbalance(log_z: float) -> float:
+        numerator, denominator = terms(log_z)
+        return float(numerator.mean() - denominator.mean())
+
+    if not imbalance(low := at_posterior.min() - 100) > 0:
+        return math.nan, math.inf  # no proposal came near the posterior
+    log_z = brentq(imbalance, low, max(at_posterior.max(), at_proposal.max()) + 100, xtol=1e-9)
+
+    # The two means are independent, so their squared relative errors add. Chains need batch means.
+    numerator, denominator = terms(log_z)
+    batches = np.array(
+        [part.mean(axis=1) for part in np.array_split(denominator, _BATCHES_TO_A_CHAIN, axis=1)]
+    )
+    of_posterior = max(batches.var(ddof=1) / batches.size, denominator.var() / denominator.size)
+    return log_z, math.sqrt(numerator.var() / numerator.size + of_posterior) / float(numerator.mean())
+
+
+class _Labellings:
+    """A distribution over the labels of the ordered components. Only their pattern of kinds matters."""
+
+    def __init__(self, seen: np.ndarray, kinds: np.ndarray) -> None:
+        self._seen, self._kinds = seen, kinds
+        self._shares = {
+            pattern: count / len(seen) for pattern, count in Counter(self._patterns(seen)).items()
+        }
+        self._log_alike = sum(math.lgamma(count + 1) for count in Counter(kinds.tolist()).values())
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        labels = self._seen[rng.integers(len(self._seen), size=count)]
+        at_random = rng.random(count) < _ANY_LABELLING
+        labels[at_random] = rng.permuted(labels[at_random], axis=1)
+        return np.asarray(labels)
+
+    def log_probability(self, labels: np.ndarray) -> np.ndarray:
+        shares = np.array([self._shares.get(pattern, 0.0) for pattern in self._patterns(labels)])
+        as_seen = (1 - _ANY_LABELLING) * shares * math.exp(-self._log_alike)
+        return np.asarray(np.log(as_seen + _ANY_LABELLING / math.factorial(len(self._kinds))))
+
+    def _patterns(self, labels: np.ndarray) -> list[bytes]:
+        kinds = self._kinds.astype(np.uint8)[labels.astype(int)]
+        return list(np.ascontiguousarray(kinds).view(f"V{len(self._kinds)}").ravel().tolist())

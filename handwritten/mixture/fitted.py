@@ -1,0 +1,41 @@
+"""A finished run, read back as its model, its data and its states."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from ppl_mixture.prepare.state import to_states
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.mixture import Mixture, recorded_mixture
+from ppl_mixture.spec.trees import record_of
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Mixture
+    x: np.ndarray
+    states: np.ndarray
+    """Shaped (chain, draw, 3, component)."""
+
+    @classmethod
+    def of(cls, run: xr.DataTree) -> "Fitted":
+        record = record_of(run) if isinstance(run, xr.DataTree) else {}
+        model = recorded_mixture(record)
+        if model is None or not {"posterior", "observed_data"} <= set(run.children):
+            raise InputError(
+                f"This {type(run).__name__} does not record a mixture and its data. "
+                "Give a run of gibbs, metropolis, nuts or smc."
+            )
+        if (power := record.get("settings", {}).get("power", 1)) != 1:
+            raise InputError(f"These draws are tempered, at power {power:g}, so they are not the posterior.")
+        posterior = run["posterior"].to_dataset().transpose("chain", "draw", ...)
+        states = to_states(model, {str(name): values.values for name, values in posterior.items()})
+        if not np.isfinite(states).all():
+            raise InputError("Some of these draws are not finite, or lie outside the model's support.")
+        return cls(model, np.array(run["observed_data"]["x"], dtype=float), states)
+
+    @property
+    def flat(self) -> np.ndarray:
+        """The states, shaped (draw, 3, component)."""
+        return self.states.reshape(-1, *self.states.shape[2:])

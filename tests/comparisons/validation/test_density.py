@@ -1,0 +1,61 @@
+import numpy as np
+import pymc as pm
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from comparisons import validate
+from ppl_mixture.spec.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def model():
+    with pm.Model() as declared:
+        mu, tau = pm.Normal("mu", 1, 2), pm.Gamma("tau", 3, 2)
+        pm.Normal("y", mu, tau=tau, observed=[0.3, 1.2, -0.4, 2.2])
+    return declared
+
+
+def log_density(state, data, prior=1.0, count=4):
+    mu, tau = state["mu"], state["tau"]
+    likelihood = count / 2 * np.log(tau) - tau * ((data["y"] - mu) ** 2).sum() / 2
+    return likelihood - prior * (mu - 1) ** 2 / 8 + 2 * np.log(tau) - 2 * tau
+
+
+@settings(max_examples=5)
+@given(st.floats(-1e4, 1e4), st.integers(0, 2**31))
+def test_any_constant_is_allowed(model, constant, seed):
+    result = validate(model, log_density=lambda state, data: log_density(state, data) + constant, seed=seed)
+    assert result.verdict == "agree"
+
+
+@pytest.mark.parametrize(
+    ("mistake", "variable", "cause"),
+    [
+        ({"prior": 0}, "mu", "the term of `mu` is missing"),
+        ({"prior": 1.001}, "mu", "multiplied by 1.001"),
+        ({"count": 6}, "tau", "+1 * log(tau)"),
+    ],
+)
+def test_the_variable_and_the_term_are_named(model, mistake, variable, cause):
+    result = validate(model, log_density=lambda state, data: log_density(state, data, **mistake), seed=1)
+    assert (result.verdict, result.variable) == ("disagree", variable)
+    assert cause in result.advice
+    assert list(result.evidence["pattern"]) == ["differs", "matches"]
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(-1, "agree"), (1, "disagree")])
+def test_a_conditional_may_be_a_scipy_distribution(model, power, verdict):
+    def of_tau(state, data):
+        return stats.gamma(3 + 2, scale=(2 + ((data["y"] - state["mu"]) ** 2).sum() / 2) ** power)
+
+    result = validate(model, conditionals={"mu": log_density, "tau": of_tau}, seed=1)
+    assert (result.verdict, result.block) == (verdict, "tau" if power > 0 else None)
+
+
+def test_bad_conditionals_are_named(model):
+    with pytest.raises(InputError, match="no free variable `tua`"):
+        validate(model, conditionals={"tua": log_density})
+    with pytest.raises(InputError, match="must return the log density"):
+        validate(model, conditionals={"tau": lambda state, data: None})
