@@ -127,11 +127,11 @@ def _checked(result: Choice, models: Mapping[int, Mixture], x: np.ndarray) -> Ch
     gaps, errors = (table["log_evidence"] - table["smc"]).abs(), np.hypot(table["se"], table["smc_se"])
     if differing := table.index[gaps > _CHECK_ERRORS * errors].tolist():
         verdict = Verdict.DISAGREE
-        note = f"SMC gives another evidence for K = {listing(differing, 50)}, so one of the two has missed a mode."
+        note = f"SMC gives another evidence for K = {listing(differing, 50)}: one of the two missed a mode."
     elif rough := table.index[~(errors < _CHECK_PRECISION)].tolist():
         verdict, note = Verdict.INCONCLUSIVE, f"SMC is too rough to check K = {listing(rough, 50)}."
     else:
         verdict = Verdict.AGREE
-        note = f"SMC confirms every evidence: they differ by at most {(gaps / errors).max():.1f} standard errors."
+        note = f"SMC confirms every evidence, to within {(gaps / errors).max():.1f} standard errors."
     decided = result.decided and verdict != Verdict.DISAGREE
     return replace(result, table=table, verdict=verdict, decided=decided, notes=(note, *result.notes))

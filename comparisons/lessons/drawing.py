@@ -38,7 +38,7 @@ class Sketch:
 
 def line(x: ArrayLike, y: ArrayLike, label: str, *, faint: bool = False) -> Mark:
     """With `faint`, each column of `y` is a thin line of its own."""
-    style = {"linewidth": 0.7, "alpha": 0.5} if faint else {"linewidth": 1.3}
+    style: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.5} if faint else {"linewidth": 1.3}
     return Mark(label, lambda axes, look: axes.plot(x, y, color=look.colour, **style), points=np.size(y))
 
 
@@ -104,7 +104,7 @@ def spot(point: Sequence[float], text: str) -> Mark:
 
 def histogram(values: ArrayLike, label: str, bins: Any = 40) -> Mark:
     """Scaled as the density of all the values, those outside the bins included."""
-    counts, edges = np.histogram(values, bins)
+    counts, edges = np.histogram(np.asarray(values), bins)
     heights = counts / np.size(values) / np.diff(edges)
 
     def draw(axes: "Axes", look: Series) -> None:

@@ -23,7 +23,7 @@ A probabilistic programming language such as PyMC asks what your model is, and s
 sampler by hand shows what that takes, and how it goes wrong. These lessons do both, side by side.
 
 Read a lesson on its page, where every result comes from a run of the code shown. Then open its notebook in
-Jupyter, run all cells, and do the exercises, which check themselves. The notebooks need the `ppl-mixture` package.
+Jupyter, run all cells, and do the exercises, which check themselves. The notebooks need `ppl-mixture`.
 """
 
 

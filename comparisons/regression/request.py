@@ -135,7 +135,11 @@ def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None
 def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
     columns = request.given("weights", "trials", "offset")
     if request.shrink:
-        settings = {"standardize": not request.raw_scale, "folds": request.folds, "seed": request.seed}
+        settings: dict[str, Any] = {
+            "standardize": not request.raw_scale,
+            "folds": request.folds,
+            "seed": request.seed,
+        }
         return {"ridge": ridge, "lasso": lasso}[request.shrink](
             formula, frame, request.penalty, **settings, **columns
         )
@@ -144,7 +148,8 @@ def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
     settings = request.given("method", "information") | {
         "max_iterations": request.max_iterations or MAX_ITERATIONS
     }
-    return glm(formula, frame, *request.family_and_link, **settings, **columns)
+    family, link = request.family_and_link
+    return glm(formula, frame, family, link, **settings, **columns)
 
 
 def _selected(request: Request, analysis: Analysis) -> Analysis:

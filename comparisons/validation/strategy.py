@@ -109,8 +109,8 @@ class Strategy:
                 name for name in overflowing_priors(self.target, rng) if self.target.variables[name].size > 1
             ]
             if wild or fault.extreme_start:
-                why = "the priors are so vague that a right draw can overflow"
-                result = _unsettled(result, why, _NARROW_THE_PRIORS)
+                excuse = "the priors are so vague that a right draw can overflow"
+                result = _unsettled(result, excuse, _NARROW_THE_PRIORS)
         note = (
             f"This check is approximate: it ran on the observed data, against PyMC's fit, because {because}."
         )

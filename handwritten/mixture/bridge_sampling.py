@@ -113,7 +113,7 @@ def evidence(
 
 
 def bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[float, float]:
-    """log Z and its standard error, from log p/q at posterior draws (chain, draw) and independent proposals."""
+    """log Z and its standard error, from log p/q at posterior draws (chain, draw) and at proposals."""
     # Counting each posterior draw as half an effective one is near enough: the optimum is flat.
     log_odds = math.log(at_posterior.size / 2 / at_proposal.size)
 

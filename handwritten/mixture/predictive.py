@@ -117,7 +117,7 @@ def _mean_shares(states: np.ndarray, points: np.ndarray, by_density: bool) -> np
 
 
 def _interpolated(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """A smooth function at increasing values: exact at knots, which are added until a spline predicts them."""
+    """A smooth function at increasing values: exact at knots, added until a spline predicts them."""
     if len(values) <= 2 * _KNOTS:
         return function(values)
     evenly = np.searchsorted(values, np.linspace(values[0], values[-1], _KNOTS))
@@ -150,7 +150,7 @@ def with_predictions(run: xr.DataTree, *, draws: int | None = None, seed: int | 
         fewer = MAX_STORED_NUMBERS // (2 * chains * len(fit.x))
         mend = f"Pass draws={fewer} or fewer." if fewer else "Use predictive_density instead."
         raise InputError(
-            f"Predictions of {len(fit.x):,} points at {len(fit.flat):,} draws would store {numbers:,} numbers, "
+            f"Predictions of {len(fit.x):,} points at {len(fit.flat):,} draws would be {numbers:,} numbers, "
             f"past the limit of {MAX_STORED_NUMBERS:,}. {mend}"
         )
     simulated = np.empty((*fit.states.shape[:2], len(fit.x)))

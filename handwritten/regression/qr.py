@@ -6,7 +6,7 @@ of its columns. Q is never formed. As in a `Design`, `matrix[j]` is column j.
 
 import math
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,8 @@ def _triangle_in_one_piece(
     columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     centres = column_means(columns, y, weights, intercept)
-    factor = _factorise(columns, y, weights, centres, np.int64(0), len(y))
+    first: Any = np.int64(0)  # Numba would compile the callee again for a literal 0.
+    factor = _factorise(columns, y, weights, centres, first, len(y))
     return factor, centres, uncentred_lengths(factor, centres)
 
 

@@ -6,6 +6,7 @@ ties broken at random and a uniform jitter, the rank's normal score is exactly s
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from comparisons.validation.checks.probes import observations, refuse_a_fixed_se
 from comparisons.validation.checks.stationarity import TooSlow
 from comparisons.validation.checks.trial import Trial
 from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import own_quantities, spread_out
+from comparisons.validation.model.quantities import Aspect, own_quantities, spread_out
 from comparisons.validation.model.target import count, flat, take
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
 from comparisons.verdict import Verdict
@@ -169,10 +170,11 @@ class Calibration:
             p_spread = 2 * min(
                 0.5, stats.chi2.sf(squares / (1 + _SLACK), size), stats.chi2.cdf(squares, size)
             )
-            for aspect, effect, p in (
-                ("location", shift, p_shift),
-                ("spread", math.sqrt(size / squares) - 1, p_spread),
-            ):
+            tests: dict[Aspect, tuple[float, float]] = {
+                "location": (shift, p_shift),
+                "spread": (math.sqrt(size / squares) - 1, p_spread),
+            }
+            for aspect, (effect, p) in tests.items():
                 z = math.copysign(stats.norm.isf(max(p, 1e-300) / 2), effect)
                 words, causes = words_and_causes(
                     aspect, effect, quantity.discrete and bool(quantity.variable)
@@ -258,7 +260,7 @@ class Calibration:
                 "posterior sd."
             )
             obstacle = reason, f"Raise max_transitions. {_GIVE_A_START}"
-        seen = {"detectable": detectable if size else None}
+        seen: dict[str, Any] = {"detectable": detectable if size else None}
         if obstacle:
             return self._result(Verdict.INCONCLUSIVE, *obstacle, tests, **seen)
         reason = (

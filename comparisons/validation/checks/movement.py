@@ -99,7 +99,7 @@ def _stuck(trial: Trial, variable: Variable, series: np.ndarray, starts: Values)
             variable.name,
             certain=False,
         )
-    return [variable.element(index) for index in still]
+    return [variable.element(int(index)) for index in still]
 
 
 def _refuse_moves_in_a_plane(trial: Trial, series: dict[Variable, np.ndarray]) -> None:

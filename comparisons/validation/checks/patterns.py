@@ -70,7 +70,8 @@ class Pattern:
 
 
 def words_and_causes(aspect: Aspect, z: float, discrete: bool = False) -> tuple[str, str]:
-    words, causes = _PATTERNS[aspect][1 if z > 0 else 2]
+    _, rise, fall = _PATTERNS[aspect]
+    words, causes = rise if z > 0 else fall
     if discrete and aspect != "dependence":
         causes = _WRONG_VALUE if aspect in ("location", "value", "pull") else _WRONG_CHOICE
     return words, f"Usual causes: {causes}."
@@ -101,7 +102,7 @@ def _subject(feature: Feature) -> str:
 
 def evidence(pool: Pool, rows: int = 12) -> pd.DataFrame:
     features, z, sizes = pool.trial.quantities.features, pool.z, pool.sizes
-    table = {}
+    table: dict[tuple[str, str], tuple[object, ...]] = {}
     for index in np.argsort(-np.abs(z), kind="stable"):
         feature = features[index]
         words = words_and_causes(feature.aspect, z[index])[0]

@@ -61,7 +61,7 @@ def rule_for(op: Any, node: Any) -> Rule | None:
     return None
 
 
-_UFUNCS: dict[type, Callable[..., Any]] = {
+_UFUNCS: dict[type, Any] = {
     ps.Add: lambda *terms: reduce(np.add, terms),
     ps.Mul: lambda *factors: reduce(np.multiply, factors),
     ps.Cast: lambda x: x,

@@ -19,7 +19,9 @@ class Labels:
         points = take(sample, slice(16))
         free = {name: points[name] for name in target.variables}
         with np.errstate(all="ignore"):
-            symmetry = find_symmetry(target.model, lambda moved: target.log_density(points | moved), free)
+            symmetry = find_symmetry(
+                target.model, lambda moved: target.log_density({**points, **moved}), free
+            )
         return Labels(symmetry) if symmetry and symmetry.exchangeable else None
 
     def keys(self, values: Values) -> Values:

@@ -53,7 +53,7 @@ def _independent_draws(target: Target, rng: np.random.Generator) -> tuple[Values
             tree = fitter.fit(size, int(rng.integers(2**31)), thin, acceptance, names=[])
         except (InputError, RuntimeError) as error:
             raise Unavailable(f"PyMC could not fit the observed data ({error})") from None
-        draws = {name: np.concatenate(tree["posterior"][name].values) for name in target.variables}
+        draws = {name: np.concatenate(tree["posterior"].dataset[name].values) for name in target.variables}
         labels = Labels.find(target, target.with_observed(take(draws, spread_out(count(draws), 16))))
         if labels:
             draws = labels.sorted_by(_clearest_key(target, labels, draws), draws)

@@ -93,7 +93,7 @@ class Sweep:
         if isinstance(returned, tuple) and returned and isinstance(returned[0], Mapping):  # (state, accepted)
             return returned[0]
         name = next(iter(self.variables)) if len(self.variables) == 1 else block
-        if name in self.variables and not isinstance(returned, tuple):
+        if name is not None and name in self.variables and not isinstance(returned, tuple):
             return {name: returned}
         example = ", ".join(f"{name!r}: ..." for name in self.variables)
         raise InputError(

@@ -97,7 +97,7 @@ class ParticleDensity:
         return values + self._refinement(population) if len(self._data.cut) else values
 
     def allocate(self, population: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw each point's component. Returns each one's count, mean and centred squares, like a population."""
+        """Draw each point's component. Returns the counts, means and centred squares, like a population."""
         size, rows = population.shape[1], max(_TERMS_AT_ONCE // (population.shape[1] * len(x)), 1)
         found, points = np.empty(population.shape), np.tile(x, (rows, 1))
         for start in range(0, population.shape[2], rows):

@@ -182,7 +182,7 @@ class ComponentMoves:
 
     def _any_component(self, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = population.shape[2]
-        return self.rng.integers(self.model.components, size=count), np.arange(count)
+        return np.asarray(self.rng.integers(self.model.components, size=count)), np.arange(count)
 
     def _neighbours(self, population: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count = population.shape[2]

@@ -29,6 +29,8 @@ _POINTS_TO_A_NODE = 6
 class MixtureKernel(SMC_KERNEL):
     """One run. `modes` is a population of EM's fits, and `thin` multiplies the number of moves."""
 
+    beta: float
+
     def __init__(
         self,
         density: ParticleDensity,
