@@ -3,6 +3,7 @@ from .agreement.comparing import compare as compare
 from .agreement.comparing import diagnose as diagnose
 from .agreement.results import Comparison as Comparison
 from .agreement.results import Diagnosis as Diagnosis
+from .choice.choosing import choose as choose
 from .exact.enumeration import enumerate_posterior as enumerate_posterior
 from .exact.quadrature import grid_posterior as grid_posterior
 from .files.columns import read_column as read_column

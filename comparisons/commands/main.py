@@ -1,7 +1,6 @@
 """The entry point: the list of commands, and how errors end."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ _NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classif
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _NAMES if find_spec(f"comparisons.commands.{name}")]
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _NAMES:

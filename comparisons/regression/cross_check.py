@@ -143,7 +143,7 @@ def _as_run(name: str, model: Regression, tree: xr.DataTree, with_lp: bool = Fal
     variables = _by_parameter(model, tree)
     if not with_lp:
         return Run(name, variables, tree)
-    lp = regression_log_posterior(model, dict(tree["posterior"].data_vars))
+    lp = regression_log_posterior(model, {str(k): v for k, v in tree["posterior"].items()})
     if outside := np.count_nonzero(lp == -np.inf):
         return Run(name, variables, tree, outside=f"{outside:,} of its draws lie outside the model's support")
     return Run(name, variables, tree, derived={LP: lp})

@@ -61,7 +61,7 @@ def gibbs(
     size = RunSize(draws, warmup, chains).require_room(3 * model.components + 2)
     rng = np.random.default_rng([seed, *b"gibbs"])
     starts, generators = problem.starts(size.chains, rng, start), rng.spawn(size.chains)
-    moves = mode_moves(problem, label_move)
+    moves = mode_moves(problem, label_move, None if start is None else starts)
 
     states = np.empty((size.chains, size.draws, *starts.shape[1:]))
     log_likelihoods = np.empty((size.chains, size.draws))
@@ -105,10 +105,10 @@ def gibbs(
     )
 
 
-def mode_moves(problem: Problem, wanted: bool = True) -> ModeMoves:
+def mode_moves(problem: Problem, wanted: bool = True, starts: np.ndarray | None = None) -> ModeMoves:
     model = problem.model
     label_moves = model.components - 1 if wanted and not model.exchangeable else 0
-    modes = modes_of(problem, wanted)
+    modes = modes_of(problem, wanted, starts)
     in_likelihood = bool(model.kinds(["weights", "variances"]).any())
     return ModeMoves(label_moves, in_likelihood, len(modes.states) > 1, modes, *problem.panels[:2])
 

@@ -106,13 +106,15 @@ class Modes(NamedTuple):
     kinds: np.ndarray
 
 
-def modes_of(problem: Problem, wanted: bool = True) -> Modes:
+def modes_of(problem: Problem, wanted: bool = True, starts: np.ndarray | None = None) -> Modes:
+    """A user's `starts` may lie in modes of their own, from which the jump is the way out."""
     kinds = problem.model.kinds()
     if not wanted:
         return Modes(np.empty((0, 3, len(kinds))), np.empty((0, 3, len(kinds))), kinds)
-    orders = [np.lexsort((mode[MEAN], kinds)) for mode in problem.modes]
-    states = [mode[:, order] for mode, order in zip(problem.modes, orders, strict=True)]
-    scales = [problem.scales(mode)[:, order] for mode, order in zip(problem.modes, orders, strict=True)]
+    modes = problem.modes if starts is None else problem.modes_and_traps(starts)
+    orders = [np.lexsort((mode[MEAN], kinds)) for mode in modes]
+    states = [mode[:, order] for mode, order in zip(modes, orders, strict=True)]
+    scales = [problem.scales(mode)[:, order] for mode, order in zip(modes, orders, strict=True)]
     return Modes(np.array(states, order="C"), np.array(scales, order="C"), kinds)
 
 

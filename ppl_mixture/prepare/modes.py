@@ -112,6 +112,11 @@ class Landscape:
             rivals = [replace(self.ascend(data, old.state, old.floor), start=old.start) for old in rivals]
         return self._distinct(data, rivals, within)
 
+    def peaks_from(self, starts: np.ndarray) -> list[Ascent]:
+        """The distinct maxima that these states climb to, however low."""
+        sketch = outline(self.panels, 4 + 2 * self.model.components)
+        return self._distinct(sketch, [self.ascend(sketch, start) for start in starts], math.inf)
+
     def _swaps(self, state: np.ndarray) -> list[np.ndarray]:
         kinds, states = self.model.kinds(), []
         for i, j in itertools.combinations(range(len(kinds)), 2):

@@ -80,6 +80,12 @@ class Problem:
         """The posterior's modes as states, heaviest first."""
         return self._modes_by_mass[0]
 
+    def modes_and_traps(self, starts: np.ndarray) -> np.ndarray:
+        """The modes, and any of no mass that would hold a chain started at one of `starts`."""
+        landscape = Landscape(self.model, self.panels, "unconstrained")
+        peaks = landscape.peaks_from(np.concatenate([self.modes, np.unique(starts, axis=0)]))
+        return np.array([peak.state for peak in peaks])
+
     def scatter(self, states: np.ndarray, rng: np.random.Generator, spread: float = 2.0) -> np.ndarray:
         """Move each state by about `spread` posterior standard deviations."""
         # An empty component's scales can be vast; on the log scale, a step of one is dispersed enough.

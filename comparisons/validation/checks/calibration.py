@@ -198,8 +198,9 @@ class Calibration:
         trial = self.trial
         spent = {"transitions": round(trial.transitions), "replicates": trial.replicates}
         if self._converges():
-            # A parameter says more than the likelihood does, if it is nearly as clear.
-            clear = tests[tests["variable"].notna() & (tests["z"].abs() >= 0.7 * abs(tests["z"][0]))]
+            # A parameter says more than the likelihood does, if its own evidence is clear.
+            least = min(0.7 * abs(tests["z"][0]), 3.0)
+            clear = tests[tests["variable"].notna() & (tests["z"].abs() >= least)]
             worst = (clear if len(clear) else tests).iloc[0]
             subject = (
                 f"draws of `{worst.quantity}` are"

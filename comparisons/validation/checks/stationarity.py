@@ -17,7 +17,8 @@ from comparisons.verdict import Verdict
 # Length and replicates. Most mistakes are gross, and show here within a few dozen transitions.
 _SHORT_RUNS = ((1, 64), (4, 96))
 _WATCHED_CHAINS = ((64, 24), (256, 24), (1024, 16), (4096, 12))
-_LONG_RUNS = ((64, 128), (1024, 16))
+# A z cannot exceed the root of the number of replicates, so fewer would miss even a gross drift.
+_LONG_RUNS = ((64, 128), (1024, 32))
 # A shift is very likely found once it is expected to give this z.
 _SURE_Z = 5.0
 # Sampling stops at the first of these shifts that it can see, once it has made that many transitions.

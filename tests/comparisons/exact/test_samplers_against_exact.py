@@ -60,6 +60,15 @@ def test_a_start_in_the_spurious_mode(sampler, spurious):
     assert compare({"run": run, "exact": grid.sample(seed=1)}).verdict == "agree"
 
 
+@pytest.mark.parametrize("sampler", [gibbs, metropolis])
+@pytest.mark.parametrize("n", [500, 20_000])
+def test_every_chain_leaves_the_spurious_mode_early_in_warm_up(sampler, n, spurious):
+    model = spurious[0]
+    x = model.simulate(n, mu=[2.5, 0], seed=2).x
+    mu = draws_of(sampler(model, x, start=[1, 3], chains=8, warmup=100, draws=20, seed=1))["mu"]
+    assert (mu[..., 0] > mu[..., 1]).all()
+
+
 @pytest.mark.parametrize(("sampler", "options"), [(gibbs, {}), (metropolis, {"proposal_variance": 0.01})])
 def test_the_plain_samplers_stay_there_and_are_found_out(sampler, options, spurious):
     model, x, grid = spurious

@@ -60,11 +60,12 @@ def test_dropped_rejections_are_named():
     assert "rejected proposal" in result.advice
 
 
-def test_a_fault_that_grows_with_the_iterations_is_found():
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fault_that_grows_with_the_iterations_is_found(seed):
     def run(data, start, draws, rng):
         return rng.normal(data["y"].sum() / 4 + np.arange(draws) / 1_000, SD)
 
-    assert validate(normal_mean(), run=run, seed=1).verdict == "disagree"
+    assert validate(normal_mean(), run=run, seed=seed).verdict == "disagree"
 
 
 def own_start(centre, sd):
