@@ -136,16 +136,18 @@ def _unpack_all(positions: np.ndarray, prior: Prior, states: np.ndarray) -> None
 class Coordinates:
     """Positions for one problem.
 
-    `fitted` and `label_move` choose the order and the moves, as in `metropolis`.
+    `fitted` and `label_move` choose the order and the moves, as in `metropolis`. `starts` are a user's own.
     """
 
-    def __init__(self, problem: Problem, fitted: bool = True, label_move: bool = True) -> None:
+    def __init__(
+        self, problem: Problem, fitted: bool = True, label_move: bool = True, starts: np.ndarray | None = None
+    ) -> None:
         model, self.problem = problem.model, problem
         size = model.components
         self.dimension = size * (1 + model.unknown_weights) + problem.prior.free_variances
         everything = fitted and label_move
         self.key = _best_key(problem) if everything and size > 1 else UNORDERED
-        self.modes = modes_of(problem, everything)
+        self.modes = modes_of(problem, everything, starts)
         self.own_moves = (
             OwnMove(0.4 if label_move and not model.exchangeable else 0.0, between_modes=True),
             OwnMove(2.5 if fitted else 0.0),

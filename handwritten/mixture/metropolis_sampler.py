@@ -57,9 +57,9 @@ def metropolis(
     fitted = proposal_variance is None and target_acceptance is None
     hottest = _HOTTEST_POINTS / len(problem.x) if tempering else None
     method = Method(fitted, proposal_variance, target_acceptance, power, hottest, thin)
-    coordinates = Coordinates(problem, fitted, label_move)
     rng = np.random.default_rng([seed, *b"metropolis"])
     starts = problem.starts(size.chains, rng, start)
+    coordinates = Coordinates(problem, fitted, label_move, None if start is None else starts)
 
     run, states, compression = sample_mixture(
         coordinates, starts, size, method, rng, compress, start is None or label_move
