@@ -49,9 +49,8 @@ def test_too_few_draws_are_inconclusive():
 
 def test_sample_gives_the_draws_of_the_function_and_options_override_the_file(folder):
     Path("m.toml").write_text("[model]\nweights = [0.4, 0.6]\nprior_mean = 5\n")
-    run(
-        "sample t.csv --column SIZE --sampler gibbs --model m.toml --prior-mean 0 --seed 4 --draws 50 --out d.nc"
-    )
+    options = "--sampler gibbs --model m.toml --prior-mean 0 --seed 4 --draws 50"
+    run(f"sample t.csv --column SIZE {options} --out d.nc")
     expected = gibbs(Mixture(2, weights=[0.4, 0.6], prior_mean=0), folder, draws=50, seed=4)
     assert load_draws("d.nc")["posterior"].equals(expected["posterior"])
 

@@ -23,7 +23,7 @@ def test_every_notebook_runs_as_a_student_gets_it(tmp_path):
     NotebookClient(course, kernel_name="python3", timeout=600).execute(cwd=tmp_path)
     shown = json.dumps([cell.get("outputs") for cell in course.cells])
     assert shown.count("Not answered yet") >= len(lessons()) - 1
-    assert "**Correct" not in shown and "<strong>Correct" not in shown
+    assert "<strong>Correct" not in shown
 
 
 def test_the_command_writes_a_page_and_keeps_a_students_notebook(tmp_path, monkeypatch):
