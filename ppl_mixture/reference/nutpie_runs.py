@@ -36,11 +36,14 @@ def run_nutpie(
     warmup: int,
     rng: np.random.Generator,
     thin: int = 1,
+    walled: bool = False,
     **settings: Any,
 ) -> NutpieDraws:
     """A chain per start, which is an unconstrained vector, or None for PyMC's jittered one.
 
     Each chain is a sampler of its own, because nutpie cannot give chains different starts.
+    `walled`: the support has an edge that no transform removes. A path that crosses it is rejected, as it
+    should be, so only a path whose energy goes astray counts as a divergence.
     """
     seeds = rng.integers(2**63, size=len(starts)).tolist()
     settings = {"draws": draws * thin, "tune": max(warmup, 1), "chains": 1, "cores": 1, **settings}
@@ -59,7 +62,7 @@ def run_nutpie(
                     except TimeoutError:
                         continue
                     del running[chain]
-                    finished[chain] = _arrays(trace, compiled.shapes, draws, thin)
+                    finished[chain] = _arrays(trace, compiled.shapes, draws, thin, walled)
                     advance(1)
         except RuntimeError as error:
             running.pop(chain, None)
@@ -83,7 +86,9 @@ def _launch(compiled: NutpieModel, start: np.ndarray | None, **settings: Any) ->
     )
 
 
-def _arrays(trace: Any, shapes: dict[str, tuple[int, ...]], draws: int, thin: int) -> NutpieDraws:
+def _arrays(
+    trace: Any, shapes: dict[str, tuple[int, ...]], draws: int, thin: int, walled: bool
+) -> NutpieDraws:
     values, stats = (pyarrow.record_batch(batches[0]) for batches in trace.get_arrow_trace())
 
     def kept(batch: Any, name: str, shape: tuple[int, ...] = ()) -> np.ndarray:
@@ -93,6 +98,8 @@ def _arrays(trace: Any, shapes: dict[str, tuple[int, ...]], draws: int, thin: in
 
     # A divergence between two kept draws still counts.
     gathered = {ours: kept(stats, theirs).reshape(draws, thin) for theirs, ours in _STATS.items()}
+    if walled:
+        gathered["diverging"] &= np.isfinite(kept(stats, "divergence_energy_error").reshape(draws, thin))
     return NutpieDraws(
         {name: kept(values, name, shape)[thin - 1 :: thin].copy() for name, shape in shapes.items()},
         {

@@ -40,7 +40,14 @@ class RegressionNuts:
         size.require_room(2 * thin * (len(model.names) + 3))
         starts = np.roll(model.starts(size.chains, rng), bool(model.extra), axis=1)  # It is declared first.
         found = run_nutpie(
-            self._compiled, list(starts), size.draws, size.warmup, rng, thin, target_accept=target_acceptance
+            self._compiled,
+            list(starts),
+            size.draws,
+            size.warmup,
+            rng,
+            thin,
+            walled=True,
+            target_accept=target_acceptance,
         )
         return model.to_tree(
             found.variables["beta"],

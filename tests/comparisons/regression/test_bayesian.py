@@ -169,3 +169,13 @@ def test_the_closed_form_has_the_slopes_of_a_published_posterior(shared_data):
 def test_bad_input(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_a_posterior_that_presses_on_the_edge_of_the_links_range():
+    rng = np.random.default_rng(1)
+    x = np.linspace(0, 1, 100)
+    frame = pd.DataFrame({"x": x, "y": rng.wald((1.005 - x) ** -0.5, 20)})
+    result = compare_regression(Regression("y ~ x", frame, "inverse_gaussian"), seed=1)
+    predictor = draws_of(result.runs["nuts"])["beta"].sum(axis=-1)
+    assert predictor.min() < 0.05 * predictor.std()
+    assert result.verdict == "agree", result
