@@ -1,0 +1,49 @@
+"""ESS per CPU second on mixtures drawn from a seed: our faster default sampler against every peer."""
+
+import statistics
+import warnings
+
+import click
+
+from benchmarks.efficiency import ess_per_second, ours, worst_z
+from benchmarks.mixture_peers import PEERS
+from benchmarks.timing import figure, print_table
+from benchmarks.workloads import workloads
+from handwritten import gibbs, metropolis
+
+# From this size on, JAGS and PyMC's own NUTS take minutes to come last, and so does our Gibbs.
+_LARGE = 50_000
+_SAME_ANSWER = 5.0
+
+
+def rows(n, seed, count, ratios):
+    for job in workloads(n, seed, count):
+        runs = {fit.__name__: ours(fit, job, seed) for fit in [metropolis] + [gibbs] * (n < _LARGE)}
+        speeds = {name: ess_per_second(run) for name, run in runs.items()}
+        best = max(speeds, key=speeds.get)
+        peers = {
+            name: run(job, seed) for name, run in PEERS.items() if n < _LARGE or name not in ("JAGS", "PyMC")
+        }
+        theirs = {name: ess_per_second(run) for name, run in peers.items() if run}
+        ratios.append(speeds[best] / max(theirs.values()))
+        # A peer that stays in one mode of several still counts, and is marked.
+        marks = {name: " *" * (worst_z(runs[best], peers[name]) > _SAME_ANSWER) for name in theirs}
+        cells = [figure(theirs[name]) + marks[name] if name in theirs else "" for name in PEERS]
+        yield [job.label, best, speeds[best], *cells, ratios[-1]]
+
+
+@click.command(help=__doc__)
+@click.option("--size", "sizes", type=int, multiple=True, default=(100, 1000, 100_000))
+@click.option("--seed", default=1)
+@click.option("--count", default=8, help="Workloads at each size.")
+def main(sizes, seed, count):
+    warnings.simplefilter("ignore")
+    for n in sizes:
+        ratios = []
+        print_table([f"n = {n:,}", "Ours", "ESS/s", *PEERS, "Ratio"], rows(n, seed, count, ratios))
+        spread = f"from {figure(min(ratios))} to {figure(max(ratios))}"
+        print(f"Geometric mean {figure(statistics.geometric_mean(ratios))}, {spread}. * Another answer.\n")
+
+
+if __name__ == "__main__":
+    main()
