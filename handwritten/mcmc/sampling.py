@@ -41,7 +41,7 @@ def sample(
     memory = warm_up(chains, method, guess, size.warmup, rng)
     tuning = chains.tuning
     affordable = _AUTOMATIC_EVALUATIONS // (size.draws * size.chains * len(tuning.powers))
-    thin = method.thin or max(1, min(round(0.65 * memory), affordable))
+    thin = method.thin or max(1, min(int(0.65 * memory), affordable))
     trace, tally = chains.advance(size.draws, thin)
 
     settings = asdict(method) | {"thin": thin, "autocorrelation_time": memory}

@@ -31,16 +31,18 @@ class StudentMixture(NamedTuple):
     inverse_roots: np.ndarray
     log_heights: np.ndarray
     dof: float
+    labels: np.ndarray
+    """A row per bump: the discrete end of the positions that it proposes. With no columns, that is kept."""
 
 
-def student_mixture(bumps: Bumps, dof: float) -> StudentMixture:
+def student_mixture(bumps: Bumps, dof: float, labels: np.ndarray | None = None) -> StudentMixture:
     shares, d = bumps.shares / bumps.shares.sum(), bumps.centres.shape[1]
     roots, inverse_roots = _roots(bumps.covariances * (dof - 0.5) / dof)
     constant = math.lgamma((dof + d) / 2) - math.lgamma(dof / 2) - d / 2 * math.log(dof * math.pi)
     log_heights = constant + np.log(shares) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-    return StudentMixture(
-        shares, np.array(bumps.centres, order="C"), roots, inverse_roots, log_heights, float(dof)
-    )
+    labels = np.empty((len(shares), 0)) if labels is None else labels
+    centres = np.array(bumps.centres, order="C")
+    return StudentMixture(shares, centres, roots, inverse_roots, log_heights, float(dof), labels)
 
 
 def _roots(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,6 +87,16 @@ def draw(proposal: StudentMixture, out: np.ndarray, rng: np.random.Generator) ->
     bump = pick(proposal.shares, rng)
     scale = math.sqrt(proposal.dof / (2 * rng.standard_gamma(proposal.dof / 2)))
     add_correlated_noise(proposal.centres[bump], proposal.roots[bump], scale, out, rng)
+    for i in range(proposal.labels.shape[1]):
+        out[proposal.centres.shape[1] + i] = proposal.labels[bump, i]
+
+
+@inlined()
+def _can_propose(proposal: StudentMixture, bump: int, position: np.ndarray) -> bool:
+    same = True
+    for i in range(proposal.labels.shape[1]):
+        same &= position[proposal.centres.shape[1] + i] == proposal.labels[bump, i]
+    return same
 
 
 @inlined(fastmath=REORDER_SUMS)
@@ -92,6 +104,8 @@ def log_pdf(proposal: StudentMixture, position: np.ndarray) -> float:
     d = proposal.centres.shape[1]
     largest, rest = -np.inf, 0.0
     for bump in range(len(proposal.shares)):
+        if not _can_propose(proposal, bump, position):
+            continue
         distance = 0.0
         for i in range(d):
             z = 0.0
@@ -99,7 +113,7 @@ def log_pdf(proposal: StudentMixture, position: np.ndarray) -> float:
                 z += proposal.inverse_roots[bump, i, j] * (position[j] - proposal.centres[bump, j])
             distance += z * z
         term = proposal.log_heights[bump] - 0.5 * (proposal.dof + d) * math.log(1 + distance / proposal.dof)
-        if bump == 0:
+        if largest == -np.inf:
             largest = term
         elif term > largest:
             largest, rest = term, (rest + 1) * math.exp(largest - term)
@@ -139,6 +153,28 @@ def refit(bumps: Bumps, draws: np.ndarray, iterations: int = _EM_ITERATIONS) -> 
                 kept.append((count / len(draws), centre, (scatter + pseudo * leaned_on) / (count + pseudo)))
         bumps = Bumps(*map(np.array, zip(*kept, strict=True)))
     return bumps
+
+
+def by_labelling(bumps: Bumps, positions: np.ndarray) -> tuple[Bumps, np.ndarray] | None:
+    """Bumps of its own for each common labelling, so that one proposal changes labels and place together.
+
+    None if one labelling has nearly all the draws, or so many share them that few could be fitted.
+    """
+    d = bumps.centres.shape[1]
+    # One number for each row, since `unique` sorts those far faster than rows.
+    codes = positions[:, d:] @ np.random.default_rng(0).integers(2**40, size=positions.shape[1] - d)
+    _, first, group, counts = np.unique(codes, True, True, True)
+    common = np.flatnonzero(counts >= 2 * d + 8)
+    if counts.max() > 0.98 * len(positions) or counts[common].sum() < 0.7 * len(positions):
+        return None
+    parts, labels = [], []
+    for index in common:
+        draws = positions[group == index, :d]
+        nearest = np.argsort(-_memberships(bumps, draws).sum(axis=1))[: 1 + len(draws) // (40 * d)]
+        own = refit(Bumps(*(part[nearest] for part in bumps)), draws, 3)
+        parts.append(own._replace(shares=own.shares * len(draws)))
+        labels += [positions[first[index], d:]] * len(own.shares)
+    return Bumps(*map(np.concatenate, zip(*parts, strict=True))), np.array(labels)
 
 
 def _memberships(bumps: Bumps, draws: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from handwritten.mcmc.ladder import first_ladder, retune_ladder
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import (
     Bumps,
+    by_labelling,
     combined,
     halved,
     log_pdf_many,
@@ -57,17 +58,18 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         _warm_up_walk(chains, method, guess, draws, goal)
         return 1.0
 
-    bumps, thin, memory, easy = guess, 1, 1.0, False
+    bumps, thin, memory, easy, slow = guess, 1, 1.0, False, False
     for round_ in range(_ROUNDS):
         trace, tally = chains.advance(
             draws if round_ == 0 or easy else 3 * draws, thin, goal, "Metropolis warm-up"
         )
         settled = _settled(trace)
         memory = thin * autocorrelation_time(settled[..., : chains.target.watched])
+        slow = slow or memory > 1.5 * _QUICK
         acceptance = (tally.moves[..., ACCEPTED] + 0.25) / (tally.moves[..., TRIED] + 0.5)
         easy = acceptance[0, FITTED] > 0.5 or (memory < _QUICK and acceptance[0, FITTED] > 0.3)
 
-        sample = _continuous_sample(settled, chains.target.dimension)
+        sample = _some_draws(settled, chains.target.dimension)
         room = min(_MAX_BUMPS, len(sample) // (25 * sample.shape[1])) - len(bumps.shares)
         if method.fitted and round_ > 0 and not easy and room > 0:
             bumps = with_new_bumps(bumps, sample, min(room, 2 * round_ + 1), rng)
@@ -81,10 +83,13 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         walk_root = (
             chains.tuning.walk_root if method.proposal_variance else proposal.roots[bumps.shares.argmax()]
         )
+        labels_matter = method.fitted and chains.target.watched is None and settled.shape[2] > sample.shape[1]
+        if labelled := labels_matter and by_labelling(proposed, _some_draws(settled, settled.shape[2])):
+            proposal = student_mixture(labelled[0], proposal.dof, labelled[1])
         chains.tuning = chains.tuning._replace(
             proposal=proposal,
             walk_root=walk_root.copy(),
-            shares=_move_shares(chains.target, method, acceptance),
+            shares=_move_shares(chains.target, method, acceptance, slow and not labelled),
         )
         if method.hottest is None and easy and (memory < _QUICK or round_ > 0):
             break
@@ -117,7 +122,7 @@ def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal
         settled = _settled(trace)
         # Chains may sit in different modes, and it is the shape within one that a step should follow.
         shape = refit(
-            shape, _continuous_sample(settled - settled.mean(axis=1, keepdims=True), chains.target.dimension)
+            shape, _some_draws(settled - settled.mean(axis=1, keepdims=True), chains.target.dimension)
         )
         chains.tuning = chains.tuning._replace(walk_root=student_mixture(shape, dof=100.0).roots[0])
         draws -= learning
@@ -128,7 +133,7 @@ def _settled(trace: Trace) -> np.ndarray:
     return trace.positions[:, trace.positions.shape[1] // 5 :]
 
 
-def _continuous_sample(positions: np.ndarray, dimension: int) -> np.ndarray:
+def _some_draws(positions: np.ndarray, dimension: int) -> np.ndarray:
     stride = math.ceil(positions.shape[0] * positions.shape[1] / _MAX_FITTED_DRAWS)
     return np.ascontiguousarray(positions[:, ::stride, :dimension].reshape(-1, dimension))
 
@@ -156,8 +161,11 @@ def autocorrelation_time(draws: np.ndarray) -> float:
     return float(max(1.0, by_coordinate.max()))
 
 
-def _move_shares(target: Target, method: Method, acceptance: np.ndarray) -> np.ndarray:
-    """How often to try each move on each rung, from how often it was accepted."""
+def _move_shares(target: Target, method: Method, acceptance: np.ndarray, slow: bool = False) -> np.ndarray:
+    """How often to try each move on each rung, from how often it was accepted.
+
+    A `slow` chain is mostly waiting to change modes, so it tries more of the moves that succeed in that.
+    """
     shares = np.zeros_like(acceptance)
     if method.fitted:
         # Local moves always keep a share: alone, a badly fitted proposal can stick for ever.
@@ -168,4 +176,6 @@ def _move_shares(target: Target, method: Method, acceptance: np.ndarray) -> np.n
     for kind, move in enumerate(target.own_moves, OWN):
         worth = np.minimum(0.05 + 10 * acceptance[:, kind], 1.0) if move.between_modes else left
         shares[:, kind] = move.share * worth
+        if slow and move.between_modes and move.share:
+            shares[0, kind] = max(shares[0, kind], min(12 * acceptance[0, kind], 1.5))
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -80,10 +80,8 @@ def evidence(
     # The proposal must not be fitted to the draws that it is compared with. Warm-up fitted its shape,
     # and the first draws give its labellings.
     first, kept = np.split(sample.trace.positions, [size.draws // 10], axis=1)
-    shape, labellings = (
-        sample.tuning.proposal,
-        _Labellings(np.concatenate(first)[:, d:], problem.model.kinds()),
-    )
+    shape = sample.tuning.proposal._replace(labels=np.empty((len(sample.tuning.proposal.shares), 0)))
+    labellings = _Labellings(np.concatenate(first)[:, d:], problem.model.kinds())
     proposed = np.empty((_PROPOSALS_TO_A_DRAW * size.draws * size.chains, kept.shape[2]))
     draw_many(shape, proposed, rng)
     proposed[:, d:] = labellings.draw(len(proposed), rng)

@@ -33,14 +33,37 @@ def _exchange(state: np.ndarray, prior: Prior, i: int, j: int) -> None:
 @hot()
 def permute_labels(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
     """The label move: swap two labels, or shuffle them all. Either is as likely as its reverse."""
-    components = state.shape[1]
-    if rng.random() < 0.5:
+    components, style = state.shape[1], rng.random()
+    if style < 0.8:
         i = any_of(components, rng)
-        _exchange(state, prior, i, (i + 1 + any_of(components - 1, rng)) % components)
-    else:
-        for i in range(components - 1, 0, -1):
-            _exchange(state, prior, i, any_of(i + 1, rng))
-    return 0.0
+        j = _next_in_size(i, prior) if style < 0.55 else i
+        _exchange(state, prior, i, j if j != i else (i + 1 + any_of(components - 1, rng)) % components)
+        return 0.0
+    changed = False
+    for i in range(components - 1, 0, -1):
+        j = any_of(i + 1, rng)
+        _exchange(state, prior, i, j)
+        changed |= j != i
+    # Refusing the shuffle that changes nothing saves a density, and keeps the acceptance rate honest.
+    return 0.0 if changed else -np.inf
+
+
+@inlined()
+def _next_in_size(i: int, prior: Prior) -> int:
+    """The label whose known weight and variance come next above i's, or i. Such swaps succeed most often."""
+
+    def size(k: int) -> float:
+        part = prior.components[k]
+        return float(
+            (0.0 if prior.unknown_weights else part.log_weight)
+            + (0.0 if prior.free_variances else part.log_variance)
+        )
+
+    nearest = i
+    for j in range(len(prior.components)):
+        if size(j) > size(i) and (nearest == i or size(j) < size(nearest)):
+            nearest = j
+    return nearest
 
 
 @hot()

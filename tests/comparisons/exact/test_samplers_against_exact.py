@@ -45,6 +45,13 @@ def test_each_labelling_gets_its_mass(sampler):
     assert abs(z_score(mu[..., 0] < 0, 0.7244)) < Z_LIMIT
 
 
+def test_the_proposal_with_labels_keeps_the_mass_of_every_labelling():
+    model = Mixture(3, weights=[0.1, 0.3, 0.6], variances=[0.3, 0.5, 0.8])
+    x = np.array([-6.2, -5.9, -5.1, -0.4, 0.1, 0.5, 0.2, 5.3, 6.1, 6.4, 5.7])
+    run = metropolis(model, x, draws=40_000, seed=1)
+    assert worst_z(draws_of(run), enumerate_posterior(model, x)) < Z_LIMIT
+
+
 @pytest.fixture(scope="module")
 def spurious():
     model = Mixture(2, weights=[0.7, 0.3], variances=1, prior_mean=0, prior_precision=0.1)
