@@ -27,9 +27,14 @@ def ess_per_second(run: Timed) -> float:
     return smallest_ess(run) / run.seconds
 
 
-def worst_z(first: Timed, second: Timed) -> float:
+def worst_z(first: Timed, second: Timed, exchangeable: bool) -> float:
     """The largest gap between the runs' shares below a median of the first, in Monte Carlo errors."""
-    runs = by_mean(first.draws), by_mean(second.draws)
+    runs = [by_mean(run.draws) for run in (first, second)]
+    if not exchangeable:  # Then the labels are a part of the answer.
+        runs = [
+            np.concatenate([ordered, run.draws["mu"]], -1)
+            for ordered, run in zip(runs, (first, second), strict=True)
+        ]
     medians = np.median(runs[0], axis=(0, 1))
     variance = sum(0.25 / array_stats.ess(run, method="bulk", **_AXES) for run in runs)
     return float(np.max(np.abs((runs[1] <= medians).mean(axis=(0, 1)) - 0.5) / np.sqrt(variance)))

@@ -6,19 +6,16 @@ time also covers the tables, the mixture's own plots and writing the page. Neith
 
 import tempfile
 import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import arviz_plots as azp
 import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from benchmarks.timing import machine, print_table, seconds
+from benchmarks.plain_script import arviz_figures
+from benchmarks.timing import machine, once, print_table, seconds
 from comparisons import compare, read_table, report
 from handwritten import gibbs, metropolis
 from ppl_mixture import Mixture
@@ -27,30 +24,12 @@ MODEL = Mixture(2)
 X = MODEL.simulate(200, mu=(-2, 3), sigma2=(1, 2), weight=(0.35, 0.65), seed=1).x
 
 
-def arviz_figures(runs: dict[str, xr.DataTree], folder: Path) -> None:
-    overlaid = [azp.plot_dist, azp.plot_trace, azp.plot_rank, azp.plot_autocorr]
-    # The report shows five points of bulk ESS, and six pairs.
-    overlaid.append(partial(azp.plot_ess_evolution, n_points=5, visuals={"ess_tail": False}))
-    pairs = partial(azp.plot_pair, var_names=["mu", "sigma2"], marginal=False)
-    with warnings.catch_warnings(action="ignore"):
-        for plot, draws in [*((plot, runs) for plot in overlaid), (pairs, runs["gibbs"])]:
-            figure = plot(draws, backend="matplotlib").viz["figure"].item()
-            figure.savefig(folder / "figure.png", dpi=72)
-            plt.close(figure)
-
-
-def once(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
 def reports(folder: Path) -> Iterator[list[object]]:
     for draws in (100, 2000, 100_000):
         runs = {fit.__name__: fit(MODEL, X, draws=draws, seed=1) for fit in (gibbs, metropolis)}
         result = compare(runs)
-        ours = once(partial(report, result, folder / "report.html"))
-        theirs = once(partial(arviz_figures, runs, folder))
+        ours = once(partial(report, result, folder / "report.html"), time.process_time)
+        theirs = once(partial(arviz_figures, runs, folder), time.process_time)
         if draws > 100:  # The first round loads both sides' fonts and modules.
             yield [
                 f"4 x {draws:,}",

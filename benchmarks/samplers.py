@@ -1,13 +1,12 @@
 """ESS per CPU second on mixtures drawn from a seed: our faster default sampler against every peer."""
 
-import statistics
 import warnings
 
 import click
 
 from benchmarks.efficiency import ess_per_second, ours, worst_z
 from benchmarks.mixture_peers import PEERS
-from benchmarks.timing import figure, print_table
+from benchmarks.timing import figure, print_table, spread
 from benchmarks.workloads import workloads
 from handwritten import gibbs, metropolis
 
@@ -27,7 +26,10 @@ def rows(n, seed, count, ratios):
         theirs = {name: ess_per_second(run) for name, run in peers.items() if run}
         ratios.append(speeds[best] / max(theirs.values()))
         # A peer that stays in one mode of several still counts, and is marked.
-        marks = {name: " *" * (worst_z(runs[best], peers[name]) > _SAME_ANSWER) for name in theirs}
+        marks = {
+            name: " *" * (worst_z(runs[best], peers[name], job.model.exchangeable) > _SAME_ANSWER)
+            for name in theirs
+        }
         cells = [figure(theirs[name]) + marks[name] if name in theirs else "" for name in PEERS]
         yield [job.label, best, speeds[best], *cells, ratios[-1]]
 
@@ -41,8 +43,7 @@ def main(sizes, seed, count):
     for n in sizes:
         ratios = []
         print_table([f"n = {n:,}", "Ours", "ESS/s", *PEERS, "Ratio"], rows(n, seed, count, ratios))
-        spread = f"from {figure(min(ratios))} to {figure(max(ratios))}"
-        print(f"Geometric mean {figure(statistics.geometric_mean(ratios))}, {spread}. * Another answer.\n")
+        print(f"Ratio: {spread(ratios)}. * Another posterior than ours.\n")
 
 
 if __name__ == "__main__":

@@ -14,12 +14,13 @@ def seconds(
 ) -> float:
     """The median time of `work`, after one run that is not counted, in which it may compile."""
     work()
-    times = []
-    for _ in range(repeats):
-        began = clock()
-        work()
-        times.append(clock() - began)
-    return statistics.median(times)
+    return statistics.median(once(work, clock) for _ in range(repeats))
+
+
+def once(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
+    work()
+    return clock() - began
 
 
 def run_measured(command: Sequence[str], **options: object) -> tuple[float, float, int]:
@@ -35,6 +36,11 @@ def figure(value: object) -> str:
     if not isinstance(value, float):
         return f"{value:,}" if isinstance(value, int) else str(value)
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def spread(ratios: Sequence[float]) -> str:
+    """The geometric mean, and the range."""
+    return f"{figure(statistics.geometric_mean(ratios))} ({figure(min(ratios))} to {figure(max(ratios))})"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

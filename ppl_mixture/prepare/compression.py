@@ -56,10 +56,10 @@ def outline(panels: Panels, parts: int) -> Compressed:
 def _gather(panels: Panels, usable: np.ndarray) -> Compressed:
     """Take the topmost usable panels, and the points of leaves that have none above them."""
     cut, nodes, weights = [], [], []
-    rows, pending = panels.tree.tolist(), [0]
+    starts, stops, children, pending = *(panels.tree[name] for name in ("start", "stop", "child")), [0]
     while pending:
         index = pending.pop()
-        start, stop, _, child, *_ = rows[index]
+        start, stop, child = starts.item(index), stops.item(index), children.item(index)
         if usable[index] and stop - start > NODES:
             cut.append(index)
         elif child:

@@ -7,6 +7,8 @@ from ppl_mixture.prepare.panels import Panels
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.spec.mixture import Mixture
 
+_LIKINGS = (2, 2, 1, 0.5, 1, 4)
+
 
 def starting_states(model: Mixture, panels: Panels, count: int | None = None) -> np.ndarray:
     """States of several styles, since each style finds maxima that the others miss."""
@@ -19,11 +21,8 @@ def starting_states(model: Mixture, panels: Panels, count: int | None = None) ->
 
     means = _scattered_means(x, share, count, size, rng)
     means[0] = x[np.searchsorted(np.cumsum(share), (np.arange(size) + 0.5) / size)]
-    nearest = np.abs(x[None, :, None] - means[:, None, :]).argmin(axis=2)
-    members = (nearest[:, :, None] == np.arange(size)) * share[None, :, None]
-    held = members.sum(axis=1)
+    held, squares = _nearest_points(x, share, means)
     overall = share @ (x - share @ x) ** 2 or 1.0
-    squares = np.einsum("sik,sik->sk", members, (x[None, :, None] - means[:, None, :]) ** 2)
     variances = np.where(squares > 0, squares / np.maximum(held, 1e-300), overall / size**2)
     weights = held + 0.02
 
@@ -53,14 +52,28 @@ def starting_states(model: Mixture, panels: Panels, count: int | None = None) ->
     return np.ascontiguousarray(states)
 
 
+def _nearest_points(x: np.ndarray, share: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each mean of each start: the share of the points that are nearest to it, and their squares."""
+    order = np.argsort(means, axis=1)
+    ordered = np.take_along_axis(means, order, axis=1)
+    # The points are in order, so each mean's are those between two midpoints.
+    ends = np.searchsorted(x, (ordered[:, 1:] + ordered[:, :-1]) / 2, side="right")
+    lengths = np.diff(ends, prepend=0, append=len(x)).ravel()
+    nearest = np.repeat((order + means.shape[1] * np.arange(len(means))[:, None]).ravel(), lengths)
+    shares, gaps = np.tile(share, len(means)), np.tile(x, len(means)) - means.ravel()[nearest]
+    held, squares = (np.bincount(nearest, each, means.size) for each in (shares, shares * gaps**2))
+    return held.reshape(means.shape), squares.reshape(means.shape)
+
+
 def _scattered_means(
     x: np.ndarray, share: np.ndarray, count: int, size: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Pick each mean far from those before, as k-means++ does, with more or less liking for distance."""
-    liking = np.resize([2.0, 2.0, 1.0, 0.5, 1.0, 4.0], count)[:, None]
-    means, distance = np.empty((count, size)), np.ones((count, len(x)))
+    means, distance, liked = np.empty((count, size)), np.ones((count, len(x))), np.empty((count, len(x)))
     for k in range(size):
-        odds = np.cumsum(share * (distance**liking + 1e-30), axis=1)
+        for first, liking in enumerate(_LIKINGS):
+            liked[first :: len(_LIKINGS)] = distance[first :: len(_LIKINGS)] ** liking
+        odds = np.cumsum(share * (liked + 1e-30), axis=1)
         means[:, k] = x[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
         distance = np.minimum(distance, np.abs(x - means[:, k, None]) / (np.ptp(x) or 1.0))
     return means

@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 import pymc as pm
 
+from comparisons import validate
+
 Y = np.array([0.3, 1.2, -0.4])
 SD = 0.5  # of the posterior, whose mean is sum(y) / 4
 
@@ -28,6 +30,15 @@ def random_walk(size):
         return {"mu": new if -rng.exponential() < 2 * ((old - mean) ** 2 - (new - mean) ** 2) else old}
 
     return step
+
+
+def passes(*arguments, max_transitions, **options):
+    """Assert "agree" from a short run. Where that ends on an open suspicion, follow its advice: run longer."""
+    result = validate(*arguments, max_transitions=max_transitions, **options)
+    if "before that was confirmed" in result.reason:
+        result = validate(*arguments, max_transitions=8 * max_transitions, **options)
+    assert result.verdict == "agree", result
+    return result
 
 
 QUICK = {"seed": 1, "max_transitions": 10_000}

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.bugs import BUGS, RIGHT
 from comparisons import validate
+from tests.comparisons.validation.small_models import passes
 
 SLOW = {
     "mixture: normalising constant dropped",
@@ -28,10 +29,7 @@ def test_a_bug_is_found_and_its_block_named(case):
 @pytest.mark.parametrize("case", RIGHT, ids=lambda case: case.family)
 def test_the_sampler_without_its_bugs_passes(case):
     budget = 30_000 if case.loop else 12_000
-    result = validate(case.model(), **case.arguments(), seed=2, max_transitions=budget, tolerance=0.3)
-    if "before that was confirmed" in result.reason:  # So short a run cannot always clear a chance suspicion.
-        result = validate(case.model(), **case.arguments(), seed=2)
-    assert result.verdict == "agree", result
+    result = passes(case.model(), **case.arguments(), seed=2, max_transitions=budget, tolerance=0.3)
     if case.family != "vague priors":  # These take the exact check where their simulated data allow it.
         assert result.approximate == ("prior" in case.family)
     assert result.approximate == ("approximate" in str(result))

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from comparisons import assert_valid, validate
+from comparisons import validate
 from handwritten.mixture.transitions import gibbs_step, label_step, metropolis_step, tempering_step
 from ppl_mixture import Mixture
 from ppl_mixture.spec.errors import InputError
+from tests.comparisons.validation.small_models import passes
 
 # Priors that differ by component, so that the label move has work to do.
 MEANS = {"prior_mean": [-0.5, 0.7], "prior_precision": [0.3, 0.6]}
@@ -37,18 +38,18 @@ SHORT = {"max_transitions": 2_900, "tolerance": 0.45, "seed": 1}
 
 @pytest.mark.parametrize("name", MODELS)
 def test_gibbs(name):
-    assert_valid(MODELS[name], gibbs_step(MODELS[name]), max_transitions=16_000, seed=1)
+    passes(MODELS[name], gibbs_step(MODELS[name]), max_transitions=16_000, seed=1)
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("transition", [with_labels, metropolis_step])
 def test_the_label_move_and_metropolis(name, transition):
-    assert_valid(MODELS[name], transition(MODELS[name]), **SHORT)
+    passes(MODELS[name], transition(MODELS[name]), **SHORT)
 
 
 @pytest.mark.parametrize("transition", [walk, tempering_step])
 def test_the_plain_walk_and_tempering(transition):
-    assert_valid(MODELS["means"], transition(MODELS["means"]), **SHORT)
+    passes(MODELS["means"], transition(MODELS["means"]), **SHORT)
 
 
 @pytest.mark.parametrize("transition", [gibbs_step, metropolis_step, walk, tempering_step])
