@@ -28,7 +28,7 @@ class Reference(Protocol):
         """Check the support, align the labels, and recompute the log posterior."""
 
 
-def worth_another_look(result: Comparison) -> bool:
+def _worth_another_look(result: Comparison) -> bool:
     """A small difference may be a rare state that the reference has not yet visited in due proportion."""
     found = result.differences[result.differences["differs"]]
     small = not found.empty and found["size"].abs().max() < 2 * result.tolerance
@@ -64,4 +64,4 @@ def against_reference(
         )
 
     result = look(goal_for(tolerance), again=False)
-    return look(2 * goal_for(tolerance), again=True) if worth_another_look(result) else result
+    return look(2 * goal_for(tolerance), again=True) if _worth_another_look(result) else result

@@ -15,7 +15,8 @@ from comparisons.agreement.runs import as_run
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.compression import compress
-from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.problem import Problem, Start
+from ppl_mixture.prepare.spare_components import has_spare_component
 from ppl_mixture.reference.mixture.labellings import TooManyLabellings, labellings
 from ppl_mixture.spec.run_size import CHAINS, WARMUP
 from ppl_mixture.spec.trees import record_of
@@ -49,6 +50,8 @@ class Fitter:
     seed: int
     chains: int = CHAINS
     warmup: int = WARMUP
+    start: Start | None = None
+    """For the hand-written samplers."""
 
     def gibbs(self) -> Attempt:
         n, size = len(self.problem.x), self.problem.model.components
@@ -70,6 +73,7 @@ class Fitter:
                 thin=thin,
                 chains=self.chains,
                 seed=seed,
+                start=self.start,
             )
 
         pilot = fit(
@@ -96,12 +100,14 @@ class Fitter:
             self.problem.x,
             chains=self.chains,
             warmup=self.warmup,
-            tempering=tempering,
+            tempering=tempering or None,
+            start=self.start,
         )
         pilot = fit(draws=self._draws, seed=self.seed)
         record = record_of(pilot)
         cost = record["compression"]["nodes"] * self.problem.model.components + _STEP_OVERHEAD
         rungs = len(record["settings"].get("powers", [1.0]))
+        tempering = "powers" in record["settings"]
         run, diagnosis = self._extend(
             pilot, fit, METROPOLIS_BUDGET * (1 + tempering) / (cost * rungs * self.chains)
         )
@@ -121,8 +127,13 @@ class Fitter:
         except TooManyLabellings:
             return self.smc("the components have too many labellings for NUTS")
         # NUTS can pass every gate and miss a minor mode. It does sum over those that are only labellings.
-        if modes > 1 and (surest or model.exchangeable) and self._smc_cost < SMC_LIMIT:
-            return self.smc(f"the posterior has at least {modes} modes, which NUTS seldom crosses")
+        if self._smc_cost < SMC_LIMIT:
+            if modes > 1 and model.exchangeable:
+                return self.smc(f"the posterior has at least {modes} modes, which NUTS seldom crosses")
+            if has_spare_component(self.problem):
+                return self.smc("a component may be empty, a state that NUTS seldom finds")
+            if surest:
+                return self.smc("it starts from the prior, and so finds modes by itself")
         run, diagnosis = self._nuts(len(orders) if model.kinds(["weights", "variances"]).any() else 1, surest)
         if good_enough(diagnosis, self.tolerance):
             return Attempt("nuts", run)

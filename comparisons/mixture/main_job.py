@@ -1,15 +1,17 @@
 """The main job: Gibbs, Metropolis and PyMC on one data set, with a verdict."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.mixture_view import view_as_mixture
-from comparisons.agreement.references import worth_another_look
 from comparisons.agreement.results import Comparison
 from comparisons.agreement.runs import as_run
 from comparisons.mixture.fits import Attempt, Fitter
@@ -61,11 +63,26 @@ def compare_samplers(
 
     # Two looks are allowed, so each has half the error rate.
     first = Fitter(problem, goal_for(tolerance), tolerance, seed, size.chains, size.warmup)
-    result = verdict([first.gibbs(), first.metropolis(), first.reference()], LEVEL / 2, [])
-    if not worth_another_look(result):
+    attempts = [first.gibbs(), first.metropolis(), first.reference()]
+    result = verdict(attempts, LEVEL / 2, [])
+    if not result.differences["differs"].any():
         return result
-    second = Fitter(
-        problem, 1.5 * first.goal, tolerance, derived_seed(seed, "again"), size.chains, 2 * size.warmup
+    # One of the runs may have missed a mode. Chains that start where each of them was can weigh them all.
+    start = _typical_draws([attempt.run for attempt in attempts if attempt.run is not None], size.chains)
+    second = replace(
+        first, goal=1.5 * first.goal, seed=derived_seed(seed, "again"), warmup=2 * size.warmup, start=start
     )
     note = f"These are fresh runs, made because the first ones left a doubt: {result.reason}"
-    return verdict([second.gibbs(), second.metropolis(), second.reference(surest=True)], LEVEL / 2, [note])
+    return verdict(
+        [second.gibbs(), second.metropolis(tempering=True), second.reference(surest=True)], LEVEL / 2, [note]
+    )
+
+
+def _typical_draws(runs: list[xr.DataTree], count: int) -> dict[str, np.ndarray]:
+    """From each run in turn, the draw with the median log posterior."""
+    draws = []
+    for run in islice(cycle(runs), count):
+        lp = run["sample_stats"]["lp"].to_numpy()
+        place = np.unravel_index(np.argsort(lp, axis=None)[lp.size // 2], lp.shape)
+        draws.append({str(name): values.to_numpy()[place] for name, values in run["posterior"].items()})
+    return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}

@@ -15,6 +15,7 @@ from ppl_mixture.spec.observations import as_observations, require_spread
 
 # Under the prior, a mean varies this many times as much as the data do.
 _MEAN_VARIANCE_RATIO = 10
+_VARIANCE_DOF = 3.0
 
 
 def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
@@ -42,8 +43,9 @@ def fill_priors(model: Mixture, panels: Panels) -> Mixture:
         "concentration": 1.0,
         "prior_mean": mean,
         "prior_precision": (width if model.conjugate else 1.0) / (_MEAN_VARIANCE_RATIO * variance),
-        "variance_dof": 3.0,
-        "variance_scale": width,
+        "variance_dof": _VARIANCE_DOF,
+        # More degrees of freedom make the prior sharper. They must not also move it toward zero.
+        "variance_scale": width * np.maximum(np.divide(model.variance_dof or 0, _VARIANCE_DOF), 1),
     }
     return replace(model, **{name: defaults[name] for name in missing})
 

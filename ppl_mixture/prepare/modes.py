@@ -50,6 +50,7 @@ class Landscape:
     def __init__(self, model: Mixture, panels: Panels, objective: Objective) -> None:
         self.model, self.panels = model, panels
         self.prior = _objective_prior(model, objective)
+        self._thorough = objective == "unconstrained"
         self.can_collapse = objective == "likelihood" and model.unknown_variances
         self.floor = rounding_variance(panels) if self.can_collapse else 1e-300
 
@@ -98,19 +99,50 @@ class Landscape:
 
         found = [scout(start) for start in starting_states(self.model, self.panels, starts)]
         best = max(found, key=lambda ascent: ascent.height)
-        while not self.model.exchangeable:
-            # Where labels matter, the best fit may only need two of them swapped.
-            swapped = [scout(state) for state in self._swaps(best.state)]
-            found += swapped
-            previous, best = best, max([best, *swapped], key=lambda ascent: ascent.height)
-            if best.height < previous.height + 0.1:
+        while True:
+            # The best fit may only need a small change: two labels swapped, or one component moved.
+            changed = [scout(state) for state in self._swaps(best.state) + self._moves(best.state)]
+            found += changed
+            previous, best = best, max([best, *changed], key=lambda ascent: ascent.height)
+            if best.height <= previous.height + 0.1:
                 break
         # A scout stops early and sees only the sketch, so it gets the benefit of the doubt.
-        rivals = self._distinct(sketch, found, 2 * within + 5 + 2e-3 * self.panels.tree["count"][0])
-        for _ in range(2):
-            data = compress(self.panels, np.array([ascent.state for ascent in rivals]))
-            rivals = [replace(self.ascend(data, old.state, old.floor), start=old.start) for old in rivals]
+        doubt = 2 * within + 5 + 2e-3 * self.panels.tree["count"][0]
+        data, rivals = self._refined(self._distinct(sketch, found, doubt))
+        if max(ascent.height for ascent in rivals) < best.height - 5:
+            # The best scout was a spike on one of the sketch's nodes, and put the real peaks in its shade.
+            data, rivals = self._refined(found)
         return self._distinct(data, rivals, within)
+
+    def _refined(self, ascents: list[Ascent]) -> tuple[Compressed, list[Ascent]]:
+        """Climb on, on data that are accurate there."""
+        for _ in range(2):
+            data = compress(self.panels, np.array([ascent.state for ascent in ascents]))
+            ascents = [replace(self.ascend(data, old.state, old.floor), start=old.start) for old in ascents]
+        return data, ascents
+
+    def _moves(self, state: np.ndarray) -> list[np.ndarray]:
+        """Each component widened, and each moved to share the largest other one.
+
+        Only for the samplers, since all of them start from these peaks and could miss one together.
+        """
+        states, size = [], self.model.components
+        for k in range(size if self._thorough and size > 1 else 0):
+            widened, moved = state.copy(), state.copy()
+            host = np.where(
+                np.arange(size) == k, -np.inf, state[LOG_WEIGHT] + state[LOG_VARIANCE] / 2
+            ).argmax()
+            moved[MEAN, [k, host]] = state[MEAN, host] + np.exp(state[LOG_VARIANCE, host] / 2) * np.array(
+                [-1, 1]
+            )
+            if self.model.unknown_weights:
+                moved[LOG_WEIGHT, [k, host]] = np.logaddexp(*state[LOG_WEIGHT, [k, host]]) - math.log(2)
+            if "sigma2" in self.model.component_unknowns:
+                moved[LOG_VARIANCE, k] = state[LOG_VARIANCE, host]
+                widened[LOG_VARIANCE, k] = state[LOG_VARIANCE].max() + 1
+                states.append(widened)
+            states.append(moved)
+        return states
 
     def peaks_from(self, starts: np.ndarray) -> list[Ascent]:
         """The distinct maxima that these states climb to, however low."""

@@ -116,7 +116,8 @@ class Joint:
 def _density_functions(kind: Kind) -> tuple[pm.Model, Any, Any]:
     with pm.Model(check_bounds=False) as holder:
         joint = Joint(kind)
-        unknowns = {name: pt.dvector(name) for name in ("mu", "sigma2", "weight")}
+        unknowns = {name: pt.dvector(name) for name in ("mu", "weight")}
+        unknowns["sigma2"] = pt.tensor("sigma2", shape=(1 if kind.shared_variance else None,))
         # Evaluated through NumPy: a few calls on long arrays do not repay a compilation.
         functions = [
             pytensor.function(
@@ -134,7 +135,7 @@ def check_against_all_data(problem: Problem, states: np.ndarray, lp: np.ndarray)
     chosen = draws_to_check(states)
     free_variances = 1 if model.shared_variance else None
     points = [
-        (state[MEAN], np.exp(state[LOG_VARIANCE, :free_variances]), np.exp(state[LOG_WEIGHT]))
+        (state[MEAN], np.exp(state[LOG_WEIGHT]), np.exp(state[LOG_VARIANCE, :free_variances]))
         for state in units.standardise(states[chosen])
     ]
     holder, log_prior, log_likelihood = _density_functions(Kind.of(model))

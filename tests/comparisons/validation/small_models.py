@@ -33,7 +33,7 @@ def random_walk(size):
 
 
 def passes(*arguments, max_transitions, **options):
-    """Assert "agree" from a short run. Where that ends on an open suspicion, follow its advice: run longer."""
+    """Assert "agree" from a short run. If that ends on an open suspicion, run longer, as it advises."""
     result = validate(*arguments, max_transitions=max_transitions, **options)
     if "before that was confirmed" in result.reason:
         result = validate(*arguments, max_transitions=8 * max_transitions, **options)
