@@ -70,9 +70,10 @@ def _align(runs: list[Run], model: Mixture, problem: Problem | None, complete: b
     runs = relabel(runs, orders, permute, "by Stephens' method")
     # No labelling is quite right here, so compare something that needs none as well.
     points = np.unique(_quantiles(states, problem, np.array(DENSITY_QUANTILES)))
+    digits = 3 + int(np.log10(max(np.abs(points).max() / (np.ptp(points) or np.inf), 10)))
     note = (
         "Ordering by mean does not tell the components apart. `density` is the predictive density, "
-        f"which needs no labels, at x = {', '.join(f'{point:.6g}' for point in points)}."
+        f"which needs no labels, at x = {', '.join(f'{point:.{digits}g}' for point in points)}."
     )
     return [
         run.noted(note, derived={"density": predictive_densities(to_states(model, run.variables), points)})

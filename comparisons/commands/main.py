@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and how errors end."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -46,3 +48,12 @@ def main() -> None:
 
     Exit status: 0 agree or done, 1 disagree, 2 bad input, 3 inconclusive.
     """
+
+
+def program() -> None:
+    """`main`, as a process of its own."""
+    # The libraries make a million lasting objects. Searching them for garbage, as they load and again at
+    # exit, would take a tenth of a typical run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

@@ -100,14 +100,13 @@ class Fitter:
             self.problem.x,
             chains=self.chains,
             warmup=self.warmup,
-            tempering=tempering or None,
+            tempering=tempering,
             start=self.start,
         )
         pilot = fit(draws=self._draws, seed=self.seed)
         record = record_of(pilot)
         cost = record["compression"]["nodes"] * self.problem.model.components + _STEP_OVERHEAD
         rungs = len(record["settings"].get("powers", [1.0]))
-        tempering = "powers" in record["settings"]
         run, diagnosis = self._extend(
             pilot, fit, METROPOLIS_BUDGET * (1 + tempering) / (cost * rungs * self.chains)
         )

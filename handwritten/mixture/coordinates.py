@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.mcmc.laplace import bumps_at
-from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.student import Bumps, combined
 from handwritten.mcmc.target import OwnMove, Target
 from handwritten.mixture.conditionals import normalise_weights
 from handwritten.mixture.density import log_jacobian, log_prior
@@ -30,6 +30,7 @@ from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.scratch import scratch
+from ppl_mixture.prepare.spare_components import hidden_empty_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
@@ -181,23 +182,32 @@ class Coordinates:
     def guess(
         self, data: Compressed, states: np.ndarray, power: float = 1.0, prior_power: float = 1.0
     ) -> Bumps:
-        """A normal approximation near each state."""
-        target, d, problem = self.target(data, prior_power, UNORDERED), self.dimension, self.problem
+        """A normal approximation near each state, and a rough one wherever a component may be empty."""
+        target, d = self.target(data, prior_power, UNORDERED), self.dimension
         positions = self.positions(states)
-        labels = positions[:, d:].astype(int)
-        scales = []
-        for state, order in zip(states, labels, strict=True):
-            mean, variance, weight = problem.scales(state, power)[:, order]
-            scales.append(
-                np.concatenate([mean, variance[: problem.prior.free_variances], np.minimum(weight, 1.0)])[:d]
-            )
+        labels = positions[:, d:]
 
         def evaluate(points: np.ndarray, mode: int) -> np.ndarray:
             return target.evaluate(
                 np.hstack([points, np.broadcast_to(labels[mode], (len(points), labels.shape[1]))]), power
             )
 
-        return bumps_at(evaluate, positions[:, :d], np.array(scales))
+        scales = self._scales(positions, [self.problem.scales(state, power) for state in states])
+        bumps = bumps_at(evaluate, positions[:, :d], scales)
+        if self.key == UNORDERED or not (empty := hidden_empty_states(self.problem)):
+            return bumps
+        positions = self.positions(np.array([state for state, _ in empty]))
+        variances = self._scales(positions, [sds for _, sds in empty]) ** 2
+        rough = Bumps(np.full(len(empty), 1 / len(empty)), positions[:, :d], variances[:, None] * np.eye(d))
+        return combined(bumps, rough, 0.3)
+
+    def _scales(self, positions: np.ndarray, of_states: list[np.ndarray]) -> np.ndarray:
+        """Standard deviations, from the layout of a state to that of its position."""
+        rows, variances = [], self.problem.prior.free_variances
+        for position, scales in zip(positions, of_states, strict=True):
+            mean, variance, weight = scales[:, position[self.dimension :].astype(int)]
+            rows.append(np.concatenate([mean, variance[:variances], np.minimum(weight, 1.0)]))
+        return np.array(rows)[:, : self.dimension]
 
 
 def _best_key(problem: Problem) -> int:

@@ -11,7 +11,6 @@ from handwritten.mixture.density import check_against_all_data, log_priors
 from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Checked, Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem, Start
-from ppl_mixture.prepare.spare_components import has_hidden_spare_component
 from ppl_mixture.prepare.state import order_by_mean
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
@@ -35,7 +34,7 @@ def metropolis(
     proposal_variance: float | None = None,
     target_acceptance: float | None = None,
     power: float = 1.0,
-    tempering: bool | None = None,
+    tempering: bool = False,
     compress: bool = True,
 ) -> xr.DataTree:
     """Sample the mixture's posterior by Metropolis-Hastings.
@@ -50,15 +49,12 @@ def metropolis(
     label_move         False leaves out the moves between modes, and the labels as they fall
     power              sample the posterior to this power (the likelihood alone, if variances are
                        unknown). Unless it is 1, the draws are not the posterior's
-    tempering          parallel tempering, for modes that nothing else connects; None: only if the
-                       posterior may leave a component empty, in a mode of its own
+    tempering          parallel tempering, for modes that nothing else connects
     compress           False uses every data point at every iteration
     """
     began, seed = cpu_seconds(), resolve_seed(seed)
     size, problem = RunSize(draws, warmup, chains), Problem.of(model, x)
     fitted = proposal_variance is None and target_acceptance is None
-    if tempering is None:
-        tempering = fitted and label_move and power == 1 and has_hidden_spare_component(problem)
     hottest = _HOTTEST_POINTS / len(problem.x) if tempering else None
     method = Method(fitted, proposal_variance, target_acceptance, power, hottest, thin)
     rng = np.random.default_rng([seed, *b"metropolis"])

@@ -10,19 +10,39 @@ from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
+# The odds are rough, so they must be very low to be dismissed.
+_LEAST_LOG_ODDS = -8.0
+_EASILY_CROSSED = 3.0
+
 
 def has_spare_component(problem: Problem) -> bool:
-    # The odds are rough, so they must be very low to be dismissed.
-    return any(log_odds > -8 for _, log_odds in _emptyings(problem))
+    return any(True for _ in _emptyings(problem))
 
 
-def has_hidden_spare_component(problem: Problem) -> bool:
-    """The same, where the states between fit too badly for local moves to cross them."""
-    return any(loss > 6 and log_odds > -4 for loss, log_odds in _emptyings(problem))
+def hidden_empty_states(problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]:
+    """States with an empty component that local moves would not reach, each with its rough sds.
+
+    The empty one stands once on each side of its prior mean, since the sampler keeps components in order.
+    """
+    found = []
+    for loss, emptied, merged in _emptyings(problem):
+        for side in (-0.8, 0.8) if loss > _EASILY_CROSSED else ():
+            state, part = merged.copy(), problem.prior.components[emptied]
+            state[LOG_WEIGHT, emptied] = part["log_weight"]
+            if problem.model.unknown_weights:
+                state[LOG_WEIGHT, emptied] = np.log(part["gamma"] / (len(problem.x) + part["gamma"]))
+                state[LOG_WEIGHT] -= np.logaddexp.reduce(state[LOG_WEIGHT])
+            if "sigma2" in problem.model.component_unknowns:
+                state[LOG_VARIANCE, emptied] = np.log(part["beta"] / part["nu"])
+            scales = problem.scales(state)
+            scales[:, emptied] = problem.scales(state, power=0.0)[:, emptied]
+            state[MEAN, emptied] = part["alpha"] + side * scales[MEAN, emptied]
+            found.append((state, scales))
+    return found
 
 
-def _emptyings(problem: Problem) -> Iterator[tuple[float, float]]:
-    """For each way to hand a component's points to its neighbour: the loss of fit, and the rough log odds.
+def _emptyings(problem: Problem) -> Iterator[tuple[float, int, np.ndarray]]:
+    """The likely ways to hand a component's points to its neighbour: the loss of fit, its label, the state.
 
     An empty component is free to lie anywhere under its prior, and that can outweigh the loss.
     """
@@ -33,8 +53,10 @@ def _emptyings(problem: Problem) -> Iterator[tuple[float, float]]:
     freedom = np.log(prior_sd / problem.scales(mode)[MEAN]) - np.log(np.minimum(parts["gamma"], 1.0))
     order = np.argsort(mode[MEAN])
     for emptied, kept in (*pairwise(order), *pairwise(order[::-1])):
-        loss = fit - log_likelihood(data.nodes, data.weights, _merged(problem, mode, emptied, kept))
-        yield loss, freedom[emptied] - loss
+        merged = _merged(problem, mode, emptied, kept)
+        loss = fit - log_likelihood(data.nodes, data.weights, merged)
+        if freedom[emptied] - loss > _LEAST_LOG_ODDS:
+            yield loss, emptied, merged
 
 
 def _merged(problem: Problem, state: np.ndarray, emptied: int, kept: int) -> np.ndarray:

@@ -25,8 +25,12 @@ def test_a_vague_prior_under_which_a_component_is_often_empty():
     result = compare_samplers(model, x, seed=1)
     assert result.verdict == "agree", result
     exact = enumerate_posterior(with_defaults(model, x), x).sample(seed=1)
-    assert compare({"ours": metropolis(model, x, seed=1), "exact": exact}).verdict == "agree"
-    assert compare({"ours": metropolis(model, x, tempering=False, seed=1), "exact": exact}).verdict != "agree"
+    for seed in range(4):
+        assert (
+            compare({"ours": metropolis(model, x, draws=4000, seed=seed), "exact": exact}).verdict == "agree"
+        )
+    local = metropolis(model, x, label_move=False, draws=4000, seed=1)
+    assert compare({"ours": local, "exact": exact}).verdict != "agree"
 
 
 def test_gibbs_is_left_out_of_large_data_and_the_result_says_so():
