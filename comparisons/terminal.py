@@ -1,6 +1,7 @@
 """Text and tables for a terminal. Whatever a user wrote stays text: no markup, no control codes."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -12,7 +13,10 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: object) -> str:
-    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+    """Control codes, and whatever the terminal's encoding lacks, are written as escapes."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    escaped = _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: object = "", style: str = "", *, error: bool = False) -> None:

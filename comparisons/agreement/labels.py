@@ -7,7 +7,7 @@ import numpy as np
 
 from comparisons.agreement.estimates import normal_scores
 from comparisons.agreement.runs import Run
-from handwritten.mixture.relabelling import nearest_orders
+from handwritten.mixture.relabelling import nearest_orders, orders_by
 
 type Variables = dict[str, np.ndarray]
 type Permute = Callable[[Variables, np.ndarray], Variables]
@@ -29,15 +29,6 @@ def permuting(names: Sequence[str]) -> Permute:
         return variables | {name: moved(variables[name]) for name in names if name in variables}
 
     return permute
-
-
-def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Order like components by `key`, which is shaped (..., component)."""
-    orders = np.empty(key.shape, int)
-    for kind in set(kinds.tolist()):
-        like = np.flatnonzero(kinds == kind)
-        orders[..., like] = like[np.argsort(key[..., like], axis=-1)]
-    return orders
 
 
 def order_identifies(key: np.ndarray, kinds: np.ndarray) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.labels import BY_MEAN, order_identifies, orders_by, permuting, pooled, relabel
+from comparisons.agreement.labels import BY_MEAN, order_identifies, permuting, pooled, relabel
 from comparisons.agreement.runs import LP, Run
 from handwritten.mixture.density import log_posterior_of
 from handwritten.mixture.predictive import predictive_densities
-from handwritten.mixture.relabelling import stephens_orders
+from handwritten.mixture.relabelling import orders_by, stephens_orders
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import MEAN, to_states
 from ppl_mixture.spec.mixture import Mixture

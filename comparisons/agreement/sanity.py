@@ -34,10 +34,6 @@ def is_constant(draws: np.ndarray) -> bool:
     return bool(draws.min() == draws.max())
 
 
-def is_discrete(draws: np.ndarray) -> bool:
-    return bool(np.abs(draws).max() < 1e9 and (draws == np.round(draws)).all())
-
-
 def hardly_moves(draws: np.ndarray) -> bool:
     """A chain may well never leave a value that the others hold nearly all the time."""
     return bool((draws == np.median(draws)).mean() > 0.98)

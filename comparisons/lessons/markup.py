@@ -1,5 +1,6 @@
 """Markdown, LaTeX and Python to HTML that needs neither a network nor JavaScript."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -41,6 +42,12 @@ def _markdown() -> MarkdownIt:
 
 def _mathml(latex: str, options: dict[str, Any]) -> str:
     if not options["display_mode"]:
-        return convert(latex)
+        return _typeset(latex, "inline")
     # A browser breaks no formula, so each part between wide spaces is one of its own. They wrap on a phone.
-    return "".join(convert(part, display="block") for part in latex.split(r"\qquad"))
+    return "".join(_typeset(part, "block") for part in latex.split(r"\qquad"))
+
+
+def _typeset(latex: str, display: str) -> str:
+    # latex2mathml takes \sim for a letter, and leaves no space after log.
+    mathml = convert(re.sub(r"\\log (?=[\\\w])", r"\\log\\,", latex), display=display)
+    return mathml.replace("<mi>&#x0007E;</mi>", "<mo>&sim;</mo>")

@@ -15,6 +15,7 @@ from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Comparison
 from comparisons.agreement.runs import as_run
 from comparisons.mixture.fits import Attempt, Fitter
+from comparisons.verdict import Verdict
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.problem import Problem
@@ -65,16 +66,20 @@ def compare_samplers(
     first = Fitter(problem, goal_for(tolerance), tolerance, seed, size.chains, size.warmup)
     attempts = [first.gibbs(), first.metropolis(), first.reference()]
     result = verdict(attempts, LEVEL / 2, [])
-    if not result.differences["differs"].any():
+    differs = bool(result.differences["differs"].any())
+    only_too_short = result.verdict != Verdict.AGREE and all(run.passed for run in result.diagnoses.values())
+    if not (differs or only_too_short):
         return result
-    # One of the runs may have missed a mode. Chains that start where each of them was can weigh them all.
-    start = _typical_draws([attempt.run for attempt in attempts if attempt.run is not None], size.chains)
-    second = replace(
-        first, goal=1.5 * first.goal, seed=derived_seed(seed, "again"), warmup=2 * size.warmup, start=start
-    )
+    second = replace(first, goal=3 * first.goal, seed=derived_seed(seed, "again"), warmup=2 * size.warmup)
+    if differs:
+        # One of the runs may have missed a mode. Chains that start where each was can weigh them all.
+        start = _typical_draws([attempt.run for attempt in attempts if attempt.run is not None], size.chains)
+        second = replace(second, goal=1.5 * first.goal, start=start)
     note = f"These are fresh runs, made because the first ones left a doubt: {result.reason}"
     return verdict(
-        [second.gibbs(), second.metropolis(tempering=True), second.reference(surest=True)], LEVEL / 2, [note]
+        [second.gibbs(), second.metropolis(tempering=differs), second.reference(surest=differs)],
+        LEVEL / 2,
+        [note],
     )
 
 

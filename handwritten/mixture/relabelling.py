@@ -55,9 +55,7 @@ def _orders(fit: Fitted) -> np.ndarray:
     quantiles = np.quantile(fit.x, (np.arange(_POINTS) + 0.5) / _POINTS)
     orders = stephens_orders(states, np.append(quantiles, around.clip(fit.x.min(), fit.x.max())), kinds)
     centres = np.median(np.take_along_axis(states[:, MEAN], orders, axis=1), axis=0)
-    numbering = np.empty(len(kinds), int)
-    numbering[np.argsort(kinds, kind="stable")] = np.lexsort((centres, kinds))
-    return np.asarray(orders[:, numbering])
+    return np.asarray(orders[:, orders_by(centres, kinds)])
 
 
 def memberships(states: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -65,6 +63,15 @@ def memberships(states: np.ndarray, points: np.ndarray) -> np.ndarray:
     mu, log_sigma2, log_weight = (states[..., row, :, None] for row in (MEAN, LOG_VARIANCE, LOG_WEIGHT))
     z = (points - mu) * np.exp(-0.5 * log_sigma2)
     return np.asarray(softmax(log_weight - 0.5 * log_sigma2 - 0.5 * z * z, axis=-2))
+
+
+def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Order like components by `key`, which is shaped (..., component)."""
+    orders = np.empty(key.shape, int)
+    for kind in set(kinds.tolist()):
+        like = np.flatnonzero(kinds == kind)
+        orders[..., like] = like[np.argsort(key[..., like], axis=-1)]
+    return orders
 
 
 def stephens_orders(states: np.ndarray, points: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -77,7 +84,11 @@ def stephens_orders(states: np.ndarray, points: np.ndarray, kinds: np.ndarray) -
         # The entropy of the shares is the same under every labelling, and is left out.
         return np.asarray(-np.log(average + 1e-12) @ shares.swapaxes(1, 2))
 
-    return closest_orders(states, lambda chosen: memberships(chosen, points), divergences, kinds)
+    # Empty components tie. Starting from one order keeps the way that they came from deciding between them.
+    by_mean = orders_by(states[:, MEAN], kinds)
+    ordered = np.take_along_axis(states, by_mean[:, None, :], axis=2)
+    orders = closest_orders(ordered, lambda chosen: memberships(chosen, points), divergences, kinds)
+    return np.take_along_axis(by_mean, orders, axis=1)
 
 
 def nearest_orders(parameters: np.ndarray) -> np.ndarray:

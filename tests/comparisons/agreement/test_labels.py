@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from comparisons import compare, diagnose
+from comparisons import compare, diagnose, enumerate_posterior
 from handwritten import gibbs, metropolis
 from ppl_mixture import Mixture
 from tests.known_answers import draws_of
@@ -23,6 +23,12 @@ def test_chains_in_both_labellings_are_relabelled_together(two_clusters):
         result = compare({"switched": run, "ordered": draws_of(metropolis(Mixture(2), two_clusters, seed=1))})
         assert result.verdict == "agree"
         assert "relabelled" in str(result)
+
+
+def test_empty_components_are_relabelled_alike_in_ordered_and_unordered_draws():
+    model, x = Mixture(4, shared_variance=True, prior_precision=1e-6), [-6.7, 5.8, -2.6, -1.4, 4.9]
+    exact = enumerate_posterior(model, x).sample(seed=1)
+    assert compare({"ordered": metropolis(model, x, draws=8000, seed=1), "exact": exact}).verdict == "agree"
 
 
 def test_sorting_each_parameter_alone_is_not_excused():
