@@ -63,7 +63,7 @@ def paths(fits: Sequence[PenalisedFit]) -> Plot:
         "largest within one standard error of it."
     )
     found = [panel for fit, values in zip(fits, scaled, strict=True) for panel in panels(fit, values)]
-    return Plot("path", "Shrinkage", caption, found, legend, (4.2, 2.6))
+    return Plot("path", "Shrinkage", caption, found, legend, (4.2, 2.6), left_margin=0.8)
 
 
 def frequencies(fit: Any) -> Plot:

@@ -25,7 +25,10 @@ HEALTHY_COUNT = 5
 MAX_ITERATIONS = 3000
 TOLERANCE = 1e-7
 _SCOUT_ITERATIONS, _SCOUT_TOLERANCE = 150, 3e-3
+_RESCORING_ITERATIONS = 20
 _MAX_MODES = 10
+# With dozens of components some move always gains a little, so the search must be cut off.
+_MOVED_COMPONENTS = 30
 
 
 @dataclass(frozen=True)
@@ -99,9 +102,10 @@ class Landscape:
 
         found = [scout(start) for start in starting_states(self.model, self.panels, starts)]
         best = max(found, key=lambda ascent: ascent.height)
-        while True:
+        for round_ in itertools.count():
             # The best fit may only need a small change: two labels swapped, or one component moved.
-            changed = [scout(state) for state in self._swaps(best.state) + self._moves(best.state)]
+            moves = self._moves(best.state) if round_ * self.model.components < _MOVED_COMPONENTS else []
+            changed = [scout(state) for state in self._swaps(best.state) + moves]
             found += changed
             previous, best = best, max([best, *changed], key=lambda ascent: ascent.height)
             if best.height <= previous.height + 0.1:
@@ -111,14 +115,19 @@ class Landscape:
         data, rivals = self._refined(self._distinct(sketch, found, doubt))
         if max(ascent.height for ascent in rivals) < best.height - 5:
             # The best scout was a spike on one of the sketch's nodes, and put the real peaks in its shade.
-            data, rivals = self._refined(found)
+            data, rivals = self._refined(self._distinct(*self._refined(found, _RESCORING_ITERATIONS), doubt))
         return self._distinct(data, rivals, within)
 
-    def _refined(self, ascents: list[Ascent]) -> tuple[Compressed, list[Ascent]]:
+    def _refined(
+        self, ascents: list[Ascent], iterations: int = MAX_ITERATIONS
+    ) -> tuple[Compressed, list[Ascent]]:
         """Climb on, on data that are accurate there."""
         for _ in range(2):
             data = compress(self.panels, np.array([ascent.state for ascent in ascents]))
-            ascents = [replace(self.ascend(data, old.state, old.floor), start=old.start) for old in ascents]
+            ascents = [
+                replace(self.ascend(data, old.state, old.floor, iterations), start=old.start)
+                for old in ascents
+            ]
         return data, ascents
 
     def _moves(self, state: np.ndarray) -> list[np.ndarray]:

@@ -125,7 +125,8 @@ class ComponentMoves:
         j = (i + self.rng.integers(1, self.model.components, len(i))) % self.model.components
         for row in np.flatnonzero([True, self._own_variances, self.model.unknown_weights]):
             population[row, i, each], population[row, j, each] = population[row, [j, i], each]
-        return np.zeros(len(i))
+        # Where labels hardly matter every swap is accepted, and odd and even labellings would only alternate.
+        return np.where(self.rng.random(len(i)) < 0.5, 0.0, -np.inf)
 
     def reshape_pair(self, population: np.ndarray) -> np.ndarray:
         """Change how two neighbours divide their joint weight, mean and variance, by a random walk."""

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from scipy.special import expit
 
+from benchmarks.stress import draw_case
 from handwritten import anneal, em, log_posterior
 from ppl_mixture import Mixture
+from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.example import example_data
 
 
@@ -59,3 +63,8 @@ def test_one_start_finds_the_spurious_mode_and_many_starts_or_annealing_do_not()
     assert trapped.mu[0] < trapped.mu[1]
     assert best.trace[-1] > trapped.trace[-1] + 10
     np.testing.assert_allclose(anneal(model, x, start=[1, 3], seed=1).mode["mu"], best.mu, atol=0.01)
+
+
+def test_a_spike_on_tied_data_does_not_hide_the_real_mode():
+    model, x = draw_case(55)
+    assert Problem.of(model, x).modes[0][0].round().tolist() in map(list, permutations([5, 10, 20]))

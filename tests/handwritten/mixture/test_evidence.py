@@ -4,7 +4,7 @@ import pytest
 from comparisons import enumerate_posterior, read_column
 from handwritten import evidence
 from ppl_mixture import Mixture, record_of, smc
-from tests.known_answers import ELEVEN_POINTS, TWO_LABELLINGS, Z_LIMIT
+from tests.known_answers import ELEVEN_POINTS, TWO_LABELLINGS, Z_LIMIT, z_score
 
 X = np.array([-2.9, -2.1, -1.7, -2.4, 0.2, 0.6, 2.3, 3.1, 2.6])
 MODELS = {
@@ -39,6 +39,13 @@ def test_the_published_galaxy_values(shared_data, components, shared, published)
     model = Mixture(components, shared_variance=shared, independent_means=True, concentration=1, **prior)
     x = read_column(shared_data / "mixtures" / "galaxy.csv").values
     assert evidence(model, x, draws=8000, seed=1).log_evidence == pytest.approx(published, abs=0.05)
+
+
+def test_smc_gives_odd_and_even_labellings_their_shares():
+    model = Mixture(3, variances=0.01, prior_mean=[-0.01, 0, 0.01], prior_precision=1e-4)
+    mu = smc(model, [-5.1, -4.9, -0.1, 0.1, 4.9, 5.1], seed=1)["posterior"]["mu"].values
+    odd = sum(mu[..., i] > mu[..., j] for i, j in ((0, 1), (0, 2), (1, 2))) % 2
+    assert abs(z_score(odd, 0.5)) < Z_LIMIT
 
 
 @pytest.mark.parametrize("name", ["exchangeable", "shared variance", "known weights"])
