@@ -1,11 +1,12 @@
 """A user's draws against a reference that we fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import xarray as xr
 
-from comparisons.agreement.extending import derived_seed, goal_for
+from comparisons.agreement.extending import derived_seed, goal_for, good_enough
 from comparisons.agreement.judging import judge
 from comparisons.agreement.matching import fit_to_shapes, in_common
 from comparisons.agreement.results import Comparison
@@ -14,6 +15,11 @@ from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict
 
 REFERENCE = "PyMC"
+_LONGER_REFERENCE = (
+    "The reference has spent its own budget. For a longer one, fit it yourself with "
+    "`ppl_mixture.fit_model(model, draws=...)`, and compare the two runs. PyMC is far faster with "
+    "discrete variables summed out, as in pm.Mixture."
+)
 
 
 class Reference(Protocol):
@@ -64,4 +70,8 @@ def against_reference(
         )
 
     result = look(goal_for(tolerance), again=False)
-    return look(2 * goal_for(tolerance), again=True) if _worth_another_look(result) else result
+    if _worth_another_look(result):
+        result = look(2 * goal_for(tolerance), again=True)
+    if result.verdict == Verdict.INCONCLUSIVE and not good_enough(result.diagnoses[label], tolerance / 1.3):
+        result = replace(result, advice=f"{result.advice} {_LONGER_REFERENCE}")
+    return result

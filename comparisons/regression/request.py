@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from comparisons.agreement.wording import listing
 from comparisons.regression.analysis import Analysis
 from comparisons.regression.predictions import prediction_table
 from handwritten.regression.fits import FitWarning
@@ -195,7 +196,7 @@ def _with_predictions(request: Request, analysis: Analysis, rows: pd.DataFrame) 
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     if missing := int(table["mean"].isna().sum()):
-        notes.append(
-            f"{source}: no prediction for {missing:,} of the rows, for a missing value or an impossible mean."
-        )
+        which = listing([str(row) for row in table.index[table["mean"].isna()]])
+        why = "a predictor is missing" + ", or the mean is impossible" * (not request.is_linear)
+        notes.append(f"{source}: no prediction for {missing:,} of the rows ({which}), where {why}.")
     return replace(analysis, predictions=table, data_notes=(*analysis.data_notes, *notes))

@@ -221,9 +221,10 @@ def _roles(run: Callable[..., Any], target: Target) -> dict[str, tuple[str, str 
             roles[name] = role, None
         elif required(parameter):
             raise InputError(
-                f"validate does not know what to pass for `{name}` in run. It fills in the parameters data, "
-                f"start, draws, and rng or seed. Wrap your function: run=lambda data, start, draws: "
-                f"my_sampler(data[{next(iter(data_names), 'y')!r}], start[{start_names[0]!r}], draws)."
+                f"validate does not know what to pass for `{name}` in run. It fills in data, start, draws, "
+                f"rng, seed and the model's data ({', '.join(data_names)}). If `{name}` is a covariate, "
+                f"declare it as pm.Data({name!r}, ...). Otherwise give it a value: "
+                f"run=functools.partial(your_function, {name}=...)."
             )
     if target.observed and all(role != "data" for role, _ in roles.values()):
         raise InputError(
