@@ -24,14 +24,14 @@ def rows(n, seed, count, ratios):
             name: run(job, seed) for name, run in PEERS.items() if n < _LARGE or name not in ("JAGS", "PyMC")
         }
         theirs = {name: ess_per_second(run) for name, run in peers.items() if run}
-        ratios.append(speeds[best] / max(theirs.values()))
         # A peer that stays in one mode of several still counts, and is marked.
-        marks = {
-            name: " *" * (worst_z(runs[best], peers[name], job.model.exchangeable) > _SAME_ANSWER)
-            for name in theirs
+        other = {
+            name for name in theirs if worst_z(runs[best], peers[name], job.model.exchangeable) > _SAME_ANSWER
         }
-        cells = [figure(theirs[name]) + marks[name] if name in theirs else "" for name in PEERS]
-        yield [job.label, best, speeds[best], *cells, ratios[-1]]
+        cells = [figure(theirs[name]) + " *" * (name in other) if name in theirs else "" for name in PEERS]
+        fastest = max(theirs, key=theirs.get)
+        ratios.append((speeds[best] / theirs[fastest], fastest not in other))
+        yield [job.label, best, speeds[best], *cells, ratios[-1][0]]
 
 
 @click.command(help=__doc__)
@@ -43,7 +43,10 @@ def main(sizes, seed, count):
     for n in sizes:
         ratios = []
         print_table([f"n = {n:,}", "Ours", "ESS/s", *PEERS, "Ratio"], rows(n, seed, count, ratios))
-        print(f"Ratio: {spread(ratios)}. * Another posterior than ours.\n")
+        print(f"* Another posterior than ours. Ratio: {spread([ratio for ratio, _ in ratios])}.")
+        print(
+            f"Where the fastest peer has the same one: {spread([ratio for ratio, same in ratios if same])}.\n"
+        )
 
 
 if __name__ == "__main__":
