@@ -53,7 +53,10 @@ def cold_and_warm(folder):
     for line in [*lines, "regress t.csv y~x", "regress t.csv y~x --family poisson", "lesson two-ways"]:
         with tempfile.TemporaryDirectory() as cache:
             empty = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-            cold, warm = (measured(folder, f"{line} --seed 1", 1, env=empty)[0] for _ in range(2))
+            cold, warm = (
+                measured(folder, line + " --seed 1" * (line != "report a.nc"), 1, env=empty)[0]
+                for _ in range(2)
+            )
         yield [line.replace(f"{ROOT}/", ""), cold, warm]
 
 

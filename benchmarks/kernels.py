@@ -37,7 +37,7 @@ def cores(seed):
             runs.append(fit()["posterior"])
             times.append(seconds(fit, 3))
         os.sched_setaffinity(0, allowed)
-        yield [sampler.__name__, *times, times[0] / times[1], runs[0].equals(runs[1])]
+        yield [sampler.__name__, *times, times[0] / times[1], str(runs[0].equals(runs[1]))]
 
 
 def compilations(seed):

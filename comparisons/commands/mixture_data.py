@@ -50,12 +50,16 @@ def load_data(path: Path | None, column: str | None) -> Data:
         parts = " + ".join(f"{w:.2f} N({m:.2f}, {v:.2f})" for w, m, v in zip(WEIGHT, MU, SIGMA2, strict=True))
         return Data(example_data(), f"the built-in example, simulated from {parts}")
 
+    import pyarrow
+
     from comparisons.files.columns import read_column
 
     found = read_column(path, column)
-    return Data(
-        found.values, f"column {found.name} of {path.name}", tuple(found.notes), found.name, found.left_out
-    )
+    data = Data(found.values, f"column {found.name} of {path.name}", found.notes, found.name, found.left_out)
+    # Arrow would keep the memory of the parsed file, several times that of the data, for the whole run.
+    del found
+    pyarrow.default_memory_pool().release_unused()
+    return data
 
 
 def print_setting(data: Data, model: "Mixture", seed: int) -> None:

@@ -67,7 +67,7 @@ class Fitter:
             warmup = max(self.warmup // thin, min(self.warmup, draws // 20))
             return gibbs(
                 self.problem.model,
-                self.problem.x,
+                self.problem,
                 draws=draws,
                 warmup=warmup,
                 thin=thin,
@@ -97,7 +97,7 @@ class Fitter:
         fit = partial(
             metropolis,
             self.problem.model,
-            self.problem.x,
+            self.problem,
             chains=self.chains,
             warmup=self.warmup,
             tempering=tempering,
@@ -147,7 +147,7 @@ class Fitter:
         from ppl_mixture.reference.mixture.smc_fit import MIN_PARTICLES, smc
 
         chains = max(self.chains, CHAINS)
-        fit = partial(smc, self.problem.model, self.problem.x, chains=chains)
+        fit = partial(smc, self.problem.model, self.problem, chains=chains)
         particles = min(self.goal, _SMC_PARTICLES * min(1.0, SMC_LIMIT / self._smc_cost))
         draws = max(int(particles / chains), MIN_PARTICLES)
         run = fit(draws=draws, seed=self.seed)
@@ -171,7 +171,7 @@ class Fitter:
         fit = partial(
             nuts,
             model,
-            self.problem.x,
+            self.problem,
             chains=self.chains,
             warmup=self.warmup,
             target_acceptance=0.95 if surest else 0.85,

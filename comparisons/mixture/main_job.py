@@ -55,7 +55,7 @@ def compare_samplers(
         options: dict[str, Any] = asdict(size) | {"seed": seed}
         return verdict(
             [
-                Attempt(fit.__name__, fit(problem.model, problem.x, **options))
+                Attempt(fit.__name__, fit(problem.model, problem, **options))
                 for fit in (gibbs, metropolis, nuts)
             ],
             LEVEL,

@@ -138,9 +138,8 @@ class Landscape:
         states, size = [], self.model.components
         for k in range(size if self._thorough and size > 1 else 0):
             widened, moved = state.copy(), state.copy()
-            host = np.where(
-                np.arange(size) == k, -np.inf, state[LOG_WEIGHT] + state[LOG_VARIANCE] / 2
-            ).argmax()
+            sizes = state[LOG_WEIGHT] + state[LOG_VARIANCE] / 2
+            host = int(np.where(np.arange(size) == k, -np.inf, sizes).argmax())
             moved[MEAN, [k, host]] = state[MEAN, host] + np.exp(state[LOG_VARIANCE, host] / 2) * np.array(
                 [-1, 1]
             )

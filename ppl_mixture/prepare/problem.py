@@ -57,10 +57,16 @@ class Problem:
 
     @classmethod
     def of(cls, model: Mixture, data: ArrayLike) -> "Problem":
+        """A problem may stand for its own data, so that several samplers share one copy and one search."""
+        if isinstance(data, Problem) and data.model == model:
+            return data
         x = as_observations(data)
         panels = build_panels(x)
         model = fill_priors(require_mixture(model), panels)
         return cls(model, x, panels, prior_of(model))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.x, dtype, copy=copy)
 
     def scales(self, state: np.ndarray, power: float = 1.0) -> np.ndarray:
         n, columns = float(power * len(self.x)), range(self.model.components)
