@@ -22,9 +22,9 @@ _ESS = 8000
 
 
 def measured(folder, line, repeats=3, **options):
-    """The median seconds and peak MB of a command that ends well."""
+    """The median seconds and peak MB of a command that does its work, whatever its verdict."""
     runs = [run_measured([COMMAND, *line.split()], cwd=folder, **options) for _ in range(repeats)]
-    assert {status for *_, status in runs} <= {0, 2 * line.endswith("--bad")}, line
+    assert {status for *_, status in runs} <= ({2} if line.endswith("--bad") else {0, 3}), line
     return tuple(statistics.median(column) for column in list(zip(*runs, strict=True))[:2])
 
 
