@@ -48,7 +48,12 @@ def cold_and_warm(folder):
         folder / "t.csv", index=False
     )
     data = data_file(folder, 1000)
-    lines = [f"compare {data}", f"sample {data} --out a.nc", "report a.nc", f"check a.nc --against {data}"]
+    lines = [
+        f"compare {data}",
+        f"sample {data} --out a.nc",
+        "report a.nc",
+        f"check a.nc --against {data} -k 2",
+    ]
     lines += [f"choose {data}", f"classify {data}", f"validate {ROOT / 'examples' / 'regression.py'}"]
     for line in [*lines, "regress t.csv y~x", "regress t.csv y~x --family poisson", "lesson two-ways"]:
         with tempfile.TemporaryDirectory() as cache:
