@@ -66,9 +66,7 @@ def classify(
     from ppl_mixture.spec.observations import as_observations
 
     found = read_column(data_file, column)
-    data = Data(
-        found.values, f"column {found.name} of {data_file.name}", found.notes, found.name, found.left_out
-    )
+    data = Data.of(found, data_file)
     rows = _new_rows(new_file, found) if new_file else found
     new = as_observations(values) if values else rows.values if new_file else None
 

@@ -12,6 +12,7 @@ from ppl_mixture.spec.run_size import CHAINS, WARMUP
 if TYPE_CHECKING:
     import numpy as np
 
+    from comparisons.files.columns import Column
     from ppl_mixture.spec.mixture import Mixture
 
 warmup_option = click.option(
@@ -29,6 +30,12 @@ class Data:
     notes: tuple[str, ...] = ()
     column: str | None = None
     left_out: int = 0
+
+    @classmethod
+    def of(cls, found: "Column", path: Path) -> "Data":
+        return cls(
+            found.values, f"column {found.name} of {path.name}", found.notes, found.name, found.left_out
+        )
 
     def json(self) -> dict[str, Any]:
         return {
@@ -54,10 +61,8 @@ def load_data(path: Path | None, column: str | None) -> Data:
 
     from comparisons.files.columns import read_column
 
-    found = read_column(path, column)
-    data = Data(found.values, f"column {found.name} of {path.name}", found.notes, found.name, found.left_out)
+    data = Data.of(read_column(path, column), path)
     # Arrow would keep the memory of the parsed file, several times that of the data, for the whole run.
-    del found
     pyarrow.default_memory_pool().release_unused()
     return data
 
