@@ -71,6 +71,7 @@ def judge(
         _outside_support(evidence)
         or _real_difference(evidence)
         or _failed_own_gates(evidence)
+        or _shared_fault(evidence)
         or _not_independent(evidence)
         or _failed_pooled_gates(evidence)
         or _resolution(evidence)
@@ -226,6 +227,14 @@ def _more_draws(run: Run, diagnosis: Diagnosis, tolerance: float, least: float =
     return (
         f"Run {run.name} for about {rounded_up(factor * draws):,} draws a chain ({factor:.1f} times as many)."
     )
+
+
+def _shared_fault(evidence: _Evidence) -> Ruling | None:
+    for run in evidence.runs.values():
+        if run.doubt:
+            reason = f"No test shows a difference, but {run.doubt}."
+            return Verdict.INCONCLUSIVE, reason, "Do not use these draws: longer runs would not mend this."
+    return None
 
 
 def _not_independent(evidence: _Evidence) -> Ruling | None:

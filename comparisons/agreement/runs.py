@@ -36,6 +36,8 @@ class Run:
     outside: str | None = None
     """How the draws leave the model's support, if they do."""
     notes: tuple[str, ...] = ()
+    doubt: str | None = None
+    """A clause on why the run may be wrong although all others match it. It bars "agree"."""
 
     @property
     def shape(self) -> tuple[int, int]:
