@@ -79,7 +79,7 @@ def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
         for sentence, change in _MIX_UPS.items():
             with np.errstate(all="ignore"):
                 changed = change(theirs)
-            if np.isfinite(changed).all() and _mismatch(mine, changed) < min(0.06, plain / 3):
+            if np.isfinite(changed).all() and _mismatch(mine, changed) < min(0.06, plain / 2):
                 return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
     return None
 

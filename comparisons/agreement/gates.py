@@ -11,6 +11,7 @@ from comparisons.agreement.runs import LP, Run
 from comparisons.agreement.wording import listing
 
 MAX_DIVERGENT_SHARE = 0.01
+_MAX_DIVERGENT_SHARE_OF_A_FIT = 0.002
 # Runs that differ drag the pooled ESS far below this share of what their own ESS adds up to.
 _POOLED_ESS_SHARE = 0.2
 _COLUMNS = ["mean", "sd", "q05", "q50", "q95", "mcse", "rhat", "ess_bulk", "ess_tail"]
@@ -43,16 +44,26 @@ def own_gates(run: Run) -> Diagnosis:
     diverging = run.stat("diverging")
     if diverging is not None and diverging.any():
         sentence = f"{int(diverging.sum()):,} of its {diverging.size:,} draws diverged"
-        if diverging.mean() > MAX_DIVERGENT_SHARE * run.record.get("settings", {}).get("thin", 1):
+        # Our fit of a user's model has tried every remedy, so what is left marks a place it cannot enter.
+        limit = _MAX_DIVERGENT_SHARE_OF_A_FIT if "divergent_share" in run.record else MAX_DIVERGENT_SHARE
+        if divergent_share(run) > limit:
             problems.append(sentence)
         else:
             notes.append(f"{sentence.replace(' its ', ' the ')}.")
+    if modes := run.record.get("unweighed_modes"):
+        problems.insert(0, f"it found {modes} modes, and could not tell how much mass each holds")
     if run.shape[0] == 1:
         notes.append("There is only one chain, so it was judged from its split parts.")
     if (power := run.record.get("settings", {}).get("power", 1)) != 1:
         notes.append(f"These draws are tempered, at power {power:g}: they are not the posterior.")
     sentences = tuple(f"{problem}." for problem in problems if problem)
     return Diagnosis(run.tree(), table, sentences, tuple(notes))
+
+
+def divergent_share(run: Run) -> float:
+    """Of all transitions, where the run says so, and otherwise of its draws."""
+    shares = (run.stat(name) for name in ("divergent_share", "diverging"))
+    return next((float(share.mean()) for share in shares if share is not None), 0.0)
 
 
 def _row(draws: np.ndarray) -> list[float]:

@@ -1,36 +1,41 @@
 """A reference fit of any PyMC model."""
 
 import itertools
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
-from pymc.distributions.transforms import Ordered
-from pymc.exceptions import SamplingError
-from pymc.model.transform.conditioning import remove_value_transforms
-from scipy.special import softmax
 
 from ppl_mixture.prepare.compiling import cpu_seconds
-from ppl_mixture.reference.densities import LogDensity, natural_log_density, without_initial_values
-from ppl_mixture.reference.nutpie_model import NutpieModel, compile_model
-from ppl_mixture.reference.nutpie_runs import NutpieDraws, run_nutpie
-from ppl_mixture.reference.symmetry import Draws, Symmetry, find_symmetry, has_components
+from ppl_mixture.reference.densities import LogDensity, natural_log_density
+from ppl_mixture.reference.general.chains import Arrays, Chains, Sampler, combined
+from ppl_mixture.reference.general.compound_sampler import CompoundSampler
+from ppl_mixture.reference.general.graph import ModelGraph, Point
+from ppl_mixture.reference.general.masses import Gaussian, weighed
+from ppl_mixture.reference.general.modes import Mode, distinct, modes_of, settle
+from ppl_mixture.reference.general.nuts_sampler import NutsSampler
+from ppl_mixture.reference.general.starts import dispersed_starts, towards
+from ppl_mixture.reference.general.summing_out import sum_out
+from ppl_mixture.reference.symmetry import Symmetry, find_symmetry, guessed_exchanges, may_have_components
 from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.progress import progress
 from ppl_mixture.spec.run_size import CHAINS, DRAWS, RunSize
 from ppl_mixture.spec.seeds import resolve_seed
 from ppl_mixture.spec.trees import to_tree
 
 WARMUP = 1000
-_SCOUTS = 12
-_MAX_REWEIGHTED_COMPONENTS = 4
+# Up to this many components every labelling gets a scout; past it, every swap of two.
+_MAX_LABELLED_COMPONENTS = 4
+_MAX_RELABELLED_SCOUTS = 28
+# Of the points given to `consider`, this many are tried for lying far out, and as many again at random.
+_CONSIDERED = 3
+# Fewer draws say too little about a sampler's trouble, and about a mode's mass.
+_FEWEST_TELLING_DRAWS = 200
 
 
 def fit_model(
@@ -41,12 +46,18 @@ def fit_model(
     chains: int = CHAINS,
     seed: int | None = None,
 ) -> xr.DataTree:
-    """NUTS through nutpie, or PyMC's compound steps if the model has discrete variables."""
+    """Draws from the posterior of any PyMC model, with its dims and coords.
+
+    Short runs from dispersed starts look for modes, which then get draws in proportion to their mass. If
+    the masses cannot be found, the chains start in different modes, and R-hat shows it. Discrete variables
+    are summed out and drawn again where that can be done, and otherwise left to PyMC's compound steps. A
+    hierarchy on which NUTS diverges is reparametrised.
+    """
     return ModelFitter(model).fit(RunSize(draws, warmup, chains), resolve_seed(seed))
 
 
 class ModelFitter:
-    """Compiles a model once, for any number of fits."""
+    """Compiles a model once, and remembers its modes and what made it mix, for any number of fits."""
 
     def __init__(self, model: pm.Model) -> None:
         if not isinstance(model, pm.Model):
@@ -57,17 +68,25 @@ class ModelFitter:
         self.free = [variable.name for variable in model.free_RVs]
         self.names = self.free + [variable.name for variable in model.deterministics]
         self.symmetry: Symmetry | None = None
-        """Known after the first fit."""
-        self._sampled, self._searched = model, False
-        self._starts: list[np.ndarray] = []
+        """An exchange of labels that the density respects. Known after the first fit."""
+        self.graph = ModelGraph(model)
+        self._modes: list[Mode] = []
+        self._deterministics: dict[tuple[str, ...], Callable[[Point], list[np.ndarray]]] = {}
 
     @cached_property
     def log_density(self) -> LogDensity:
         return natural_log_density(self.model)
 
     @cached_property
-    def _compiled(self) -> NutpieModel:
-        return compile_model(self._sampled, starts=_increasing_starts(self._sampled))
+    def sampler(self) -> Sampler:
+        if not self.graph.discrete:
+            return NutsSampler(self.graph)
+        if summed := sum_out(self.graph, np.random.default_rng(0)):
+            sampler = NutsSampler(self.graph, summed)
+            # A setting that the data rule out can leave the sum without a gradient.
+            if sampler.can_start_at(self.graph.jittered_start(0)):
+                return sampler
+        return CompoundSampler(self.graph)
 
     def fit(
         self,
@@ -77,183 +96,192 @@ class ModelFitter:
         target_acceptance: float = 0.85,
         names: list[str] | None = None,
     ) -> xr.DataTree:
-        """`names` are the Deterministics to keep; None: all."""
+        """Draws of the free variables, on their own scale, and of the Deterministics in `names` (None: all).
+
+        The record holds `divergent_share`, of all transitions, and `unweighed_modes`: 0, or the number of
+        modes that may matter if their masses could not be found.
+        """
         rng = np.random.default_rng([seed, *b"reference"])
-        if not self._searched:
-            self._search_for_components(rng)
-        compiling = cpu_seconds()
-        continuous = not self.model.discrete_value_vars and self._compiled is not None
-        began = cpu_seconds() if continuous else compiling
-        found = self._sample(size, rng, thin, target_acceptance)
-        kept = {
-            name: found.variables[name]
-            for name in self.names
-            if name in self.free or names is None or name in names
-        }
-        stats = found.stats
-        if self.symmetry and not self.symmetry.exchangeable and not _ordered(self.model):
-            kept, stats = self._weigh_labellings(self.symmetry, kept, stats, rng)
+        self._search(rng)
+        while True:  # a sampler has only a few remedies, and tries each once
+            began = cpu_seconds()
+            chains, unweighed = self._sample(size, rng, thin, target_acceptance)
+            seconds = cpu_seconds() - began
+            if size.draws < _FEWEST_TELLING_DRAWS or not self.sampler.learn_from(chains, rng):
+                break
+            self._modes = self._settled(self._modes, rng)
+        wanted = [name for name in self.names[len(self.free) :] if names is None or name in names]
+        kept = {name: chains.variables[name] for name in self.free} | self._derived(chains, wanted)
         record = {
-            "sampler": "nuts" if continuous else "pymc",
+            "sampler": self.sampler.name,
             "seed": seed,
             "settings": asdict(size) | {"thin": thin, "target_acceptance": target_acceptance},
             "model": self.model.str_repr(),
-            "cpu_seconds": cpu_seconds() - began,
+            "cpu_seconds": seconds,
+            "divergent_share": chains.divergent_share,
+            "unweighed_modes": unweighed,
         }
-        return to_tree(kept, stats=stats, record=record)
+        dims, coords = labels_of(self.model, {name: values.shape[2:] for name, values in kept.items()})
+        return to_tree(kept, stats=chains.stats, record=record, dims=dims, coords=coords)
+
+    def consider(self, points: Mapping[str, np.ndarray], seed: int = 0) -> bool:
+        """Start short runs at some of `points`. True if they find mass that the fits so far have lacked.
+
+        `points` holds some or all of the free variables, on their own scale, along one first axis. Later
+        fits include what is found.
+        """
+        rng = np.random.default_rng([seed, *b"consider"])
+        self._search(rng)
+        given = {name: np.asarray(points[name]) for name in self.free if name in points}
+        if not given or not len(next(iter(given.values()))):
+            return False
+        known, starts = self._modes, []
+        for row in self._telling_rows(given, rng):
+            anchor = known[0].starts[0]
+            goal = self.graph.to_values(anchor | {name: values[row] for name, values in given.items()})
+            starts.append(towards(self.graph, anchor, goal, self.sampler.can_start_at))
+        try:
+            found = distinct(self._modes_of(self.sampler.scout(starts, rng)), known)
+        except InputError:  # no chain could leave these points
+            return False
+        if len(found) == len(known):
+            return False
+        self._modes = self._settled(found, rng)
+        return not all(any(mode.overlaps(old) for old in known) for mode in self._modes)
+
+    def _telling_rows(self, points: Arrays, rng: np.random.Generator) -> list[int]:
+        """Those furthest from every known mode, and some at random."""
+
+        def table(variables: Arrays) -> np.ndarray:
+            return self._features({name: variables[name] for name in points})[0]
+
+        values = table({name: array[None] for name, array in points.items()})
+        with np.errstate(all="ignore"):
+            distances = [
+                np.nan_to_num((values - own.mean(axis=0)) / own.std(axis=0), posinf=0, neginf=0) ** 2
+                for own in (table(mode.run.variables) for mode in self._modes)
+            ]
+            order = np.argsort(-np.min([distance.sum(axis=1) for distance in distances], axis=0))
+        # The very furthest may be a mere slip, so go down the list in ever larger steps.
+        far = np.geomspace(1, 1 + len(order) / 50, _CONSIDERED).astype(int) - 1
+        return list(dict.fromkeys([*order[far], *rng.choice(order, _CONSIDERED)]))
+
+    def _search(self, rng: np.random.Generator) -> None:
+        if self._modes:
+            return
+        sampler = self.sampler
+        scouts = sampler.scout(dispersed_starts(self.graph, sampler.scouts, sampler.can_start_at, rng), rng)
+        masses = np.array([mode.log_mass for mode in self._modes_of(scouts)])
+        if sampler.learn_from(scouts[masses >= np.median(masses)], rng):
+            scouts = sampler.scout([scouts.point(chain) for chain in range(len(scouts))], rng)
+        modes = distinct(self._modes_of(scouts))
+        # Where chains mix freely in a model that is no mixture, relabelling could only hide a difference.
+        if len(modes) > 1 or may_have_components(self.model) or self.model.potentials:
+            points = {name: modes[0].run.variables[name][0, ::10] for name in self.free}
+            self.symmetry = find_symmetry(self.model, self.log_density, points)
+            if starts := self._other_labellings(modes[0].starts[0], points):
+                scouts = combined([scouts, sampler.scout(starts, rng)])
+            modes = distinct(self._modes_of(scouts))
+        self._modes = self._settled(modes, rng)
+
+    def _other_labellings(self, best: Point, points: Arrays) -> list[Point]:
+        """Where labels matter, a mixture has a mode near each relabelling. A wrong guess only wastes time."""
+        if self._images or not (self.symmetry or may_have_components(self.model)):
+            return []
+        if (guess := self.symmetry or next(guessed_exchanges(points), None)) is None:
+            return []
+        labels = range(guess.components)
+        if guess.components <= _MAX_LABELLED_COMPONENTS:
+            orders = [list(order) for order in itertools.permutations(labels)][1:]
+        else:
+            orders = [[{i: j, j: i}.get(k, k) for k in labels] for i, j in itertools.combinations(labels, 2)]
+        natural = {name: best[name] for name in self.free}
+        starts = [self.graph.to_values(guess.permute(natural, np.array(order))) for order in orders]
+        return [start for start in starts[:_MAX_RELABELLED_SCOUTS] if self.sampler.can_start_at(start)]
+
+    @property
+    def _images(self) -> Symmetry | None:
+        """The symmetry that gives every mode images of equal mass. An ordering rules them out."""
+        return None if self.graph.ordered else self.symmetry
+
+    def _features(self, variables: Arrays) -> np.ndarray:
+        """Vectors of labels are left out: they are many, and the other variables tell as much."""
+        free = {
+            name: values
+            for name, values in variables.items()
+            if name in self.free and (name not in self.graph.discrete or values.ndim == 2)
+        }
+        if symmetry := self._images:
+            moved = {*symmetry.axes, *itertools.chain(*symmetry.families), *symmetry.complemented}
+            parts = [np.sort(values) for values in symmetry.parameters(free)]
+            parts += [values for name, values in free.items() if name not in moved]
+        else:
+            parts = list(free.values())
+        shape = next(iter(variables.values())).shape[:2]
+        return np.concatenate([np.empty((*shape, 0)), *(part.reshape(*shape, -1) for part in parts)], axis=-1)
+
+    def _modes_of(self, chains: Chains) -> list[Mode]:
+        return modes_of(chains, self.sampler, self._features)
+
+    def _settled(self, modes: list[Mode], rng: np.random.Generator) -> list[Mode]:
+        copies = math.factorial(self._images.components) if self._images else 1
+        return settle(modes, self.sampler, self._features, copies, rng)
 
     def _sample(
-        self, size: RunSize, rng: np.random.Generator, thin: int = 1, target_acceptance: float = 0.85
-    ) -> NutpieDraws:
-        if not self.model.discrete_value_vars:
-            starts = list(itertools.islice(itertools.cycle(self._starts or [None]), size.chains))  # type: ignore[list-item]
-            return run_nutpie(
-                self._compiled, starts, size.draws, size.warmup, rng, thin, target_accept=target_acceptance
-            )
-        try:
-            with progress("PyMC"), quiet_pymc():
-                # One process: worker processes would run a user's script again, where it has no main guard.
-                tree = pm.sample(
-                    size.draws * thin,
-                    tune=size.warmup,
-                    chains=size.chains,
-                    cores=1,
-                    random_seed=rng,
-                    nuts_sampler="pymc",
-                    initvals=_increasing_starts(self._sampled),
-                    progressbar=False,
-                    compute_convergence_checks=False,
-                    model=self._sampled,
-                )
-        except SamplingError as error:
-            raise InputError(f"PyMC could not sample this model: {error}") from None
-        require_whole(tree, size.chains, size.draws * thin)
-        stats = (
-            {"diverging": tree["sample_stats"]["diverging"].values[:, ::thin]}
-            if "diverging" in tree["sample_stats"]
-            else {}
+        self, size: RunSize, rng: np.random.Generator, thin: int, acceptance: float
+    ) -> tuple[Chains, int]:
+        """The chains, and the number of modes that they leave unweighed."""
+        modes, sampler = self._modes, self.sampler
+
+        def run(starts: list[Point], draws: int) -> Chains:
+            return sampler.run(starts, draws, size.warmup, rng, thin, acceptance)
+
+        def start(mode: Mode, number: int) -> Point:
+            return mode.starts[number % len(mode.starts)]
+
+        # How many of a mode's images a chain has visited is not known, and so neither is its mass.
+        if len(modes) > 1 and isinstance(sampler, NutsSampler) and not self._images:
+            draws = max(size.draws, _FEWEST_TELLING_DRAWS)
+            runs = [run([start(mode, chain) for chain in range(size.chains)], draws) for mode in modes]
+            cells = [Gaussian.fit(mode.run.positions[0]) for mode in modes]
+            if chains := weighed(runs, cells, sampler.log_densities, size.draws, rng):
+                return chains, 0
+        starts = [start(modes[chain % len(modes)], chain // len(modes)) for chain in range(size.chains)]
+        chains = run(starts, size.draws)
+        # Chains that each pass through all the modes have weighed them.
+        crossed = len(modes) == 1 or all(
+            own.overlaps(mode)
+            for own in self._modes_of(chains[:, :: 1 + size.draws // 500])
+            for mode in modes
         )
-        return NutpieDraws({name: tree["posterior"][name].values[:, ::thin] for name in self.names}, stats)
+        return chains, 0 if crossed else len(modes)
 
-    def _search_for_components(self, rng: np.random.Generator) -> None:
-        """A mixture has poor local modes, so short runs scout for the best ones, and show its symmetry."""
-        self._searched = True
-        if not (has_components(self.model) or self.model.potentials):
-            return
-        discrete = bool(self.model.discrete_value_vars)
-        scouts = self._sample(RunSize(10, 30, 2) if discrete else RunSize(30, 200, _SCOUTS), rng)
-        free = {name: scouts.variables[name] for name in self.free}
-        self.symmetry = find_symmetry(
-            self.model, self.log_density, {name: v[:3, -1] for name, v in free.items()}
-        )
-        if self.symmetry and self.symmetry.exchangeable and _near_a_wall(self._sampled, free):
-            with without_initial_values(self.model):
-                self._sampled = remove_value_transforms(self.model, vars=_ordered(self.model))
-            self.__dict__.pop("_compiled", None)
-            scouts = scouts if discrete else self._sample(RunSize(30, 200, _SCOUTS), rng)
-        if self.symmetry and not discrete:
-            flat = {
-                name: scouts.variables[name].reshape(-1, *values.shape[2:]) for name, values in free.items()
-            }
-            heights = np.median(self.log_density(flat).reshape(_SCOUTS, -1), axis=1)
-            ends = [
-                scouts.variables[self._sampled.rvs_to_values[rv].name][:, -1].reshape(_SCOUTS, -1)
-                for rv in self._sampled.free_RVs
-            ]
-            # Modes of like mass can differ in height, so the margin is wide.
-            self._starts = list(
-                np.hstack(ends)[heights >= heights.max() - 5 - sum(end.shape[1] for end in ends) / 2]
-            )
-
-    def _weigh_labellings(
-        self, symmetry: Symmetry, draws: Draws, stats: Draws, rng: np.random.Generator
-    ) -> tuple[Draws, Draws]:
-        """A chain stays in one labelling.
-
-        Reweight it to the sum over all, and then label each draw afresh.
-        """
-        size = symmetry.components
-        if size > _MAX_REWEIGHTED_COMPONENTS:
-            orders = np.array(
-                [
-                    np.where(np.isin(np.arange(size), pair), sum(pair) - np.arange(size), np.arange(size))
-                    for pair in [(0, 0), *itertools.combinations(range(size), 2)]
-                ]
-            )
-        else:
-            orders = np.array(list(itertools.permutations(range(size))))
-        chains, length = draws[self.free[0]].shape[:2]
-
-        def terms(stride: int) -> np.ndarray:
-            flat = {name: draws[name][:, ::stride].reshape(-1, *draws[name].shape[2:]) for name in self.free}
-            count = len(flat[self.free[0]])
-            columns = [
-                self.log_density(symmetry.permute(flat, np.tile(order, (count, 1)))) for order in orders
-            ]
-            return np.nan_to_num(np.stack(columns, axis=-1), nan=-np.inf).reshape(chains, -1, len(orders))
-
-        if softmax(terms(max(1, length // 100)), axis=-1)[..., 1:].max() < 1e-4:
-            return draws, stats
-        if size > _MAX_REWEIGHTED_COMPONENTS:
-            raise InputError(
-                f"Several labellings of this model's {size} components hold posterior mass, "
-                "and a PyMC model can be "
-                f"fitted so with at most {_MAX_REWEIGHTED_COMPONENTS}. Declare it as a Mixture, "
-                "or give all components one prior."
-            )
-        found = terms(1)
-        weights = softmax(np.logaddexp.reduce(found, axis=-1) - found[..., 0], axis=1)
-        # Systematic resampling keeps the order of the draws, so that ESS sees what the weights cost.
-        grid = (np.arange(length) + rng.random((chains, 1))) / length
-        picked = (
-            np.arange(chains)[:, None],
-            np.array([np.searchsorted(w.cumsum(), g) for w, g in zip(weights, grid, strict=True)]).clip(
-                max=length - 1
-            ),
-        )
-        chosen = np.argmax(found[picked] + rng.gumbel(size=found.shape), axis=-1)
-        kept = {name: values[picked] for name, values in draws.items() if name not in symmetry.unpredictable}
-        return symmetry.permute(kept, orders[chosen]), {
-            name: values[picked] for name, values in stats.items()
-        }
+    def _derived(self, chains: Chains, names: list[str]) -> Arrays:
+        if not names:
+            return {}
+        if tuple(names) not in self._deterministics:
+            outputs = self.graph.lower([self.model[name] for name in names])
+            self._deterministics[tuple(names)] = self.graph.function(outputs, often=True)
+        shape = chains.positions.shape[:2]
+        rows = [self._deterministics[tuple(names)](chains.point(*index)) for index in np.ndindex(shape)]
+        columns = map(np.array, zip(*rows, strict=True))
+        return {name: x.reshape(shape + x.shape[1:]) for name, x in zip(names, columns, strict=True)}
 
 
-@contextmanager
-def quiet_pymc() -> Iterator[None]:
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            yield
-    finally:
-        logger.setLevel(level)
-
-
-def require_whole(tree: xr.DataTree, chains: int, draws: int) -> None:
-    """`pm.sample` swallows Ctrl-C, and returns what it has."""
-    if (tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]) != (chains, draws):
-        raise KeyboardInterrupt
-
-
-def _ordered(model: pm.Model) -> list[Any]:
-    return [rv for rv in model.free_RVs if isinstance(model.rvs_to_transforms[rv], Ordered)]
-
-
-def _near_a_wall(model: pm.Model, draws: Draws) -> bool:
-    """Do ordered variables come near a tie? NUTS cannot cross one, and may then see half of the posterior."""
-    if any(model.rvs_to_transforms[rv].positive for rv in _ordered(model)):
-        return False  # without its transform the variable would lose its bound too
-    gaps = [np.abs(np.diff(draws[rv.name], axis=-1)) for rv in _ordered(model)]
-    return any((gap.mean(axis=1) < 4 * gap.std(axis=1)).any() for gap in gaps)
-
-
-def _increasing_starts(model: pm.Model) -> dict[str, np.ndarray]:
-    """An ordered variable cannot start at its usual point, where all its elements are equal."""
-    starts = {}
-    for rv in _ordered(model):
-        if model.rvs_to_initial_values[rv] is None:
-            shape = tuple(rv.shape.eval(mode="FAST_COMPILE"))
-            transform = model.rvs_to_transforms[rv]
-            starts[rv.name] = transform.backward(np.zeros(shape)).eval(mode="FAST_COMPILE")
-    return starts
+def labels_of(
+    model: pm.Model, shapes: Mapping[str, tuple[int, ...]]
+) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    """The names of the axes of the variables in `shapes`, and the labels along those that have any."""
+    coords = {
+        dim: index.astype(str).to_numpy(str) if index.dtype.kind == "O" else index.to_numpy()
+        for dim, labels in model.coords.items()
+        if labels is not None
+        for index in [pd.Index(list(labels), tupleize_cols=False)]
+    }
+    dims: dict[str, list[str]] = {}
+    for name, shape in shapes.items():
+        declared, dims[name] = model.named_vars_to_dims.get(name) or [None] * len(shape), []
+        for axis, (dim, length) in enumerate(zip(declared, shape, strict=True)):
+            fits = dim and dim not in dims[name] and len(coords.get(dim, range(length))) == length
+            dims[name].append(dim if fits else f"{name}_dim_{axis}")
+    return dims, coords

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,10 +37,24 @@ class NutpieModel:
             self, data={name: np.asarray(values.get(name, old)) for name, old in self.data.items()}
         )
 
+    def log_densities(self, positions: np.ndarray) -> np.ndarray:
+        """At each row of `positions`. Minus infinity where it, or its gradient, is not finite."""
+        data, found = self._data_vector(), np.full(len(positions), -np.inf)
+        for row, position in enumerate(positions):
+            # Such as a matrix that is not positive definite. NUTS rejects these points too.
+            with suppress(ArithmeticError, ValueError):
+                (numbers,) = self.functions[0](position, data)
+                if np.isfinite(numbers).all():
+                    found[row] = numbers[0]
+        return found
+
+    def _data_vector(self) -> np.ndarray:
+        parts = [part for values in self.data.values() for part in (values.shape, values.ravel())]
+        return np.concatenate([[], *parts], dtype=float)
+
     def starting_at(self, start: np.ndarray | None) -> CompiledPyMCModel:
         """What `nutpie.sample` takes. `start` is an unconstrained vector, or None for PyMC's jittered one."""
-        parts = [part for values in self.data.values() for part in (values.shape, values.ravel())]
-        data = np.concatenate([[], *parts], dtype=float)
+        data = self._data_vector()
         addresses = (*map(nutpie_bridge.address_of, self.functions), data.ctypes.data, data.size)
         return CompiledPyMCModel(
             compiled_logp_func=nutpie_bridge.log_density,
@@ -66,15 +81,35 @@ def compile_model(
     model: pm.Model, changing: Sequence[str] = (), starts: Mapping[str, np.ndarray] | None = None
 ) -> NutpieModel:
     """`changing` names the `pm.Data` that `with_data` may replace; the others are fixed as they are now."""
+    initial = make_initial_point_fn(
+        model=model, overrides=starts, jitter_rvs=set(model.free_RVs), return_transformed=True
+    )
+    kept = {variable.name: variable for variable in [*model.value_vars, *model.unobserved_value_vars]}
+    return compile_graph(
+        model, model.value_vars, initial, model.logp(), kept, {name: model[name] for name in changing}
+    )
+
+
+def compile_graph(
+    model: pm.Model,
+    values: Sequence[Any],
+    initial: Callable[[int], Mapping[str, np.ndarray]],
+    log_density: Any,
+    kept: Mapping[str, Any],
+    changing: Mapping[str, SharedVariable],
+) -> NutpieModel:
+    """Compile a density that was derived from `model`.
+
+    values    the named inputs of `log_density` and of `kept`, in their order within a position
+    initial   from a seed to a value for each of them
+    kept      what each draw stores, by name
+    changing  the shared variables that `with_data` may replace, by name
+    """
     with progress("Compiling the PyMC model"):
-        initial = make_initial_point_fn(
-            model=model, overrides=starts, jitter_rvs=set(model.free_RVs), return_transformed=True
-        )
-        values, point = model.value_vars, initial(0)
-        kept = values + [variable for variable in model.unobserved_value_vars if variable.name not in point]
+        point = initial(0)
         outputs = [
-            model.logp(),
-            *(pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in kept),
+            log_density,
+            *(pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in kept.values()),
         ]
         outputs, position = join_nonshared_inputs(point, outputs, values)
         # Through NumPy: a single call does not repay a compilation.
@@ -88,9 +123,9 @@ def compile_model(
         def flat(point: Mapping[str, np.ndarray]) -> np.ndarray:
             return np.concatenate([np.ravel(point[value.name]) for value in values], dtype=float)
 
-        shapes = {v.name: tuple(shape.tolist()) for v, shape in zip(kept, measure(flat(point)), strict=True)}
+        shapes = {name: tuple(size.tolist()) for name, size in zip(kept, measure(flat(point)), strict=True)}
         data = pt.dvector("data")
-        log_density, *expanded = clone_replace(outputs, _data_from(data, model, changing, outputs))
+        log_density, *expanded = clone_replace(outputs, _data_from(data, changing, outputs))
         rewrites = ["canonicalize", "stabilize"] + ["local_remove_check_parameter"] * (not model.check_bounds)
         log_density = rewrite_graph(log_density, include=rewrites)
         with model:
@@ -115,17 +150,16 @@ def compile_model(
         with one_at_a_time:
             return flat(initial(seed))
 
-    current = {name: model[name].get_value() for name in changing}
+    current = {name: variable.get_value() for name, variable in changing.items()}
     return NutpieModel(shapes, len(flat(point)), jittered_start, (density, expand), current)
 
 
-def _data_from(data: Any, model: pm.Model, changing: Sequence[str], outputs: list[Any]) -> dict[Any, Any]:
+def _data_from(data: Any, changing: Mapping[str, SharedVariable], outputs: list[Any]) -> dict[Any, Any]:
     """For each shared variable, its part of the vector `data` (its shape, then its values), or a constant."""
     shared = [variable for variable in graph_inputs(outputs) if isinstance(variable, SharedVariable)]
     parts = {variable: variable.type.make_constant(variable.get_value()) for variable in shared}
     start = 0
-    for name in changing:
-        variable = model[name]
+    for variable in changing.values():
         shape = [data[start + axis].astype("int64") for axis in range(variable.ndim)]
         begin = start + variable.ndim
         start = begin + math.prod(shape)

@@ -104,6 +104,7 @@ def _arrays(
         {name: kept(values, name, shape)[thin - 1 :: thin].copy() for name, shape in shapes.items()},
         {
             "diverging": gathered["diverging"].any(axis=1),
+            "divergent_share": gathered["diverging"].mean(axis=1),
             "acceptance_rate": gathered["acceptance_rate"].mean(axis=1),
             "n_steps": gathered["n_steps"].sum(axis=1).astype(np.int64),
             "energy": gathered["energy"][:, -1],

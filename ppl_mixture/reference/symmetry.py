@@ -1,6 +1,7 @@
 """Is a user's PyMC model a mixture, and what does exchanging its labels do to its variables?
 
-Shapes and names suggest the answer, and the model's own log density confirms it.
+Shapes and names suggest permutations. One counts as a symmetry only if the model's own log density
+respects it.
 """
 
 import itertools
@@ -11,13 +12,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pymc as pm
-from pytensor.compile import Mode
 
 from ppl_mixture.reference.densities import LogDensity
 
 type Draws = dict[str, np.ndarray]
 
 _MAX_COMPONENTS = 20
+# A relative change in the log density that rounding alone can cause.
+_ROUNDING = 1e-9
+# How many variables may have an axis as long as the components' by coincidence.
+_MAX_BYSTANDERS = 2
 _NUMBERED = re.compile(r"(.*?)(\d+|_[a-z])")
 
 
@@ -76,29 +80,26 @@ class Symmetry:
         return [row[:, :, index] for row in rows if row.shape[2] <= 50 for index in range(row.shape[2])]
 
 
-def has_components(model: pm.Model) -> bool:
-    """Does the model declare a mixture distribution, or allocations?"""
-    mixture = any("Mixture" in type(variable.owner.op).__name__ for variable in model.observed_RVs)
-    return mixture or any(
-        rv.owner.op.name in ("categorical", "bernoulli") and rv.ndim for rv in model.free_RVs
+def may_have_components(model: pm.Model) -> bool:
+    """Does the model declare a mixture distribution, or allocations? A reason to look, and no more."""
+    operations = [getattr(rv.owner.op, "core_op", rv.owner.op) for rv in model.basic_RVs]
+    return any("Mixture" in type(operation).__name__ for operation in operations) or any(
+        getattr(operation, "name", None) in ("categorical", "bernoulli") and rv.ndim
+        for rv, operation in zip(model.free_RVs, operations, strict=False)
     )
 
 
 def find_symmetry(model: pm.Model, log_density: LogDensity, points: Draws) -> Symmetry | None:
-    """`points` are a few posterior draws of the free variables, along one axis."""
+    """The exchange of labels that leaves the density as it is, or None if there is none.
+
+    `points` are a few posterior draws of the free variables, along one axis.
+    """
     before, count = log_density(points), len(next(iter(points.values())))
-
-    def change(symmetry: Symmetry) -> float:
-        after = [
-            log_density(symmetry.permute(points, order)) for order in _generators(symmetry.components, count)
-        ]
-        return float(np.nan_to_num(np.abs(after - before) / (1 + np.abs(before)), nan=np.inf).max())
-
-    scored = [(change(symmetry), symmetry) for symmetry in _hypotheses(points)]
-    smallest, best = min(scored, key=lambda pair: pair[0], default=(np.inf, None))
-    if best is None or not (smallest < 1e-9 or has_components(model)):
-        return None
-    return _with_deterministics(replace(best, exchangeable=smallest < 1e-9), model, points)
+    for guess in guessed_exchanges(points, _MAX_BYSTANDERS if may_have_components(model) else 0):
+        afters = (log_density(guess.permute(points, order)) for order in _generators(guess.components, count))
+        if all((np.abs(after - before) < _ROUNDING * (1 + np.abs(before))).all() for after in afters):
+            return _with_deterministics(replace(guess, exchangeable=True), model, points)
+    return None
 
 
 def _generators(components: int, count: int) -> list[np.ndarray]:
@@ -113,6 +114,16 @@ def _families(names: list[str], size: int) -> list[list[str]]:
         if match := _NUMBERED.fullmatch(name):
             by_stem[match[1]].append(name)
     return [family for family in by_stem.values() if len(family) == size]
+
+
+def guessed_exchanges(points: Draws, bystanders: int = 0) -> Iterator[Symmetry]:
+    """Ways in which labels might be exchanged, unverified. Each leaves up to `bystanders` variables alone."""
+    whole = list(_hypotheses(points))
+    for count, guess in itertools.product(range(bystanders + 1), whole):
+        for still in itertools.combinations([*guess.axes, *guess.allocations], count):
+            axes = {name: axis for name, axis in guess.axes.items() if name not in still}
+            if axes or guess.families:
+                yield replace(guess, axes=axes, allocations=[z for z in guess.allocations if z not in still])
 
 
 def _hypotheses(points: Draws) -> Iterator[Symmetry]:
@@ -145,9 +156,7 @@ def _with_deterministics(symmetry: Symmetry, model: pm.Model, points: Draws) -> 
     """See how each Deterministic moves when the free variables do."""
     if not model.deterministics:
         return symmetry
-    compute = pm.compile(
-        model.free_RVs, model.deterministics, mode=Mode("py", None), on_unused_input="ignore"
-    )
+    compute = pm.compile(model.free_RVs, model.deterministics, mode="FAST_COMPILE", on_unused_input="ignore")
     names = [variable.name for variable in model.deterministics]
 
     def values_at(draws: Draws) -> Draws:

@@ -9,7 +9,7 @@ from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_states
-from ppl_mixture.reference.any_model import quiet_pymc, require_whole
+from ppl_mixture.reference.general.compound_sampler import quiet_pymc, require_whole
 from ppl_mixture.reference.mixture.joint import Joint, Kind, Units, check_against_all_data
 from ppl_mixture.spec.progress import progress
 from ppl_mixture.spec.run_size import RunSize

@@ -57,7 +57,8 @@ def test_a_misspelt_name_gets_its_near_match(normal_model):
 
 def test_a_reference_that_does_not_converge_is_inconclusive():
     with pm.Model() as funnel:
-        pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 8)))
+        # As a Potential, the hierarchy is hidden and cannot be reparametrised.
+        pm.Potential("x given v", pm.logp(pm.Normal.dist(0, pm.math.exp(pm.Normal("v", 0, 8))), pm.Flat("x")))
     rng = np.random.default_rng(1)
     v = rng.normal(0, 8, 5000)
     result = compare({"v": v, "x": rng.normal(0, np.exp(v))}, funnel, seed=1)

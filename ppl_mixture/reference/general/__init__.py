@@ -1,0 +1,1 @@
+"""The parts of a reference fit of any PyMC model."""
