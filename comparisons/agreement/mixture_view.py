@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.agreement.labels import BY_MEAN, order_identifies, permuting, pooled, relabel
+from comparisons.agreement.mixture_guards import guarded
 from comparisons.agreement.runs import LP, Run
 from handwritten.mixture.density import log_posterior_of
 from handwritten.mixture.predictive import predictive_densities
@@ -41,6 +42,8 @@ def view_as_mixture(
             replace(run, derived=run.derived | {LP: log_posterior_of(problem, run.variables, compress=True)})
             for run in sound
         ]
+    if with_lp and len(sound) > 1:
+        sound = guarded(sound, problem)
     viewed = {run.name: run for run in sound}
     return [viewed.get(run.name, run) for run in runs]
 

@@ -15,7 +15,7 @@ from comparisons.choice.results import ERRORS, TIE, Choice, decide, shortfalls
 from comparisons.verdict import Verdict
 from handwritten.mixture.bridge_sampling import Evidence, evidence
 from handwritten.mixture.em_fit import em
-from ppl_mixture.prepare.defaults import require_mixture, with_defaults
+from ppl_mixture.prepare.defaults import with_defaults, with_rounding
 from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.mixture import PER_COMPONENT, Mixture
 from ppl_mixture.spec.observations import as_observations
@@ -45,7 +45,7 @@ def choose(
     check       estimate each evidence a second time, by PyMC's SMC. This takes far longer
     """
     seed, x, sizes = resolve_seed(seed), as_observations(x), _sizes(components)
-    settings = _for_any_size(Mixture() if model is None else require_mixture(model))
+    settings = _for_any_size(with_rounding(Mixture() if model is None else model, x))
     bic = pd.Series({k: em(Mixture(k, **settings), x).bic for k in sizes})
     # The default prior follows the components' width, which a fit with the wrong K would misjudge.
     settings = _for_any_size(with_defaults(Mixture(int(bic.idxmin()), **settings), x))
@@ -56,7 +56,10 @@ def choose(
     table["probability"] = softmax(table["log_evidence"].fillna(-np.inf))
     table = table.join(leave_one_out(runs)).assign(bic=bic)
     chosen, decided, reason = decide(table)
-    result = Choice(chosen, decided, reason, table, runs, models[chosen], None, _notes(table, chosen), seed)
+    doubts = [f"K = {k} has no evidence: {one.doubt}." for k, one in found.items() if one.doubt]
+    result = Choice(
+        chosen, decided, reason, table, runs, models[chosen], None, (*doubts, *_notes(table, chosen)), seed
+    )
     return _checked(result, models, x) if check else result
 
 
@@ -70,7 +73,7 @@ def _sizes(components: int | Iterable[int]) -> list[int]:
 
 
 def _for_any_size(model: Mixture) -> dict[str, Any]:
-    settings = model.to_dict()
+    settings: dict[str, Any] = model.to_dict() | {"rounding": model.rounding}
     del settings["components"]
     if model.weights is not None:
         raise InputError("Known weights fix the number of components. To choose it, leave them out.")

@@ -26,7 +26,11 @@ def leave_one_out(runs: Mapping[int, xr.DataTree]) -> pd.DataFrame:
     for fit in fits:
         states = fit.flat[:: max(len(fit.flat) // _DRAWS, 1)]
         with warnings.catch_warnings(action="ignore"):
-            columns.append(array_stats.loo(log_densities(states, points)[None], chain_axis=0, draw_axis=1))
+            columns.append(
+                array_stats.loo(
+                    log_densities(states, points, fit.model.step)[None], chain_axis=0, draw_axis=1
+                )
+            )
     elpd, pareto_k, p_loo = np.swapaxes(columns, 0, 1)
     differences = elpd - elpd[(elpd @ counts).argmax()]
     totals = differences @ counts
@@ -42,7 +46,7 @@ def leave_one_out(runs: Mapping[int, xr.DataTree]) -> pd.DataFrame:
 
 def _weighted_points(fits: list[Fitted]) -> tuple[np.ndarray, np.ndarray]:
     """A point's score is a smooth function of its value, so the nodes that suit every fit give its sum."""
-    panels = build_panels(fits[0].x)
+    panels = build_panels(fits[0].x, fits[0].model.step)
     if len(panels.values) <= _COMPRESS_FROM:
         return panels.values, panels.counts
     size, probes = max(fit.model.components for fit in fits), []

@@ -48,7 +48,7 @@ def prior_lines(choice: Choice) -> list[str]:
     """The model, for any K."""
 
     largest = Mixture(**record_of(choice.runs[max(choice.runs)])["mixture"])
-    return ["x ~ mixture of K Normal(mu, variance sigma2)", *largest.describe()[1:]]
+    return largest.describe(components="K")
 
 
 def choice_json(choice: Choice) -> dict[str, Any]:

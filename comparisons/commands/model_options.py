@@ -76,7 +76,7 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def gathered(*arguments: Any, model_file: Path | None, **options: Any) -> Any:
-        values = {name: options.pop(name) for name in ("components", *_NUMBER_OPTIONS, *_FLAGS)}
+        values = {name: options.pop(name) for name in ("components", *_NUMBER_OPTIONS, *_FLAGS, "rounding")}
         given = {name: value for name, value in values.items() if value is not None and value is not False}
         return command(*arguments, model_options=ModelOptions(model_file, given), **options)
 
@@ -92,6 +92,12 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
         *(
             click.option(f"--{name.replace('_', '-')}", is_flag=True, help=text)
             for name, text in _FLAGS.items()
+        ),
+        click.option(
+            "--rounding",
+            type=float,
+            help="The step to which the data were rounded; 0 takes them as exact. Default: found from the "
+            "data, but 0 for another program's draws.",
         ),
     ]
     return functools.reduce(lambda decorated, option: option(decorated), reversed(options), gathered)

@@ -85,6 +85,11 @@ def enumerate_posterior(model: Mixture, x: ArrayLike) -> Enumeration:
         raise InputError(
             "With independent_means the prior is not conjugate, so there is no exact posterior to enumerate."
         )
+    if model.rounded:
+        raise InputError(
+            f"The data are rounded to steps of {model.step:g}, and no prior is conjugate to intervals, so "
+            "there is no exact posterior to enumerate. Give the model rounding=0 to take the values as exact."
+        )
     if n * np.log(size) > np.log(MAX_ALLOCATIONS):
         raise InputError(
             f"{n:,} points have {size}^{n} allocations, past the limit of {MAX_ALLOCATIONS:,}. "

@@ -9,6 +9,7 @@ import xarray as xr
 
 from comparisons.agreement.judging import TOLERANCE
 from comparisons.mixture.fits import Fitter
+from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.predictive import membership_of
 from handwritten.mixture.relabelling import relabelled_states
@@ -40,7 +41,10 @@ def classification(model: Mixture, x: np.ndarray, new: np.ndarray | None, seed: 
     assert run is not None
     fit, problems = Fitted.of(run), fitter.diagnose(run).problems
     states = relabelled_states(fit)
-    probabilities = membership_of(states, fit.x if new is None else new, new is not None)
+    ceiling = mass_ceiling(fitter.problem, states, run["sample_stats"]["lp"].to_numpy().ravel())
+    if missed := missed_mass(fitter.problem, ceiling):
+        problems = (*problems, f"{missed}.")
+    probabilities = membership_of(states, fit.x if new is None else new, fit.model.step, new is not None)
 
     medians = np.median(states, axis=0)
     last_digits = [2 - math.floor(math.log10(spread)) for spread in np.exp(medians[LOG_VARIANCE] / 2)]

@@ -28,6 +28,9 @@ NUTS_BUDGET, _GRADIENT_OVERHEAD = 2e9, 300
 # SMC spends its budget on precision, and up to its limit on a run that is good enough at all.
 SMC_BUDGET, SMC_LIMIT, _MOVE_OVERHEAD = 1e9, 2e10, 200
 _SMC_PARTICLES = 4000
+# For rounded data, in the same unit: an interval's probability; and in a sweep, drawing a point's exact
+# value, and a component's share of the points on one value.
+_INTERVAL, _EXACT_VALUE, _SPLIT_OF_TIES = 4, 4, 20
 # NUTS is given up if its ESS is under this share of its draws.
 _HOPELESS_SHARE, _SCOUT_DRAWS = 0.04, 300
 
@@ -39,6 +42,8 @@ class Attempt:
     name: str
     run: xr.DataTree | None
     note: str | None = None
+    doubt: str | None = None
+    """Why the other runs' agreement would mean nothing."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,10 @@ class Fitter:
 
     def gibbs(self) -> Attempt:
         n, size = len(self.problem.x), self.problem.model.components
-        longest = GIBBS_BUDGET / (size * (n + _SWEEP_OVERHEAD)) / self.chains
+        terms = size * n
+        if self.problem.model.rounded:
+            terms = _EXACT_VALUE * n + _SPLIT_OF_TIES * size * len(self.problem.panels.values)
+        longest = GIBBS_BUDGET / (terms + size * _SWEEP_OVERHEAD) / self.chains
         shortest = self._least / self.chains + self.warmup
         budget = f"its budget of {int(longest * self.chains):,} sweeps over the {n:,} points"
         if longest < shortest:
@@ -105,7 +113,7 @@ class Fitter:
         )
         pilot = fit(draws=self._draws, seed=self.seed)
         record = record_of(pilot)
-        cost = record["compression"]["nodes"] * self.problem.model.components + _STEP_OVERHEAD
+        cost = self._terms(record["compression"]["nodes"]) + _STEP_OVERHEAD
         rungs = len(record["settings"].get("powers", [1.0]))
         run, diagnosis = self._extend(
             pilot, fit, METROPOLIS_BUDGET * (1 + tempering) / (cost * rungs * self.chains)
@@ -185,7 +193,7 @@ class Fitter:
             if fallback and (diverged or smallest_ess(diagnosis) < _HOPELESS_SHARE * draws * self.chains):
                 return pilot, diagnosis
         gradients = float(pilot["sample_stats"]["n_steps"].sum("chain").mean())
-        cost = terms * record_of(pilot)["compression"]["nodes"] * model.components + _GRADIENT_OVERHEAD
+        cost = terms * self._terms(record_of(pilot)["compression"]["nodes"]) + _GRADIENT_OVERHEAD
         longest = NUTS_BUDGET / (gradients * cost)
         return extend(pilot, fit, self.diagnose, self.goal, longest, self.seed, self._least)
 
@@ -197,7 +205,12 @@ class Fitter:
         return _SMC_PARTICLES * moves * self._move_cost(len(compress(problem.panels, problem.modes).nodes))
 
     def _move_cost(self, nodes: int) -> float:
-        return nodes * self.problem.model.components + _MOVE_OVERHEAD
+        return self._terms(nodes) + _MOVE_OVERHEAD
+
+    def _terms(self, nodes: int) -> float:
+        """The cost of one likelihood."""
+        model = self.problem.model
+        return nodes * model.components * (_INTERVAL if model.rounded else 1)
 
     @property
     def _draws(self) -> int:

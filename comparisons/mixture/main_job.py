@@ -1,8 +1,8 @@
 """The main job: Gibbs, Metropolis and PyMC on one data set, with a verdict."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ from comparisons.mixture.fits import Attempt, Fitter
 from comparisons.verdict import Verdict
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
+from ppl_mixture.prepare.compression import DensityMismatch
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.errors import number_between
 from ppl_mixture.spec.mixture import Mixture
@@ -44,31 +45,29 @@ def compare_samplers(
     size = RunSize(1 if draws is None else draws, warmup, chains)
     problem = Problem.of(model, x)
 
-    def verdict(attempts: list[Attempt], level: float, notes: list[str]) -> Comparison:
-        runs = [as_run(attempt.name, attempt.run) for attempt in attempts if attempt.run is not None]
+    def verdict(attempts: list[Attempt], level: float, notes: list[str]) -> tuple[Comparison, bool]:
+        """Also says whether a guard failed, which fresh runs would not mend."""
+        doubt = next((attempt.doubt for attempt in attempts if attempt.doubt), None)
+        runs = [replace(as_run(one.name, one.run), doubt=doubt) for one in attempts if one.run is not None]
+        runs = view_as_mixture(runs, problem.model, problem)
         notes = notes + [attempt.note for attempt in attempts if attempt.note]
-        return judge(view_as_mixture(runs, problem.model, problem), tolerance, level, notes, seed)
+        return judge(runs, tolerance, level, notes, seed), any(run.doubt for run in runs)
 
     if draws is not None:
         from ppl_mixture.reference.mixture.nuts_fit import nuts
 
-        options: dict[str, Any] = asdict(size) | {"seed": seed}
-        return verdict(
-            [
-                Attempt(fit.__name__, fit(problem.model, problem, **options))
-                for fit in (gibbs, metropolis, nuts)
-            ],
-            LEVEL,
-            [],
-        )
+        def fixed(fit: Callable[..., xr.DataTree]) -> Attempt:
+            return Attempt(fit.__name__, fit(problem.model, problem, **asdict(size), seed=seed))
+
+        return verdict([fixed(gibbs), fixed(metropolis), _unless_faulty(lambda: fixed(nuts))], LEVEL, [])[0]
 
     # Two looks are allowed, so each has half the error rate.
     first = Fitter(problem, goal_for(tolerance), tolerance, seed, size.chains, size.warmup)
-    attempts = [first.gibbs(), first.metropolis(), first.reference()]
-    result = verdict(attempts, LEVEL / 2, [])
+    attempts = [first.gibbs(), first.metropolis(), _unless_faulty(first.reference)]
+    result, doubted = verdict(attempts, LEVEL / 2, [])
     differs = bool(result.differences["differs"].any())
     only_too_short = result.verdict != Verdict.AGREE and all(run.passed for run in result.diagnoses.values())
-    if not (differs or only_too_short):
+    if not (differs or (only_too_short and not doubted)):
         return result
     second = replace(first, goal=3 * first.goal, seed=derived_seed(seed, "again"), warmup=2 * size.warmup)
     if differs:
@@ -76,11 +75,16 @@ def compare_samplers(
         start = _typical_draws([attempt.run for attempt in attempts if attempt.run is not None], size.chains)
         second = replace(second, goal=1.5 * first.goal, start=start)
     note = f"These are fresh runs, made because the first ones left a doubt: {result.reason}"
-    return verdict(
-        [second.gibbs(), second.metropolis(tempering=differs), second.reference(surest=differs)],
-        LEVEL / 2,
-        [note],
-    )
+    attempts = [second.gibbs(), second.metropolis(differs), _unless_faulty(lambda: second.reference(differs))]
+    return verdict(attempts, LEVEL / 2, [note])[0]
+
+
+def _unless_faulty(reference: Callable[[], Attempt]) -> Attempt:
+    """A reference that leaves the declared density is left out, and bars "agree"."""
+    try:
+        return reference()
+    except DensityMismatch as error:
+        return Attempt("the reference", None, doubt=f"the reference failed: {error}")
 
 
 def _typical_draws(runs: list[xr.DataTree], count: int) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """A `Mixture` as the reference for a user's draws."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
 from comparisons.agreement.runs import Run
 from comparisons.mixture.fits import Fitter
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.rounding import find_step
 from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.mixture import Mixture, recorded_mixture
+from ppl_mixture.spec.trees import record_of
 
 
 class MixtureReference:
@@ -29,6 +32,11 @@ class MixtureReference:
                 data = np.asarray(run["observed_data"]["x"])
         if data is None:
             raise InputError("A Mixture needs its data: compare(draws, model, data=x).")
+        if not model.rounding_is_given:
+            # A run of ours says how it read the data. Any other sampler is taken to read them as exact.
+            records = (record_of(run) for run in runs.values() if isinstance(run, xr.DataTree))
+            steps = [ours.step for record in records if (ours := recorded_mixture(record))]
+            model = replace(model, rounding=steps[0] if steps else 0.0)
         return cls(Problem.of(model, data))
 
     def fit(self, names: Sequence[str], goal: float, tolerance: float, seed: int, again: bool) -> xr.DataTree:
@@ -39,4 +47,9 @@ class MixtureReference:
     def view(self, runs: Sequence[Run]) -> list[Run]:
         model = self._problem.model
         note = f"The model: {'; '.join(model.describe())}."
+        if not model.rounded and (step := find_step(self._problem.x)):
+            note += (
+                f" The data lie on a grid, but count as exact here. If the sampler reads them as intervals, "
+                f"give the model rounding={step:.6g}."
+            )
         return [run.noted(note) for run in view_as_mixture(runs, model, self._problem)]

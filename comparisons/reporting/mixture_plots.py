@@ -41,6 +41,8 @@ def fitted_density(runs: list[Run], model: Mixture, x: np.ndarray) -> Plot:
         "Each curve is a sampler's posterior mean density, inside its 90% band; where the histogram "
         "leaves the band by more than its own noise, the model misses something."
     )
+    if model.rounded:
+        caption += f" Like the histogram, the curves are averaged over the rounding's step of {model.step:g}."
     panels = [Panel("", partial(_fitted_density, runs, model, x), "x", "density")]
     legend = [*(run.series for run in runs), Series("data", PALE, kind="area")]
     return Plot("fitted_density", "Fitted density", caption, panels, legend, (4.4, 2.7), 0.7)
@@ -74,7 +76,7 @@ def _fitted_density(runs: list[Run], model: Mixture, x: np.ndarray, axes: "Axes"
         states = to_states(model, {name: run.variables[name][chain, draw] for name in model.unknowns})
         states = states[np.isfinite(states).all(axis=(1, 2))]
         if len(states):
-            densities = predictive_densities(states, points)
+            densities = predictive_densities(states, points, model.step)
             band = np.quantile(densities, [0.05, 0.95], axis=0)
             axes.fill_between(points, *band, color=run.series.colour, alpha=0.14, linewidth=0)
             axes.plot(points, densities.mean(axis=0), **run.series.line)

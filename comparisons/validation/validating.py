@@ -122,6 +122,7 @@ def _declared(model: object, data: ArrayLike | None, allocations: bool) -> pm.Mo
     from ppl_mixture.prepare.defaults import with_defaults
     from ppl_mixture.reference.mixture.declaration import pymc_model
 
+    model = model.for_own_sampler()
     if data is not None:
         model = with_defaults(model, data)
     elif missing := [name for name in model.missing_priors if name != "concentration"]:

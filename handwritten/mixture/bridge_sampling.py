@@ -25,6 +25,7 @@ from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import draw_many, log_pdf_many
 from handwritten.mixture.coordinates import Coordinates
 from handwritten.mixture.density import log_priors
+from handwritten.mixture.evidence_bounds import missed_mass
 from handwritten.mixture.metropolis_sampler import sample_mixture
 from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import compress, draws_to_check
@@ -40,6 +41,8 @@ _PROPOSALS_TO_A_DRAW = 5
 _BATCHES_TO_A_CHAIN = 4
 # This share of the proposal's labellings is drawn at random, and the rest as the posterior has them.
 _ANY_LABELLING = 0.05
+# An estimate is held to a lower bound with the benefit of so many standard errors.
+_ERRORS = 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +54,12 @@ class Evidence:
     model: Mixture
     run: xr.DataTree
     """The posterior draws that it rests on."""
+    doubt: str | None = None
+    """Why there is no estimate, if the draws missed most of the posterior."""
 
     def __repr__(self) -> str:
+        if self.doubt:
+            return f"<no log evidence: {self.doubt}>"
         return f"<log evidence {self.log_evidence:.3f}, standard error {self.se:.3f}>"
 
 
@@ -93,6 +100,8 @@ def evidence(
     log_evidence, se = bridge(
         log_p_over_q(np.concatenate(kept)).reshape(size.chains, -1), log_p_over_q(proposed)
     )
+    if doubt := missed_mass(problem, log_evidence + _ERRORS * se):
+        log_evidence, se = math.nan, math.inf
 
     lp = sample.trace.log_likelihood + log_priors(flat, problem.prior).reshape(size.chains, -1)
     run = problem.to_tree(
@@ -107,7 +116,7 @@ def evidence(
         log_evidence_se=se,
         cpu_seconds=cpu_seconds() - began,
     )
-    return Evidence(log_evidence, se, problem.model, run)
+    return Evidence(log_evidence, se, problem.model, run, doubt)
 
 
 def bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[float, float]:

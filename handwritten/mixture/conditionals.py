@@ -17,13 +17,19 @@ def sweep(state: np.ndarray, x: np.ndarray, prior: Prior, rng: np.random.Generat
     """Update `state` in place. Returns the log likelihood of the state that the sweep began in."""
     sums = scratch(3, state.shape[1])
     log_likelihood = draw_allocations(state, x, sums, rng)
+    draw_parameters(state, sums, prior, rng)
+    return log_likelihood
+
+
+@inlined()
+def draw_parameters(state: np.ndarray, sums: np.ndarray, prior: Prior, rng: np.random.Generator) -> None:
+    """The weights, variances and means, given the `sums` of each component's points."""
     if prior.unknown_weights:
         draw_weights(state, sums, prior, rng)
     # The variances are drawn with the means integrated out, so the means must be drawn after them.
     if prior.free_variances:
         draw_variances(state, sums, prior, rng)
     draw_means(state, sums, prior, rng)
-    return log_likelihood
 
 
 @hot(fastmath=REORDER_SUMS)
@@ -38,7 +44,7 @@ def draw_allocations(state: np.ndarray, x: np.ndarray, sums: np.ndarray, rng: np
     sums.fill(0.0)
     for start in range(0, len(x), BLOCK):
         points = x[start : start + BLOCK]
-        component_densities(points, state, work)
+        component_densities(points, 0.0, state, work)
         log_likelihood += unweighted_log_likelihood(len(points), work)
 
         # Lay the components' densities end to end, and throw a dart for each point.

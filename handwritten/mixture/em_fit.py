@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.compression import compress, uncompressed
-from ppl_mixture.prepare.defaults import fill_priors, require_mixture
+from ppl_mixture.prepare.defaults import fill_priors, with_rounding
 from ppl_mixture.prepare.likelihood import log_likelihood
-from ppl_mixture.prepare.modes import MAX_ITERATIONS, TOLERANCE, Landscape
+from ppl_mixture.prepare.modes import MAX_ITERATIONS, TOLERANCE, Ascent, Landscape
 from ppl_mixture.prepare.panels import build_panels
 from ppl_mixture.prepare.problem import Start, start_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, order_by_mean
@@ -63,26 +63,34 @@ def em(
         whole_number("max_iterations", max_iterations, 1, 10**7),
         number_between("tolerance", tolerance, 0),
     )
-    model, x = require_mixture(model), as_observations(x)
+    x = as_observations(x)
+    model = with_rounding(model, x)
     require_spread(x)
-    panels = build_panels(x)
+    panels = build_panels(x, model.step)
     if objective == "posterior":
         model = fill_priors(model, panels)
-    landscape = Landscape(model, panels, objective)
 
-    if start is not None:
-        ascent = landscape.ascend(
-            uncompressed(panels), start_states(model, panels, start, 1)[0], 0.0, *limits
-        )
-    else:
+    def highest(landscape: Landscape) -> Ascent:
+        if start is not None:
+            return landscape.ascend(
+                uncompressed(panels), start_states(model, panels, start, 1)[0], 0.0, *limits
+            )
         best = landscape.peaks(0.0, None if starts is None else whole_number("starts", starts, 1, 10_000))[0]
         # Climb again from the winning start, so that the trace is that of one run on one objective.
-        ascent = landscape.ascend(compress(panels, best.state[None]), best.start, best.floor, *limits)
-        if ascent.height < best.height - 1e-3 and max_iterations >= MAX_ITERATIONS and tolerance <= TOLERANCE:
-            ascent = best
+        again = landscape.ascend(compress(panels, best.state[None]), best.start, best.floor, *limits)
+        in_full = max_iterations >= MAX_ITERATIONS and tolerance <= TOLERANCE
+        return best if in_full and again.height < best.height - 1e-3 else again
+
+    landscape = Landscape(model, panels, objective)
+    ascent = highest(landscape)
+    if model.rounded and landscape.can_collapse:
+        # A component within one step is a chance excess of one value, unless it earns its price in BIC.
+        narrow = highest(Landscape(model, panels, objective, narrow=True))
+        if narrow.height > ascent.height + 1.5 * math.log(len(x)):
+            ascent = narrow
     state = ascent.state if start is not None else order_by_mean(ascent.state[None].copy(), model.kinds())[0]
 
-    fitted = log_likelihood(panels.values, panels.counts, state)
+    fitted = log_likelihood(panels.values, panels.counts, panels.step, state)
     parameters = (
         model.components + landscape.prior.free_variances + (model.components - 1) * model.unknown_weights
     )

@@ -12,6 +12,7 @@ from handwritten.mcmc.threads import DONE, STOP, new_monitor, run_chains
 from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.density import log_jacobian, log_prior, log_priors
 from handwritten.mixture.proposals import Modes, jump_between_modes, modes_of, permute_labels
+from handwritten.mixture.unrounding import rounded_sweep
 from ppl_mixture.prepare.compiling import cpu_seconds, hot
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.problem import Problem, Start
@@ -35,6 +36,7 @@ class ModeMoves(NamedTuple):
     modes: Modes
     values: np.ndarray
     counts: np.ndarray
+    step: float
 
 
 def gibbs(
@@ -110,7 +112,9 @@ def mode_moves(problem: Problem, wanted: bool = True, starts: np.ndarray | None 
     label_moves = model.components - 1 if wanted and not model.exchangeable else 0
     modes = modes_of(problem, wanted, starts)
     in_likelihood = bool(model.kinds(["weights", "variances"]).any())
-    return ModeMoves(label_moves, in_likelihood, len(modes.states) > 1, modes, *problem.panels[:2])
+    return ModeMoves(
+        label_moves, in_likelihood, len(modes.states) > 1, modes, *problem.panels[:2], model.step
+    )
 
 
 @hot()
@@ -127,18 +131,21 @@ def run_chain(
     monitor: np.ndarray,
 ) -> None:
     for draw in range(-warmup, len(states)):
-        for step in range(thin):
+        for done in range(thin):
             if monitor[STOP]:
                 return
-            before = sweep(state, x, prior, rng)
-            if step == 0 and draw > 0:  # a sweep finds the last draw's likelihood on its way
+            if moves.step:
+                before = rounded_sweep(state, moves.values, moves.counts, moves.step, prior, rng)
+            else:
+                before = sweep(state, x, prior, rng)
+            if done == 0 and draw > 0:  # a sweep finds the last draw's likelihood on its way
                 log_likelihoods[draw - 1] = before
-            if step % _SWEEPS_TO_A_MOVE == 0:
+            if done % _SWEEPS_TO_A_MOVE == 0:
                 move_between_modes(state, prior, moves, rng)
         if draw >= 0:
             _copy(state, states[draw])
         monitor[DONE] += 1
-    log_likelihoods[-1] = log_likelihood(moves.values, moves.counts, state)
+    log_likelihoods[-1] = log_likelihood(moves.values, moves.counts, moves.step, state)
 
 
 @hot()
@@ -148,7 +155,7 @@ def move_between_modes(state: np.ndarray, prior: Prior, moves: ModeMoves, rng: n
         return
     candidate = scratch(3, state.shape[1])
     needs_likelihood = moves.jump or moves.labels_change_likelihood
-    current = log_likelihood(moves.values, moves.counts, state) if needs_likelihood else 0.0
+    current = log_likelihood(moves.values, moves.counts, moves.step, state) if needs_likelihood else 0.0
     for attempt in range(moves.label_moves + moves.jump):
         _copy(state, candidate)
         jumping = attempt == moves.label_moves
@@ -158,7 +165,7 @@ def move_between_modes(state: np.ndarray, prior: Prior, moves: ModeMoves, rng: n
             log_ratio = permute_labels(candidate, prior, rng)
         proposed = current
         if log_ratio > -np.inf and (jumping or moves.labels_change_likelihood):
-            proposed = log_likelihood(moves.values, moves.counts, candidate)
+            proposed = log_likelihood(moves.values, moves.counts, moves.step, candidate)
         log_ratio += proposed + log_prior(candidate, prior) + log_jacobian(candidate, prior)
         log_ratio -= current + log_prior(state, prior) + log_jacobian(state, prior)
         if rng.random() < acceptance_probability(log_ratio):

@@ -13,6 +13,7 @@ from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.relabelling import relabelled_states
 from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, workspace
+from ppl_mixture.prepare.rounding import on_grid_of
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.spec.errors import InputError, number_between, whole_number
 from ppl_mixture.spec.observations import as_observations
@@ -27,33 +28,36 @@ _GRID_POINTS, _NUMBERS_AT_ONCE = 400, 2_000_000
 class PredictiveDensity(NamedTuple):
     x: np.ndarray
     mean: np.ndarray
-    """The density of a new observation."""
+    """The density of a new observation, before any rounding."""
     low: np.ndarray
     high: np.ndarray
     """At each x, the mixture's density lies between `low` and `high` with the chosen probability."""
 
 
 @compiled
-def _fill_log_densities(states: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+def _fill_log_densities(states: np.ndarray, points: np.ndarray, step: float, out: np.ndarray) -> None:
     work = workspace(states[0], len(points))
     for s in range(len(states)):
         for start in range(0, len(points), BLOCK):
             block = points[start : start + BLOCK]
-            component_densities(block, states[s], work)
+            component_densities(block, step, states[s], work)
             for i in range(len(block)):
                 out[s, start + i] = work[PEAK, i] + np.log(work[TOTAL, i])
 
 
-def log_densities(states: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """log sum_k w_k N(x; mu_k, sigma2_k), shaped (..., point) for states shaped (..., 3, component)."""
+def log_densities(states: np.ndarray, points: np.ndarray, step: float) -> np.ndarray:
+    """log sum_k w_k N(x; mu_k, sigma2_k), shaped (..., point) for states shaped (..., 3, component).
+
+    With a `step` above 0, each density is averaged over x +- step / 2.
+    """
     out = np.empty((*states.shape[:-2], len(points)))
     flat = np.array(states, order="C").reshape(-1, *states.shape[-2:])
-    _fill_log_densities(flat, np.array(points, dtype=float), out.reshape(len(flat), -1))
+    _fill_log_densities(flat, np.array(points, dtype=float), step, out.reshape(len(flat), -1))
     return out
 
 
-def predictive_densities(states: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.asarray(np.exp(log_densities(states, points)))
+def predictive_densities(states: np.ndarray, points: np.ndarray, step: float = 0.0) -> np.ndarray:
+    return np.asarray(np.exp(log_densities(states, points, step)))
 
 
 def predictive_density(
@@ -75,20 +79,21 @@ def membership(run: xr.DataTree, x: ArrayLike | None = None) -> np.ndarray:
     The components are numbered as in `relabel(run)`.
     """
     fit = Fitted.of(run)
-    return membership_of(relabelled_states(fit), fit.x if x is None else _values(x), new=x is not None)
+    values = fit.x if x is None else _values(x)
+    return membership_of(relabelled_states(fit), values, fit.model.step, new=x is not None)
 
 
-def membership_of(states: np.ndarray, x: np.ndarray, new: bool) -> np.ndarray:
+def membership_of(states: np.ndarray, x: np.ndarray, step: float, new: bool) -> np.ndarray:
     """A fitted value has already had its say in the posterior. A `new` one has not, so each draw
     counts in proportion to the density that it gives that value.
     """
     values, rows = np.unique(x, return_inverse=True)
-    shares = _interpolated(lambda points: _mean_shares(states, points, new).T, values).clip(0.0, 1.0)
+    shares = _interpolated(lambda points: _mean_shares(states, points, step, new).T, values).clip(0.0, 1.0)
     return np.asarray((shares / shares.sum(axis=1, keepdims=True))[rows])
 
 
 @compiled
-def _mean_shares(states: np.ndarray, points: np.ndarray, by_density: bool) -> np.ndarray:
+def _mean_shares(states: np.ndarray, points: np.ndarray, step: float, by_density: bool) -> np.ndarray:
     """Each component's share of each point, averaged over the states. Shaped (component, point)."""
     size = states.shape[2]
     sums, work = np.zeros((size, len(points))), workspace(states[0], len(points))
@@ -97,11 +102,11 @@ def _mean_shares(states: np.ndarray, points: np.ndarray, by_density: bool) -> np
         block = points[start : start + BLOCK]
         peak[:] = -np.inf
         for s in range(len(states) if by_density else 0):  # so that a far value's densities do not underflow
-            component_densities(block, states[s], work)
+            component_densities(block, step, states[s], work)
             for i in range(len(block)):
                 peak[i] = max(peak[i], work[PEAK, i])
         for s in range(len(states)):
-            component_densities(block, states[s], work)
+            component_densities(block, step, states[s], work)
             for i in range(len(block)):
                 weight[i] = math.exp(work[PEAK, i] - peak[i]) if by_density else 1 / work[TOTAL, i]
             for k in range(size):
@@ -155,8 +160,11 @@ def with_predictions(run: xr.DataTree, *, draws: int | None = None, seed: int | 
         )
     simulated = np.empty((*fit.states.shape[:2], len(fit.x)))
     _simulate(fit.flat, simulated.reshape(len(fit.flat), -1), rng)
+    if step := fit.model.step:
+        origin = on_grid_of(fit.x)
+        simulated = origin + step * np.round((simulated - origin) / step)
     coords = {axis: run["posterior"][axis].values for axis in ("chain", "draw")}
-    groups = {"posterior_predictive": simulated, "log_likelihood": log_densities(fit.states, fit.x)}
+    groups = {"posterior_predictive": simulated, "log_likelihood": log_densities(fit.states, fit.x, step)}
     for name, values in groups.items():
         run[name] = xr.DataTree(xr.Dataset({"x": (("chain", "draw", "row"), values)}, coords))
     return run

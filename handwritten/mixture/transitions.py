@@ -1,7 +1,8 @@
 """The samplers' own transitions, in the form that `validate` tests: step(state, data, rng) -> new state.
 
 They call the compiled code that the samplers run. The model must have its whole prior given, since
-a prior that follows the data would change from one simulated data set to the next.
+a prior that follows the data would change from one simulated data set to the next. As in
+`validate`, the data count as exact unless the model was given a `rounding`.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from handwritten.mcmc.warmup import first_tuning
 from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.coordinates import Coordinates
 from handwritten.mixture.gibbs_sampler import mode_moves, move_between_modes
+from handwritten.mixture.unrounding import rounded_sweep
 from ppl_mixture.prepare.compression import uncompressed
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import prior_of, to_parameters, to_states
@@ -31,11 +33,16 @@ _HOT_BURN_IN = 1_000
 
 def gibbs_step(model: Mixture) -> Step:
     """One sweep."""
-    prior = prior_of(_complete(model))
+    model = _complete(model)
+    prior = prior_of(model)
 
     def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        state = to_states(model, values)
-        sweep(state, np.array(data["x"], dtype=float), prior, rng)
+        state, x = to_states(model, values), np.array(data["x"], dtype=float)
+        if model.rounded:
+            distinct, counts = np.unique(x, return_counts=True)
+            rounded_sweep(state, distinct, counts.astype(float), model.step, prior, rng)
+        else:
+            sweep(state, x, prior, rng)
         return to_parameters(model, state)
 
     return step
@@ -43,7 +50,7 @@ def gibbs_step(model: Mixture) -> Step:
 
 def label_step(model: Mixture, *, jump: bool = False) -> Step:
     """The label move that follows a sweep, and with `jump` the jump between EM's modes as well."""
-    problem_for = _per_data_set(lambda x: Problem.of(model, x), model)
+    problem_for = _per_data_set(lambda problem: problem, model)
 
     def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
         problem, state = problem_for(data), to_states(model, values)
@@ -66,8 +73,8 @@ def tempering_step(model: Mixture, *, iterations: int = 30, hottest: float = 0.0
 
 
 def _chain_step(model: Mixture, method: Method, iterations: int) -> Step:
-    def prepare(x: np.ndarray) -> tuple[Coordinates, Target, Tuning]:
-        coordinates = Coordinates(Problem.of(model, x), method.fitted)
+    def prepare(problem: Problem) -> tuple[Coordinates, Target, Tuning]:
+        coordinates = Coordinates(problem, method.fitted)
         data = uncompressed(coordinates.problem.panels)
         target = coordinates.target(data)
         return (
@@ -110,19 +117,19 @@ def _complete(model: Mixture) -> Mixture:
             f"A transition needs the whole prior, but the model lacks {model.missing_priors}. "
             "Use with_defaults(model, x)."
         )
-    return model
+    return model.for_own_sampler()
 
 
-def _per_data_set[T](prepare: Callable[[np.ndarray], T], model: Mixture) -> Callable[[Values], T]:
+def _per_data_set[T](prepare: Callable[[Problem], T], model: Mixture) -> Callable[[Values], T]:
     """A replicate takes several steps on one data set, so keep what was prepared for the last."""
-    _complete(model)
+    model = _complete(model)
     last: dict[bytes, T] = {}
 
     def prepared(data: Values) -> T:
         x = np.array(data["x"], dtype=float)
         if x.tobytes() not in last:
             last.clear()
-            last[x.tobytes()] = prepare(x)
+            last[x.tobytes()] = prepare(Problem.of(model, x))
         return last[x.tobytes()]
 
     return prepared

@@ -77,21 +77,21 @@ def _gather(panels: Panels, usable: np.ndarray) -> Compressed:
 
 
 @inlined()
-def _too_narrow(state: np.ndarray, k: int, low: float, high: float, margin: float) -> bool:
+def _too_narrow(state: np.ndarray, k: int, low: float, high: float, step: float, margin: float) -> bool:
     sd = math.exp(0.5 * state[LOG_VARIANCE, k])
-    reach = _REACH * sd / margin
+    reach = _REACH * sd / margin + step / 2
     return bool(high - low > _WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach)
 
 
 @hot()
 def _by_nodes(panels: Panels, index: int, state: np.ndarray) -> float:
-    return log_likelihood(panels.nodes[index], panels.weights[index], state)
+    return log_likelihood(panels.nodes[index], panels.weights[index], panels.step, state)
 
 
 @hot()
 def _by_points(panels: Panels, index: int, state: np.ndarray) -> float:
     start, stop = panels.tree[index].start, panels.tree[index].stop
-    return log_likelihood(panels.values[start:stop], panels.counts[start:stop], state)
+    return log_likelihood(panels.values[start:stop], panels.counts[start:stop], panels.step, state)
 
 
 @compiled
@@ -106,7 +106,7 @@ def _accurate_panels(panels: Panels, states: np.ndarray, panel_error: float) -> 
         for s in range(len(states)):
             state = states[s]
             for k in range(state.shape[1]):
-                fits = fits and not _too_narrow(state, k, panel.low, panel.high, _MARGIN)
+                fits = fits and not _too_narrow(state, k, panel.low, panel.high, panels.step, _MARGIN)
             if not fits:
                 break
             if panel.child:
@@ -122,7 +122,7 @@ def _accurate_panels(panels: Panels, states: np.ndarray, panel_error: float) -> 
 
 @hot()
 def compressed_log_likelihood(data: Compressed, state: np.ndarray) -> float:
-    result = log_likelihood(data.nodes, data.weights, state)
+    result = log_likelihood(data.nodes, data.weights, data.panels.step, state)
     for k in range(state.shape[1]):
         if state[LOG_VARIANCE, k] < data.safe_log_variance:
             return result + _correction(data, state)
@@ -143,7 +143,7 @@ def _correction(data: Compressed, state: np.ndarray) -> float:
         panel, coarse = panels.tree[index], False
         for k in range(state.shape[1]):
             if state[LOG_VARIANCE, k] < data.safe_log_variance:
-                coarse = coarse or _too_narrow(state, k, panel.low, panel.high, 1.0)
+                coarse = coarse or _too_narrow(state, k, panel.low, panel.high, panels.step, 1.0)
         if not coarse or panel.stop - panel.start <= NODES:
             continue
         change -= _by_nodes(panels, index, state)
@@ -162,6 +162,26 @@ class Checked(NamedTuple):
     states: np.ndarray
     seen: np.ndarray
     exact: np.ndarray
+    blur: np.ndarray | float = 0.0
+    """How far floating point alone can set the two apart, where they come from different code."""
+
+    @property
+    def errors(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # two that are both minus infinity agree
+            return np.where(self.seen == self.exact, 0.0, np.abs(self.seen - self.exact))
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.max(initial=0.0))
+
+    @property
+    def passed(self) -> bool:
+        allowed = np.maximum(ERROR_LIMIT, 1e-13 * np.abs(self.exact)) + self.blur
+        return math.isfinite(self.error) and not (self.errors > allowed).any()
+
+
+class DensityMismatch(RuntimeError):
+    """A sampler of ours did not follow the model's density. It is our fault, and not the input's."""
 
 
 def draws_to_check(states: np.ndarray) -> np.ndarray:
@@ -180,14 +200,19 @@ def run_guarded[Run](
     """Run on data compressed to suit the `probes` (None: on all the data), until the check passes.
 
     Also returns the number of nodes and the largest error found, for the run's record.
+    Raises DensityMismatch if the check fails on all the data too.
     """
     for panel_error in (_PANEL_ERROR, _PANEL_ERROR / 30, _PANEL_ERROR / 1000):
         if probes is None or not len((data := compress(panels, probes, panel_error)).cut):
             break
         result = run(data)
-        states, seen, exact = check(result)
-        errors = np.abs(seen - exact)
-        if (errors <= np.maximum(ERROR_LIMIT, 1e-13 * np.abs(exact))).all():
-            return result, {"nodes": len(data.nodes), "error": float(errors.max())}
-        probes = np.concatenate([probes, states])
-    return run(uncompressed(panels)), {"nodes": len(panels.values), "error": 0.0}
+        if (checked := check(result)).passed:
+            return result, {"nodes": len(data.nodes), "error": checked.error}
+        probes = np.concatenate([probes, checked.states])
+    result = run(uncompressed(panels))
+    if not (checked := check(result)).passed:
+        raise DensityMismatch(
+            f"a run's log density is off by {checked.error:.3g} from the model's, even on all the data, "
+            "which is a fault in ppl-mixture"
+        )
+    return result, {"nodes": len(panels.values), "error": checked.error}

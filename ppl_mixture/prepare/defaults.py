@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.modes import HEALTHY_COUNT, Landscape, rounding_variance
 from ppl_mixture.prepare.panels import Panels, build_panels
+from ppl_mixture.prepare.rounding import find_step
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT
 from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.mixture import FoundStep, Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
 
 # Under the prior, a mean varies this many times as much as the data do.
@@ -19,9 +20,17 @@ _VARIANCE_DOF = 3.0
 
 
 def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
-    """The model with every prior that it leaves open set from the data."""
+    """The model with every prior that it leaves open, and its rounding, set from the data."""
     x = as_observations(x)
-    return fill_priors(model, build_panels(x)) if require_mixture(model).missing_priors else model
+    model = with_rounding(model, x)
+    return fill_priors(model, build_panels(x)) if model.missing_priors else model
+
+
+def with_rounding(model: Mixture, x: np.ndarray) -> Mixture:
+    """The model with the step that the data show, unless it has a rounding already."""
+    return (
+        replace(model, rounding=FoundStep(find_step(x))) if require_mixture(model).rounding is None else model
+    )
 
 
 def require_mixture(model: object) -> Mixture:
@@ -59,6 +68,8 @@ def moments(panels: Panels) -> tuple[float, float]:
 
 def _narrowest_variance(model: Mixture, panels: Panels, variance: float) -> float:
     """How wide a component is, which the variance of all the data overstates when clusters lie far apart."""
+    # The values count as exact here, so that the rounding does not change the prior.
+    panels = panels._replace(step=0.0)
     free = Mixture(model.components, shared_variance=model.shared_variance)
     state = Landscape(free, panels, "likelihood").peaks(within=0.0)[0].state
     variances = np.exp(state[LOG_VARIANCE])

@@ -1,4 +1,4 @@
-"""exp and log as inline polynomials, right to about 1e-14, and uniform draws by the block.
+"""exp, log and erfc as inline polynomials, right to about 1e-14, and uniform draws by the block.
 
 The library versions are calls, which stop a loop over the data from using the processor's vector units.
 """
@@ -8,6 +8,7 @@ import math
 import numpy as np
 from numba.np.random.generator_core import next_uint64
 from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
 
 from ppl_mixture.prepare.compiling import inlined
 
@@ -18,6 +19,13 @@ _MANTISSA_BITS = 52
 # Adding this rounds to a whole number, and leaves that number, plus the exponent bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**_MANTISSA_BITS + 1023
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# (x + c) erfcx(x) is bounded and smooth in t = (x - c) / (x + c). Near this c, the fewest terms are needed.
+_PIVOT = 3.75
+_SCALED_ERFC = tuple(
+    Chebyshev.interpolate(lambda t: 2 * _PIVOT / (1 - t) * erfcx(_PIVOT * (1 + t) / (1 - t)), 21)
+    .convert(kind=Polynomial)
+    .coef.tolist()
+)
 
 
 @inlined(fastmath={"contract"})
@@ -46,6 +54,18 @@ def log_of_positive(x: float) -> float:
     for coefficient in _ATANH_SERIES:
         series = series * (s * s) + coefficient
     return float(np.int32(n) * _LOG_2 + s * series)
+
+
+@inlined(fastmath={"contract"})
+def scaled_erfc(x: float) -> float:
+    """exp(x^2) erfc(x) for x >= 0."""
+    inverse = 1 / (x + _PIVOT)
+    t = (x - _PIVOT) * inverse
+    even = odd = 0.0
+    for power in range(len(_SCALED_ERFC) - 2, -1, -2):
+        even = even * (t * t) + _SCALED_ERFC[power]
+        odd = odd * (t * t) + _SCALED_ERFC[power + 1]
+    return float((even + t * odd) * inverse)
 
 
 @inlined()

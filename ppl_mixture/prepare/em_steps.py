@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
+from ppl_mixture.prepare.intervals import moments_within
 from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities
 from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
@@ -14,27 +15,35 @@ COUNT, DEVIATION, SQUARE = range(3)
 
 
 @hot(fastmath=REORDER_SUMS)
-def expect(x: np.ndarray, counts: np.ndarray, state: np.ndarray, sums: np.ndarray) -> float:
-    """E step: share each point among the components, and gather their sums. Returns the log likelihood."""
+def expect(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray, sums: np.ndarray) -> float:
+    """E step: share each point among the components, and gather their sums. Returns the log likelihood.
+
+    A point that was rounded to a `step` adds what its exact value is expected to.
+    """
     work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     sums.fill(0.0)
     log_likelihood = 0.0
     for start in range(0, len(x), BLOCK):
         block, block_counts = x[start : start + BLOCK], counts[start : start + BLOCK]
-        component_densities(block, state, work)
+        component_densities(block, step, state, work)
         log_likelihood += block_log_likelihood(block_counts, work)
         scale = work[TOTAL]
         for i in range(len(block)):
             scale[i] = block_counts[i] / scale[i]
         for k in range(state.shape[1]):
-            mu, density = state[MEAN, k], work[k]
+            mu, sd, density = state[MEAN, k], math.exp(0.5 * state[LOG_VARIANCE, k]) if step else 1.0, work[k]
             count = deviation = square = 0.0
             for i in range(len(block)):
                 # Dropping the negligible shares keeps slow subnormal numbers out of the sums.
                 share = density[i] * scale[i] if density[i] > 1e-150 else 0.0
                 count += share
-                deviation += share * (block[i] - mu)
-                square += share * (block[i] - mu) ** 2
+                if not step:
+                    deviation += share * (block[i] - mu)
+                    square += share * (block[i] - mu) ** 2
+                elif share:
+                    first, second = moments_within((block[i] - mu) / sd, 0.5 * step / sd)
+                    deviation += share * sd * first
+                    square += share * sd * sd * second
             sums[COUNT, k] += count
             sums[DEVIATION, k] += deviation
             sums[SQUARE, k] += square
@@ -86,6 +95,7 @@ def penalty(state: np.ndarray, prior: Prior) -> float:
 def climb(
     x: np.ndarray,
     counts: np.ndarray,
+    step: float,
     state: np.ndarray,
     prior: Prior,
     floor: float,
@@ -99,7 +109,7 @@ def climb(
     sums = np.empty(state.shape)
     iterations = 0
     while True:
-        objective[iterations] = expect(x, counts, state, sums) + penalty(state, prior)
+        objective[iterations] = expect(x, counts, step, state, sums) + penalty(state, prior)
         level = iterations > 0 and not objective[iterations] - objective[iterations - 1] >= tolerance
         if level or iterations == len(objective) - 1:
             return iterations

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
 from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
+from ppl_mixture.prepare.intervals import THIN, log_probability
 from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
@@ -25,18 +26,36 @@ def workspace(state: np.ndarray, points: int) -> np.ndarray:
 
 
 @hot(fastmath={"contract"})
-def component_densities(x: np.ndarray, state: np.ndarray, work: np.ndarray) -> None:
+def _interval_terms(
+    x: np.ndarray, mu: float, inverse_sd: float, half: float, log_factor: float, out: np.ndarray
+) -> None:
+    for i in range(len(x)):
+        out[i] = log_factor + log_probability((x[i] - mu) * inverse_sd, half)
+
+
+@hot(fastmath={"contract"})
+def component_densities(x: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> None:
     """Set work[k, i] to w_k N(x_i; mu_k, sigma2_k) / exp(work[PEAK, i]), and work[TOTAL, i] to their sum.
 
+    For data that are rounded to a `step` above 0, N stands for its average over x_i +- step / 2.
     Taking out the largest term means that no point underflows, however far away it lies.
     """
     peak, total = work[PEAK], work[TOTAL]
     for i in range(len(x)):
         peak[i], total[i] = -1e300, 0.0
     for k in range(state.shape[1]):
-        mu, density = state[MEAN, k], work[k]
-        inverse_sd = math.exp(-0.5 * state[LOG_VARIANCE, k])
-        log_height = state[LOG_WEIGHT, k] - 0.5 * (state[LOG_VARIANCE, k] + _LOG_2_PI)
+        mu, log_variance, density = state[MEAN, k], state[LOG_VARIANCE, k], work[k]
+        inverse_sd = math.exp(-0.5 * log_variance)
+        half = 0.5 * step * inverse_sd
+        if half >= THIN:
+            _interval_terms(x, mu, inverse_sd, half, state[LOG_WEIGHT, k] - math.log(step), density)
+            for i in range(len(x)):
+                peak[i] = density[i] if density[i] > peak[i] else peak[i]
+            continue
+        if step:
+            log_variance += math.log1p(half * half / 3)
+            inverse_sd = math.exp(-0.5 * log_variance)
+        log_height = state[LOG_WEIGHT, k] - 0.5 * (log_variance + _LOG_2_PI)
         for i in range(len(x)):
             z = (x[i] - mu) * inverse_sd
             density[i] = log_height - 0.5 * z * z
@@ -72,11 +91,11 @@ def unweighted_log_likelihood(points: int, work: np.ndarray) -> float:
 
 
 @hot()
-def log_likelihood(x: np.ndarray, counts: np.ndarray, state: np.ndarray) -> float:
-    """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k)."""
+def log_likelihood(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray) -> float:
+    """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k), with `step` as in `component_densities`."""
     work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     result = 0.0
     for start in range(0, len(x), BLOCK):
-        component_densities(x[start : start + BLOCK], state, work)
+        component_densities(x[start : start + BLOCK], step, state, work)
         result += block_log_likelihood(counts[start : start + BLOCK], work)
     return result

@@ -12,6 +12,7 @@ from ppl_mixture.prepare.em_starts import starting_states
 from ppl_mixture.prepare.em_steps import climb, penalty
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import Panels
+from ppl_mixture.prepare.spikes import spike_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
@@ -29,6 +30,8 @@ _RESCORING_ITERATIONS = 20
 _MAX_MODES = 10
 # With dozens of components some move always gains a little, so the search must be cut off.
 _MOVED_COMPONENTS = 30
+# An sd, in steps of the rounding, below which the likelihood hardly changes.
+_NARROWEST = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,20 @@ class Ascent:
 class Landscape:
     """One objective on one data set."""
 
-    def __init__(self, model: Mixture, panels: Panels, objective: Objective) -> None:
+    def __init__(self, model: Mixture, panels: Panels, objective: Objective, narrow: bool = False) -> None:
+        """`narrow` lets a component lie within one step of rounded data, whose likelihood is bounded."""
         self.model, self.panels = model, panels
         self.prior = _objective_prior(model, objective)
         self._thorough = objective == "unconstrained"
-        self.can_collapse = objective == "likelihood" and model.unknown_variances
+        # The likelihood has no maximum at a spike, and only a variance of its own can make one.
+        self._finds_spikes = objective != "likelihood" and "sigma2" in model.component_unknowns
+        self.can_collapse = objective == "likelihood" and model.unknown_variances and not narrow
         self.floor = rounding_variance(panels) if self.can_collapse else 1e-300
+        if narrow:
+            self.floor = (_NARROWEST * panels.step) ** 2
 
     def height(self, data: Compressed, state: np.ndarray) -> float:
-        return log_likelihood(data.nodes, data.weights, state) + penalty(state, self.prior)
+        return log_likelihood(data.nodes, data.weights, self.panels.step, state) + penalty(state, self.prior)
 
     def ascend(
         self,
@@ -73,7 +81,9 @@ class Landscape:
         state, objective = start.copy(), np.empty(iterations + 1)
         if self.can_collapse:
             np.maximum(state[LOG_VARIANCE], math.log(floor), out=state[LOG_VARIANCE])
-        done = climb(data.nodes, data.weights, state, self.prior, floor, tolerance, objective)
+        done = climb(
+            data.nodes, data.weights, self.panels.step, state, self.prior, floor, tolerance, objective
+        )
         if self.can_collapse and floor == self.floor and (raised := self._floor_after(state)) > floor:
             return self.ascend(data, start, raised, iterations, tolerance)
         return Ascent(start, state, objective[: done + 1], floor)
@@ -116,7 +126,21 @@ class Landscape:
         if max(ascent.height for ascent in rivals) < best.height - 5:
             # The best scout was a spike on one of the sketch's nodes, and put the real peaks in its shade.
             data, rivals = self._refined(self._distinct(*self._refined(found, _RESCORING_ITERATIONS), doubt))
-        return self._distinct(data, rivals, within)
+        return self._with_spikes(self._distinct(data, rivals, within), within)
+
+    def _with_spikes(self, peaks: list[Ascent], within: float) -> list[Ascent]:
+        """Add the maxima where components sit on tied values. No sketch shows those, so none is used."""
+        for _ in range(self.model.components if self._finds_spikes else 0):
+            best = peaks[0]
+            if not (starts := spike_states(self.model, self.panels, best.state)):
+                break
+            data = compress(self.panels, np.array([best.state, *starts]))
+            scouts = [self.ascend(data, start, 0.0, _SCOUT_ITERATIONS, _SCOUT_TOLERANCE) for start in starts]
+            data, rivals = self._refined(peaks + self._distinct(data, scouts, 2 * within + 5))
+            peaks = self._distinct(data, rivals, within)
+            if peaks[0].height <= best.height + 0.1:
+                break
+        return peaks
 
     def _refined(
         self, ascents: list[Ascent], iterations: int = MAX_ITERATIONS
@@ -201,7 +225,7 @@ def rounding_variance(panels: Panels) -> float:
     # The bulk of a long column shows the step as well as all of it does.
     middle = len(panels.values) // 2
     step = np.diff(panels.values[max(0, middle - 50_000) : middle + 50_000]).min()
-    return float(max(step, 1e-15 * np.ptp(panels.values[[0, -1]])) ** 2 / 12)
+    return float(max(step, panels.step, 1e-15 * np.ptp(panels.values[[0, -1]])) ** 2 / 12)
 
 
 def _objective_prior(model: Mixture, objective: Objective) -> Prior:

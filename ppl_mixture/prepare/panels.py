@@ -30,15 +30,17 @@ class Panels(NamedTuple):
     """A record per panel, the root first. A panel holds values[start:stop]. A leaf's child is 0."""
     nodes: np.ndarray
     weights: np.ndarray
+    step: float
+    """To which the values were rounded, or 0. The likelihood of an interval is as smooth as a point's."""
 
 
-def build_panels(x: np.ndarray) -> Panels:
+def build_panels(x: np.ndarray, step: float = 0.0) -> Panels:
     values, counts = _distinct(np.sort(x))
     leaf_points, size, room = max(_LEAF_POINTS, len(values) // _LEAVES), 0, _LEAVES
     while not size:
         tree = np.zeros(room := 4 * room, _PANEL)
         size = _halve_repeatedly(values, leaf_points, tree)
-    panels = Panels(values, counts, tree[:size], np.zeros((size, NODES)), np.zeros((size, NODES)))
+    panels = Panels(values, counts, tree[:size], np.zeros((size, NODES)), np.zeros((size, NODES)), step)
     _set_gauss_rules(panels, np.empty((3, max(leaf_points, 2 * NODES))))
     tree["count"][:size] = panels.weights.sum(axis=1)
     return panels

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.compiling import inlined
-from ppl_mixture.prepare.defaults import fill_priors, moments, require_mixture
+from ppl_mixture.prepare.defaults import fill_priors, moments, with_rounding
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.panels import Panels, build_panels
 from ppl_mixture.prepare.state import (
@@ -61,8 +61,9 @@ class Problem:
         if isinstance(data, Problem) and data.model == model:
             return data
         x = as_observations(data)
-        panels = build_panels(x)
-        model = fill_priors(require_mixture(model), panels)
+        model = with_rounding(model, x)
+        panels = build_panels(x, model.step)
+        model = fill_priors(model, panels)
         return cls(model, x, panels, prior_of(model))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -71,6 +72,11 @@ class Problem:
     def scales(self, state: np.ndarray, power: float = 1.0) -> np.ndarray:
         n, columns = float(power * len(self.x)), range(self.model.components)
         return np.array([[natural_scale(state, row, k, self.prior, n) for k in columns] for row in range(3)])
+
+    def log_jacobians(self, states: np.ndarray) -> np.ndarray:
+        """What makes a density of variances and weights one of their logs, for states (..., 3, component)."""
+        of_variances = states[..., LOG_VARIANCE, : self.prior.free_variances].sum(axis=-1)
+        return np.asarray(of_variances + self.model.unknown_weights * states[..., LOG_WEIGHT, :].sum(axis=-1))
 
     @cached_property
     def _modes_by_mass(self) -> tuple[np.ndarray, np.ndarray]:

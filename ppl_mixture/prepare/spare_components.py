@@ -8,7 +8,7 @@ import numpy as np
 from ppl_mixture.prepare.compression import compress
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged
 
 # The odds are rough, so they must be very low to be dismissed.
 _LEAST_LOG_ODDS = -8.0
@@ -25,9 +25,9 @@ def hidden_empty_states(problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]
     The empty one stands once on each side of its prior mean, since the sampler keeps components in order.
     """
     found = []
-    for loss, emptied, merged in _emptyings(problem):
+    for loss, emptied, fewer in _emptyings(problem):
         for side in (-0.8, 0.8) if loss > _EASILY_CROSSED else ():
-            state, part = merged.copy(), problem.prior.components[emptied]
+            state, part = fewer.copy(), problem.prior.components[emptied]
             state[LOG_WEIGHT, emptied] = part["log_weight"]
             if problem.model.unknown_weights:
                 state[LOG_WEIGHT, emptied] = np.log(part["gamma"] / (len(problem.x) + part["gamma"]))
@@ -48,27 +48,13 @@ def _emptyings(problem: Problem) -> Iterator[tuple[float, int, np.ndarray]]:
     """
     mode, parts = problem.modes[0], problem.prior.components
     data = compress(problem.panels, mode[None])
-    fit = log_likelihood(data.nodes, data.weights, mode)
+    fit = log_likelihood(data.nodes, data.weights, problem.panels.step, mode)
     prior_sd = np.sqrt((np.exp(mode[LOG_VARIANCE]) if problem.model.conjugate else 1.0) / parts["lam"])
     freedom = np.log(prior_sd / problem.scales(mode)[MEAN]) - np.log(np.minimum(parts["gamma"], 1.0))
     order = np.argsort(mode[MEAN])
     for emptied, kept in (*pairwise(order), *pairwise(order[::-1])):
-        merged = _merged(problem, mode, emptied, kept)
-        loss = fit - log_likelihood(data.nodes, data.weights, merged)
+        fewer = merged(problem.model, mode, emptied, kept)
+        fewer[LOG_WEIGHT, emptied] = -1e100
+        loss = fit - log_likelihood(data.nodes, data.weights, problem.panels.step, fewer)
         if freedom[emptied] - loss > _LEAST_LOG_ODDS:
-            yield loss, emptied, merged
-
-
-def _merged(problem: Problem, state: np.ndarray, emptied: int, kept: int) -> np.ndarray:
-    """The `kept` component takes the points of both."""
-    both, merged = state[:, [emptied, kept]], state.copy()
-    total = np.logaddexp(*both[LOG_WEIGHT])
-    shares = np.exp(both[LOG_WEIGHT] - total)
-    merged[MEAN, kept] = shares @ both[MEAN]
-    if problem.model.unknown_variances:
-        squares = np.exp(both[LOG_VARIANCE]) + (both[MEAN] - merged[MEAN, kept]) ** 2
-        merged[LOG_VARIANCE, kept] = np.log(shares @ squares)
-    if problem.model.unknown_weights:
-        merged[LOG_WEIGHT, kept] = total
-    merged[LOG_WEIGHT, emptied] = -1e100
-    return merged
+            yield loss, emptied, fewer

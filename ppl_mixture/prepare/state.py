@@ -104,3 +104,17 @@ def order_by_mean(states: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         chosen[:, :, like] = np.take_along_axis(chosen, order[:, None, :], axis=-1)
         states[astray] = chosen
     return states
+
+
+def merged(model: Mixture, state: np.ndarray, emptied: int, kept: int) -> np.ndarray:
+    """The `kept` component takes the points of both. The `emptied` one is left as it was."""
+    both, result = state[:, [emptied, kept]], state.copy()
+    total = np.logaddexp(*both[LOG_WEIGHT])
+    shares = np.exp(both[LOG_WEIGHT] - total)
+    result[MEAN, kept] = shares @ both[MEAN]
+    if model.unknown_variances:
+        squares = np.exp(both[LOG_VARIANCE]) + (both[MEAN] - result[MEAN, kept]) ** 2
+        result[LOG_VARIANCE, kept] = np.log(shares @ squares)
+    if model.unknown_weights:
+        result[LOG_WEIGHT, kept] = total
+    return result

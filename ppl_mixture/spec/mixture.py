@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,10 @@ PER_COMPONENT = (
 type Setting = float | Sequence[float] | np.ndarray | None
 
 
+class FoundStep(float):
+    """A `rounding` that was found from the data, and that nobody asked for."""
+
+
 class Simulation(NamedTuple):
     x: np.ndarray
     mu: np.ndarray
@@ -49,6 +54,8 @@ class Mixture:
                       and N(prior_mean, 1 / prior_precision) where they are known
     shared_variance   one unknown variance for all components
     independent_means mu ~ N(prior_mean, 1 / prior_precision) although variances are unknown
+    rounding          the step h to which the data were rounded: a value x then has the likelihood
+                      P(x - h/2 < X < x + h/2) / h. 0: the values are exact. None: found from the data
     """
 
     components: int = 2
@@ -61,6 +68,7 @@ class Mixture:
     variance_scale: Setting = None
     shared_variance: bool = False
     independent_means: bool = False
+    rounding: float | None = None
 
     def __post_init__(self) -> None:
         components = whole_number("components", self.components, 1, MAX_COMPONENTS)
@@ -68,6 +76,8 @@ class Mixture:
         for name in PER_COMPONENT:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(per_component(name, value, components).tolist()))
+        if not isinstance(self.rounding, FoundStep | None):
+            object.__setattr__(self, "rounding", _checked_step(self.rounding))
         self._check_consistency()
 
     def _check_consistency(self) -> None:
@@ -109,6 +119,23 @@ class Mixture:
         return self.unknown_variances and not self.independent_means
 
     @property
+    def step(self) -> float:
+        """The step of the rounding, which is 0 until one is given or found."""
+        return float(self.rounding or 0.0)
+
+    @property
+    def rounded(self) -> bool:
+        return self.step > 0
+
+    @property
+    def rounding_is_given(self) -> bool:
+        return not isinstance(self.rounding, FoundStep | None)
+
+    def for_own_sampler(self) -> "Mixture":
+        """The model that a user's sampler is held to: its data are exact, unless `rounding` was given."""
+        return self if self.rounding_is_given else replace(self, rounding=0.0)
+
+    @property
     def unknowns(self) -> list[str]:
         return ["mu"] + ["sigma2"] * self.unknown_variances + ["weight"] * self.unknown_weights
 
@@ -145,6 +172,8 @@ class Mixture:
         }
         if self.prior_mean is not None:
             changes["prior_mean"] = (self.array("prior_mean") - centre) / scale
+        if self.rounded:
+            changes["rounding"] = self.step / scale
         return replace(self, **changes)
 
     def simulate(
@@ -156,7 +185,10 @@ class Mixture:
         weight: ArrayLike | None = None,
         seed: int | None = None,
     ) -> Simulation:
-        """Draw `n` observations. Parameters that are neither given nor known come from the prior."""
+        """Draw `n` observations. Parameters that are neither given nor known come from the prior.
+
+        A model with a `rounding` gives whole multiples of it.
+        """
         n = whole_number("n", n, 1, MAX_OBSERVATIONS)
         rng = np.random.default_rng(resolve_seed(seed))
         size = self.components
@@ -183,14 +215,16 @@ class Mixture:
         else:
             mu = per_component("mu", mu, size)
         z = rng.choice(size, size=n, p=weight)
-        return Simulation(rng.normal(mu[z], np.sqrt(sigma2[z])), mu, sigma2, weight, z)
+        x = rng.normal(mu[z], np.sqrt(sigma2[z]))
+        return Simulation(self.step * np.round(x / self.step) if self.rounded else x, mu, sigma2, weight, z)
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that are given; `Mixture(**settings)` is this model again."""
-        return {name: value for name, value in asdict(self).items() if value}
+        settings = {name: value for name, value in asdict(self).items() if value}
+        return settings | ({} if self.rounding is None else {"rounding": self.step})
 
-    def describe(self) -> list[str]:
-        """The model and its prior, a line per part."""
+    def describe(self, components: str | None = None) -> list[str]:
+        """The model and its prior, a line per part. `components` is a name to show for their number."""
 
         def show(setting: str, factor: float = 1.0, power: int = 1) -> str:
             if getattr(self, setting) is None:
@@ -201,8 +235,9 @@ class Mixture:
             return values[0] if len(set(values)) == 1 else f"[{', '.join(values)}]"
 
         mean_variance = show("prior_precision", power=-1) + (" * sigma2" if self.conjugate else "")
+        rounding = f", rounded to steps of {self.step:.6g}" if self.rounded else ""
         lines = [
-            f"x ~ mixture of {self.components} Normal(mu, variance sigma2)",
+            f"x ~ mixture of {components or self.components} Normal(mu, variance sigma2){rounding}",
             f"mu ~ Normal({show('prior_mean')}, variance {mean_variance})",
         ]
         if self.unknown_variances:
@@ -222,6 +257,17 @@ class Mixture:
 def recorded_mixture(record: Mapping[str, Any]) -> Mixture | None:
     """The mixture that a run's record names, if it names one."""
     return Mixture(**record["mixture"]) if "mixture" in record else None
+
+
+def _checked_step(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError(
+            f"rounding must be one number: the data's step, or 0 if they are exact. Got {value!r}."
+        )
+    step = float(value)
+    if step != 0 and not SMALLEST_SPREAD**2 <= step <= LARGEST:
+        raise InputError(f"rounding must be 0, or a positive step of at most {LARGEST:g}, not {step:g}.")
+    return step
 
 
 def per_component(name: str, value: Any, components: int) -> np.ndarray:

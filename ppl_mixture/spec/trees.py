@@ -11,7 +11,7 @@ import xarray as xr
 
 from ppl_mixture.spec.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD = "ppl_mixture"
 
 
@@ -53,12 +53,14 @@ def record_of(tree: xr.DataTree) -> dict[str, Any]:
             f"These draws have format version {record['format_version']}, but this ppl-mixture reads "
             f"only up to {FORMAT_VERSION}. Upgrade ppl-mixture."
         )
+    if record.get("format_version") == 1 and "mixture" in record:  # which knew no rounding
+        record["mixture"] = {"rounding": 0.0} | record["mixture"]
     return record
 
 
 def update_record(tree: xr.DataTree, **entries: Any) -> None:
     # One JSON string, because netCDF attributes cannot hold None, bool, dict or a long seed.
-    tree.attrs[_RECORD] = json.dumps(record_of(tree) | entries)
+    tree.attrs[_RECORD] = json.dumps(json.loads(tree.attrs.get(_RECORD, "{}")) | entries)
 
 
 def _labelled(

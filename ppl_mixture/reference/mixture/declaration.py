@@ -5,6 +5,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.defaults import with_defaults
+from ppl_mixture.prepare.rounding import on_grid_of
+from ppl_mixture.reference.mixture.rounded_normal import rounded_normal
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations
 
@@ -13,6 +15,7 @@ def pymc_model(model: Mixture, x: ArrayLike, *, allocations: bool = False) -> pm
     """An ordinary `pm.Model` with the variables `mu`, `sigma2`, `weight` (where unknown) and the data `x`.
 
     `allocations` declares each point's component as a variable `z`, instead of summing it out.
+    Rounded data have the likelihood P(x - h/2 < X < x + h/2) / h, and are simulated on their own grid.
     """
     x = as_observations(x)
     model = with_defaults(model, x)
@@ -39,9 +42,16 @@ def pymc_model(model: Mixture, x: ArrayLike, *, allocations: bool = False) -> pm
         mu = pm.Normal("mu", setting("prior_mean"), sigma=variance_of_mu**0.5, dims="component")
 
         sigma = pm.math.sqrt(sigma2) * np.ones(model.components)  # PyMC takes standard deviations
+        rounded = rounded_normal(model.step, on_grid_of(x)) if model.rounded else None
         if allocations:
             z = pm.Categorical("z", p=weight, shape=len(x))
-            pm.Normal("x", mu[z], sigma=sigma[z], observed=x)
+            if rounded:
+                pm.CustomDist("x", mu[z], sigma[z], **rounded, observed=x)
+            else:
+                pm.Normal("x", mu[z], sigma=sigma[z], observed=x)
+        elif rounded:
+            components = pm.CustomDist.dist(mu, sigma, **rounded, class_name="RoundedNormal")
+            pm.Mixture("x", w=weight, comp_dists=components, observed=x)
         else:
             pm.NormalMixture("x", w=weight, mu=mu, sigma=sigma, observed=x)
     return declared

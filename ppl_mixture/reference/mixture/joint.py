@@ -3,26 +3,19 @@
 Every number enters as `pm.Data`, so that one compilation serves all data and priors of a kind.
 """
 
-import threading
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import Mode
 
-from ppl_mixture.prepare.compression import Checked, draws_to_check
 from ppl_mixture.prepare.defaults import moments
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
+from ppl_mixture.reference.mixture.rounded_normal import interval_logp
 from ppl_mixture.spec.mixture import PER_COMPONENT, Mixture
 
 type Tensor = Any
-
-_CHUNK = 16_384
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Kind(NamedTuple):
@@ -33,6 +26,7 @@ class Kind(NamedTuple):
     unknown_variances: bool
     shared_variance: bool
     conjugate: bool
+    rounded: bool
 
     @classmethod
     def of(cls, model: Mixture) -> "Kind":
@@ -72,7 +66,7 @@ class Units(NamedTuple):
         model = model.rescaled(self.centre, self.scale)
         settings = [getattr(model, name) or [1.0] * model.components for name in PER_COMPONENT]
         return {
-            "settings": np.array(settings),
+            "settings": np.array([*settings, [model.step] * model.components]),
             "points": np.array([(nodes - self.centre) / self.scale, counts]),
         }
 
@@ -82,12 +76,13 @@ class Joint:
 
     def __init__(self, kind: Kind) -> None:
         self.kind, size = kind, kind.components
-        shape = len(PER_COMPONENT), size
+        shape = len(PER_COMPONENT) + 1, size
         settings, points = (
             pt.specify_shape(pm.Data("settings", np.ones(shape)), shape),
             pm.Data("points", np.ones((2, 2))),
         )
         self.setting = {name: settings[row] for row, name in enumerate(PER_COMPONENT)}
+        self.step = settings[-1, 0]
         self.nodes, self.counts = points[0], points[1]
 
     def log_prior(self, mu: Tensor, sigma2: Tensor = None, weight: Tensor = None) -> Tensor:
@@ -106,45 +101,7 @@ class Joint:
     def log_likelihood(self, mu: Tensor, sigma2: Tensor = None, weight: Tensor = None) -> Tensor:
         sigma2 = sigma2 if self.kind.unknown_variances else self.setting["variances"]
         weight = weight if self.kind.unknown_weights else self.setting["weights"]
-        terms = pt.log(weight)[..., None] + pm.Normal.logp(
-            self.nodes, mu[..., None], pt.sqrt(sigma2)[..., None]
-        )
+        normal = self.nodes, mu[..., None], pt.sqrt(sigma2)[..., None]
+        of_points = interval_logp(*normal, self.step) if self.kind.rounded else pm.Normal.logp(*normal)
+        terms = pt.log(weight)[..., None] + of_points
         return (self.counts * pt.logsumexp(terms, axis=-2)).sum(axis=-1)
-
-
-@cache
-def _density_functions(kind: Kind) -> tuple[pm.Model, Any, Any]:
-    with pm.Model(check_bounds=False) as holder:
-        joint = Joint(kind)
-        unknowns = {name: pt.dvector(name) for name in ("mu", "weight")}
-        unknowns["sigma2"] = pt.tensor("sigma2", shape=(1 if kind.shared_variance else None,))
-        # Evaluated through NumPy: a few calls on long arrays do not repay a compilation.
-        functions = [
-            pytensor.function(
-                list(unknowns.values()), part(**unknowns), mode=Mode("py", None), on_unused_input="ignore"
-            )
-            for part in (joint.log_prior, joint.log_likelihood)
-        ]
-    return holder, *functions
-
-
-def check_against_all_data(problem: Problem, states: np.ndarray, lp: np.ndarray) -> Checked:
-    """Evaluate PyMC's own density on all the data, at some draws whose `lp` came from compressed data."""
-    model, units, (values, counts) = problem.model, Units.of(problem), problem.panels[:2]
-    states = states.reshape(-1, 3, model.components)
-    chosen = draws_to_check(states)
-    free_variances = 1 if model.shared_variance else None
-    points = [
-        (state[MEAN], np.exp(state[LOG_WEIGHT]), np.exp(state[LOG_VARIANCE, :free_variances]))
-        for state in units.standardise(states[chosen])
-    ]
-    holder, log_prior, log_likelihood = _density_functions(Kind.of(model))
-    exact = np.full(len(points), units.log_density_change(problem))
-    with _ONE_AT_A_TIME, np.errstate(all="ignore"):
-        for start in range(0, len(values), _CHUNK):
-            pm.set_data(
-                units.data(model, values[start : start + _CHUNK], counts[start : start + _CHUNK]), holder
-            )
-            exact += [log_likelihood(*point) for point in points]
-        exact += [log_prior(*point) for point in points]
-    return Checked(states[chosen], lp.ravel()[chosen], exact)

@@ -19,7 +19,8 @@ from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, order_by_mean, to_states
-from ppl_mixture.reference.mixture.joint import Joint, Kind, Units, check_against_all_data
+from ppl_mixture.reference.mixture.declared_density import check_states
+from ppl_mixture.reference.mixture.joint import Joint, Kind, Units
 from ppl_mixture.reference.mixture.labellings import labellings
 from ppl_mixture.reference.nutpie_model import NutpieModel, compile_model
 from ppl_mixture.reference.nutpie_runs import run_nutpie
@@ -97,7 +98,7 @@ def nuts(
     wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
     probes = problem.probes(problem.modes, rng) if wanted else None
     fit, compression = run_guarded(
-        problem.panels, probes, run, lambda fit: check_against_all_data(problem, fit.states, fit.stats["lp"])
+        problem.panels, probes, run, lambda fit: check_states(problem, fit.states, fit.stats["lp"])
     )
     return problem.to_tree(
         order_by_mean(fit.states, model.kinds()),

@@ -17,6 +17,7 @@ from ppl_mixture.prepare.compression import Compressed
 from ppl_mixture.prepare.panels import NODES
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, prior_of
 from ppl_mixture.reference.mixture.joint import Units
+from ppl_mixture.reference.mixture.rounded_normal import interval_logp
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.progress import progress
 
@@ -28,7 +29,8 @@ _TERMS_AT_ONCE = 100_000
 
 
 @cache
-def compiled_densities() -> tuple[Any, Any, Any]:
+def compiled_densities(rounded: bool) -> tuple[Any, Any, Any]:
+    """The log prior, the log likelihood and, for exact data, each component's share of each point."""
     population = pt.dtensor3("population")
     mu, log_sigma2, log_weight = (population[row] for row in (MEAN, LOG_VARIANCE, LOG_WEIGHT))
 
@@ -45,8 +47,9 @@ def compiled_densities() -> tuple[Any, Any, Any]:
     log_prior = (of_means + pt.switch(free_variance, of_variances, 0.0)).sum(axis=0)
     log_prior += pt.switch(free_weight[0, 0], of_weights, 0.0)
 
-    nodes, counts = pt.dmatrix("nodes"), pt.dmatrix("counts")
-    terms = log_weight[..., None] + pm.Normal.logp(nodes, mu[..., None], pt.exp(log_sigma2 / 2)[..., None])
+    nodes, counts, step = pt.dmatrix("nodes"), pt.dmatrix("counts"), pt.dvector("step")
+    normal = nodes, mu[..., None], pt.exp(log_sigma2 / 2)[..., None]
+    terms = log_weight[..., None] + (interval_logp(*normal, step[0]) if rounded else pm.Normal.logp(*normal))
     peak = terms.max(axis=0)
     # logsumexp, without the terms that underflow, which would double its time.
     shares = pt.exp(pt.maximum(terms - peak, -50.0))
@@ -55,14 +58,14 @@ def compiled_densities() -> tuple[Any, Any, Any]:
     with pm.Model(check_bounds=False), progress("Compiling the PyMC model"):
         return (
             _compile([population, settings], log_prior, (3, 1, 1), (8, 1)),
-            _compile([population, nodes, counts], log_likelihood, (3, 1, 1), (1, 1), (1, 1)),
-            _compile([population, nodes], shares, (3, 1, 1), (1, 1)),
+            _compile([population, nodes, counts, step], log_likelihood, (3, 1, 1), (1, 1), (1, 1), (1,)),
+            None if rounded else _compile([population, nodes], shares, (3, 1, 1), (1, 1)),
         )
 
 
 def _compile(inputs: list[Any], output: Any, *shapes: tuple[int, ...]) -> Any:
     """PyTensor's own wrapper round its compiled code holds the GIL, and serves one thread at a time."""
-    function = pm.compile(inputs, output, mode="NUMBA").vm.jit_fn
+    function = pm.compile(inputs, output, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
     released = numba.njit(nogil=True)(lambda *arguments: function(*arguments)[0])
     released(*map(np.ones, shapes))
     return released
@@ -72,7 +75,8 @@ class ParticleDensity:
     """Populations are in standard `units`, and so is `model`."""
 
     def __init__(self, model: Mixture, data: Compressed, units: Units) -> None:
-        self._prior, self._likelihood, self._shares = compiled_densities()
+        self._prior, self._likelihood, self._shares = compiled_densities(model.rounded)
+        self._step = np.array([model.step])
         self._data, self._units, self.nodes = data, units, len(data.nodes)
         prior, size = prior_of(model), model.components
         flags = prior.conjugate, np.arange(size) < prior.free_variances, prior.unknown_weights
@@ -93,7 +97,9 @@ class ParticleDensity:
         for start in range(0, len(values), self._rows):
             part = np.ascontiguousarray(population[..., start : start + self._rows])
             rows = slice(part.shape[2])
-            values[start : start + self._rows] = self._likelihood(part, self._nodes[rows], self._counts[rows])
+            values[start : start + self._rows] = self._likelihood(
+                part, self._nodes[rows], self._counts[rows], self._step
+            )
         return values + self._refinement(population) if len(self._data.cut) else values
 
     def allocate(self, population: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -128,7 +134,7 @@ class ParticleDensity:
         """Of the data and their allocations. Two nodes with the points' mean and variance give their sum."""
         nodes = mean.reshape(-1, 1) + np.sqrt(squares / np.maximum(count, 1)).reshape(-1, 1) * [-1, 1]
         alone = np.ascontiguousarray(population).reshape(3, 1, -1)
-        sums = self._likelihood(alone, nodes, count.reshape(-1, 1) * [0.5, 0.5])
+        sums = self._likelihood(alone, nodes, count.reshape(-1, 1) * [0.5, 0.5], self._step)
         return np.asarray(sums.reshape(count.shape).sum(axis=0))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
@@ -147,7 +153,8 @@ class ParticleDensity:
         means, sds = population[MEAN], np.exp(population[LOG_VARIANCE] / 2)
         while len(panels):
             mu, sd, low, high = means[:, particles], sds[:, particles], self._low[panels], self._high[panels]
-            coarse = (high - low > _WIDTH * sd) & (low - _REACH * sd < mu) & (mu < high + _REACH * sd)
+            reach = _REACH * sd + self._step / 2
+            coarse = (high - low > _WIDTH * sd) & (low - reach < mu) & (mu < high + reach)
             coarse = coarse.any(axis=0) & (tree["stop"][panels] - tree["start"][panels] > NODES)
             particles, panels = particles[coarse], panels[coarse]
             halved = tree["child"][panels] > 0
@@ -176,5 +183,5 @@ class ParticleDensity:
         """Each particle's log likelihood of the rows that name it."""
         if not len(particles):
             return 0.0
-        rows = self._likelihood(population.take(particles, axis=2), self._standard(nodes), counts)
+        rows = self._likelihood(population.take(particles, axis=2), self._standard(nodes), counts, self._step)
         return np.bincount(particles, rows, population.shape[2])

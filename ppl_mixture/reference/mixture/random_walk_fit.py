@@ -10,7 +10,8 @@ from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_states
 from ppl_mixture.reference.general.compound_sampler import quiet_pymc, require_whole
-from ppl_mixture.reference.mixture.joint import Joint, Kind, Units, check_against_all_data
+from ppl_mixture.reference.mixture.declared_density import check_states
+from ppl_mixture.reference.mixture.joint import Joint, Kind, Units
 from ppl_mixture.spec.progress import progress
 from ppl_mixture.spec.run_size import RunSize
 
@@ -58,7 +59,7 @@ def pymc_metropolis(
         problem.panels,
         problem.probes(starts[:1], rng),
         run,
-        lambda result: check_against_all_data(problem, result[0], result[1]["lp"]),
+        lambda result: check_states(problem, result[0], result[1]["lp"]),
     )
     settings = {"thin": 1, "proposal_variance": proposal_variance}
     return problem.to_tree(

@@ -19,8 +19,8 @@ from scipy.special import logsumexp
 from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT
-from ppl_mixture.reference.mixture.joint import Units, check_against_all_data
+from ppl_mixture.reference.mixture.declared_density import check_states
+from ppl_mixture.reference.mixture.joint import Units
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
 from ppl_mixture.reference.mixture.smc_kernel import MixtureKernel
@@ -65,9 +65,11 @@ def smc(
 
     `record_of(result)` holds the `log_evidence` and its standard error, `log_evidence_se`.
     """
-    compiled_densities()
     began, seed = cpu_seconds(), resolve_seed(seed)
     thin, problem = whole_number("thin", thin, 1, 1000), Problem.of(model, x)
+    compiling = cpu_seconds()
+    compiled_densities(problem.model.rounded)
+    began += cpu_seconds() - compiling
     size = RunSize(whole_number("draws", draws, MIN_PARTICLES), 0, chains)
     size.require_room(30 * problem.model.components)
     rng, units, n = np.random.default_rng([seed, *b"smc"]), Units.of(problem), len(problem.x)
@@ -86,7 +88,7 @@ def smc(
         _finish(kernels, threaded=len(data.nodes) * standard.components >= _THREADED_FROM)
         states = np.array([kernel.tempered_posterior for kernel in kernels])
         lp = np.array([kernel.prior_logp + kernel.likelihood_logp for kernel in kernels])
-        lp += units.log_density_change(problem) - _log_jacobian(problem, states)
+        lp += units.log_density_change(problem) - problem.log_jacobians(states)
         return _Runs(units.restore(states), lp, kernels)
 
     wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
@@ -94,7 +96,7 @@ def smc(
         problem.panels,
         problem.probes(problem.modes, rng) if wanted else None,
         run,
-        lambda runs: check_against_all_data(problem, runs.states, runs.lp),
+        lambda runs: check_states(problem, runs.states, runs.lp),
     )
     log_evidences = np.array([kernel.log_marginal_likelihood for kernel in kernels]) - n * math.log(
         units.scale
@@ -143,11 +145,6 @@ def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
             ess = array_stats.ess(features, method="bulk", chain_axis=0, draw_axis=2)
             if ess.min() > _INDEPENDENT_SHARE * features[:, 0].size:
                 break
-
-
-def _log_jacobian(problem: Problem, states: np.ndarray) -> np.ndarray:
-    of_variances = states[..., LOG_VARIANCE, : problem.prior.free_variances].sum(axis=-1)
-    return np.asarray(of_variances + problem.model.unknown_weights * states[..., LOG_WEIGHT, :].sum(axis=-1))
 
 
 def _landmarks(problem: Problem, units: Units) -> np.ndarray:

@@ -142,6 +142,7 @@ class MixtureKernel(SMC_KERNEL):
             self._try(move)
         if (
             self.beta == 1
+            and not model.rounded  # its proposal needs the points' exact values
             and self._jump_rate < 0.3
             and len(self._x) <= _POINTS_TO_A_NODE * self._density.nodes
         ):

@@ -27,7 +27,7 @@ def test_every_panels_nodes_give_the_moments_of_its_points(shape, n, seed):
     assert_allclose(panels.tree["count"][0], n)
     powers = np.arange(2 * NODES)[:, None]
     for (start, stop, *_, low, high, count), nodes, weights in zip(
-        panels.tree.tolist(), *panels[3:], strict=True
+        panels.tree.tolist(), panels.nodes, panels.weights, strict=True
     ):
         width = high - low or 1
         exact = ((panels.values[start:stop] - low) / width) ** powers @ panels.counts[start:stop]

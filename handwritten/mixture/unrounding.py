@@ -1,0 +1,95 @@
+"""The Gibbs sweep for rounded data: each point's exact value is one more unknown."""
+
+import math
+
+import numpy as np
+
+from handwritten.mixture.conditionals import draw_parameters
+from ppl_mixture.prepare.compiling import hot, inlined
+from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
+from ppl_mixture.prepare.likelihood import BLOCK, block_log_likelihood, component_densities
+from ppl_mixture.prepare.scratch import scratch
+from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN, Prior
+
+# Where the log density falls by less than this across an interval, a uniform proposal is accepted most often.
+_NEARLY_FLAT = 1.5
+
+
+@hot()
+def rounded_sweep(
+    state: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    step: float,
+    prior: Prior,
+    rng: np.random.Generator,
+) -> float:
+    """`sweep`, for distinct `values` that were rounded to `step` and occur `counts` times."""
+    size = state.shape[1]
+    sums, work = scratch(3, size), scratch(size + 2, min(len(values), BLOCK))
+    sums.fill(0.0)
+    log_likelihood = 0.0
+    for start in range(0, len(values), BLOCK):
+        block, block_counts = values[start : start + BLOCK], counts[start : start + BLOCK]
+        component_densities(block, step, state, work)
+        log_likelihood += block_log_likelihood(block_counts, work)
+        for i in range(len(block)):
+            # A value's points go to the components multinomially: each takes a share of those that are left.
+            left = int(block_counts[i])
+            for k in range(size):
+                rest = 0.0
+                for j in range(k, size):
+                    rest += work[j, i]
+                held = rng.binomial(left, work[k, i] / rest) if left and work[k, i] < rest else left
+                left -= held
+                if held:
+                    _add_exact_values(block[i], held, step, state, k, sums, rng)
+    draw_parameters(state, sums, prior, rng)
+    return log_likelihood
+
+
+@inlined()
+def _add_exact_values(
+    value: float,
+    count: int,
+    step: float,
+    state: np.ndarray,
+    k: int,
+    sums: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Given its component, an exact value is N(mu_k, sigma2_k), truncated to value +- step / 2."""
+    sd = math.exp(0.5 * state[LOG_VARIANCE, k])
+    centre, half = (value - state[MEAN, k]) / sd, 0.5 * step / sd
+    total = squares = 0.0
+    for _ in range(count):
+        z = truncated_normal(abs(centre) - half, abs(centre) + half, rng)
+        total += z
+        squares += z * z
+    sums[COUNT, k] += count
+    sums[DEVIATION, k] += sd * (total if centre > 0 else -total)
+    sums[SQUARE, k] += sd * sd * squares
+
+
+@inlined()
+def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float:
+    """A standard normal draw between `low` and `high`, where |low| <= high, by rejection.
+
+    The tests are written so that NaN ends the loop.
+    """
+    top = max(low, 0.0)
+    flat = not 0.5 * (high - top) * (high + top) > _NEARLY_FLAT
+    while True:
+        if flat:
+            z = low + (high - low) * rng.random()
+            log_ratio = -0.5 * (z - top) * (z + top)
+        elif low < 0:
+            z, log_ratio = rng.standard_normal(), 0.0
+        else:  # in the tail, from the exponential distribution that hugs it best
+            rate = 0.5 * (low + math.sqrt(low * low + 4))
+            z = low + rng.standard_exponential() / rate
+            log_ratio = -0.5 * (z - rate) ** 2
+        dart = rng.random()
+        # exp(t) >= 1 + t, which spares most draws the exponential.
+        if not (z < low or z > high or (dart > 1 + log_ratio and dart > math.exp(log_ratio))):
+            return z
