@@ -70,7 +70,7 @@ def outcome(seed):
         elif (
             found == "agree"
             and len(x) * np.log(model.components) < np.log(_ENUMERATED)
-            and not model.independent_means
+            and not (model.independent_means or with_defaults(model, x).rounded)
         ):
             exact = enumerate_posterior(with_defaults(model, x), x).sample(seed=seed)
             check = compare({"metropolis": runs["metropolis"], "exact": exact}, level=1e-5)

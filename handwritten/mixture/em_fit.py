@@ -68,7 +68,7 @@ def em(
     require_spread(x)
     panels = build_panels(x, model.step)
     if objective == "posterior":
-        model = fill_priors(model, panels)
+        model = fill_priors(model, x, panels)
 
     def highest(landscape: Landscape) -> Ascent:
         if start is not None:

@@ -17,13 +17,16 @@ from ppl_mixture.spec.observations import as_observations, require_spread
 # Under the prior, a mean varies this many times as much as the data do.
 _MEAN_VARIANCE_RATIO = 10
 _VARIANCE_DOF = 3.0
+# In squared steps of the rounding: it puts the prior's median sd at half a step. Narrower components can
+# hardly be told apart, so a spare one would take any such width that the prior suggests.
+_LEAST_SCALE = 0.6
 
 
 def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
     """The model with every prior that it leaves open, and its rounding, set from the data."""
     x = as_observations(x)
     model = with_rounding(model, x)
-    return fill_priors(model, build_panels(x)) if model.missing_priors else model
+    return fill_priors(model, x, build_panels(x)) if model.missing_priors else model
 
 
 def with_rounding(model: Mixture, x: np.ndarray) -> Mixture:
@@ -39,7 +42,7 @@ def require_mixture(model: object) -> Mixture:
     return model
 
 
-def fill_priors(model: Mixture, panels: Panels) -> Mixture:
+def fill_priors(model: Mixture, x: np.ndarray, panels: Panels) -> Mixture:
     missing = model.missing_priors
     if set(missing) <= {"concentration", "variance_dof"}:
         mean = variance = 1.0  # not used
@@ -47,7 +50,11 @@ def fill_priors(model: Mixture, panels: Panels) -> Mixture:
         require_spread(panels.values)
         mean, variance = moments(panels)
     needs_width = "variance_scale" in missing or (model.conjugate and "prior_precision" in missing)
-    width = _narrowest_variance(model, panels, variance) if needs_width else 1.0
+    width = 1.0
+    if needs_width:
+        # The data's own step counts for rounding=0 too, so that a sampler of either kind gets one prior.
+        least = _LEAST_SCALE * max(model.step, find_step(x)) ** 2
+        width = max(_narrowest_variance(model, panels, variance), least)
     defaults: dict[str, Any] = {
         "concentration": 1.0,
         "prior_mean": mean,

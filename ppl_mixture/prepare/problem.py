@@ -63,7 +63,7 @@ class Problem:
         x = as_observations(data)
         model = with_rounding(model, x)
         panels = build_panels(x, model.step)
-        model = fill_priors(model, panels)
+        model = fill_priors(model, x, panels)
         return cls(model, x, panels, prior_of(model))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
