@@ -31,6 +31,44 @@ def _with_rejections(rng):
     return {"q": z[:, 100:]}
 
 
+def ridge(rng, ess=4000, shift=0.0, width=1.0):
+    """An intercept and a slope on a far-off predictor. `shift` and `width` act across the ridge."""
+    z = normals(rng, ess, correlation=0.0)
+    return {"slope": z[..., 0], "intercept": -300 * z[..., 0] + shift + width * z[..., 1], "other": z[..., 2]}
+
+
+def funnel(rng, ess=4000, link=1.0):
+    """The sd of x follows v with the correlation `link`. Whatever that is, the margins are the same."""
+    z = normals(rng, ess, correlation=0.0)
+    return {"v": z[..., 0], "x": np.exp(link * z[..., 0] + np.sqrt(1 - link**2) * z[..., 1]) * z[..., 2]}
+
+
+def _student(rng, ess=4000, shared=True):
+    """Student's t with 4 degrees of freedom, whose elements share one scale or have one each."""
+    z = normals(rng, ess, correlation=0.0, lag_one=0.0)
+    return {"q": z / np.sqrt(rng.chisquare(4, (*z.shape[:2], 1 if shared else 3)) / 4)}
+
+
+def long_vector(rng, ess=4000, size=200, common=0.05):
+    """Each pair has the small correlation `common`, which the sum feels `size` times over."""
+    z = rng.normal(size=(CHAINS, ess // CHAINS, size + 1))
+    return {"q": np.sqrt(common) * z[..., :1] + np.sqrt(1 - common) * z[..., 1:]}
+
+
+def _stored(rng):
+    """Effects that sum to zero, and weights that sum to one, as a file or single precision keeps them."""
+    z, logits = normals(rng, lag_one=0.3), normals(rng, lag_one=0.3)
+    store = [lambda x: x, lambda x: x.round(2), lambda x: x.round(5), np.float32][rng.integers(4)]
+    weights = special.softmax(logits, axis=-1)
+    return {"effect": store(z - z.mean(axis=-1, keepdims=True)), "weight": store(weights)}
+
+
+def _spikes(rng):
+    """Indicators, most of them seldom on, and effects that are a hundred times as wide when they are."""
+    on = rng.random((CHAINS, 1500, 6)) < [0.5, 0.1, 0.03, 0.01, 0.003, 0.002]
+    return {"on": on, "effect": rng.normal(0, np.where(on, 1, 0.01))}
+
+
 RIGHT = {
     "normal": lambda rng: {"q": normals(rng)},
     "slowly mixing": lambda rng: {"q": normals(rng, 2500, lag_one=0.85)},
@@ -38,6 +76,12 @@ RIGHT = {
     "skewed": lambda rng: {"q": np.exp(2 * normals(rng))},
     "discrete": lambda rng: {"q": np.round(normals(rng))},
     "with rejections": _with_rejections,
+    "ridge": ridge,
+    "funnel": funnel,
+    "shared scale": _student,
+    "constrained and rounded": _stored,
+    "rare indicators": _spikes,
+    "200 quantities": long_vector,
 }
 
 
@@ -50,8 +94,32 @@ def _defect(change, correlation=0.5):
     return pair
 
 
+def _changed(make, **changes):
+    return lambda rng, ess=4000: {"wrong": make(rng, ess, **changes), "right": make(rng, ess)}
+
+
+def _wild(rng, ess=4000):
+    runs = _defect(lambda z: z)(rng, ess)
+    q = runs["wrong"]["q"]
+    q[rng.random(q.shape[:2]) < 0.005, 2] = 1e6
+    return runs
+
+
+def _one_of_many(rng, ess=4000):
+    runs = _changed(long_vector)(rng, ess)
+    runs["wrong"]["q"][..., rng.integers(200)] += 0.25
+    return runs
+
+
 DEFECTS = {
     "shift": _defect(lambda z: z + 0.15),
     "spread": _defect(lambda z: 1.15 * z),
     "correlation": _defect(lambda z: z, correlation=0.0),
+    "shift across a ridge": _changed(ridge, shift=0.2),
+    "width of a ridge": _changed(ridge, width=1.2),
+    "funnel half lost": _changed(funnel, link=0.5),
+    "shared scale lost": _changed(_student, shared=False),
+    "wild draws": _wild,
+    "one of 200 shifted": _one_of_many,
+    "slight correlation of 200 lost": _changed(long_vector, common=0.0),
 }

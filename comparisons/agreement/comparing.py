@@ -11,7 +11,7 @@ from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.gates import own_gates
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.agreement.runs import as_run
+from comparisons.agreement.runs import Run, Shapes, as_run
 from comparisons.agreement.views import aligned
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError, number_between
@@ -59,25 +59,31 @@ def compare(
         )
         return judge(ready, tolerance, level, notes)
 
-    from comparisons.agreement.references import against_reference
+    from comparisons.agreement.references import against_reference, matched_to
 
     if exchangeable is not None:
         raise InputError("exchangeable is for runs without a model. A model's own symmetry is found from it.")
+    seed, given = resolve_seed(seed), given or {"draws": runs}
+
+    def mine(shapes: Shapes) -> list[Run]:
+        return [as_run(name, draws, names, warmup, shapes) for name, draws in given.items()]
+
     if isinstance(model, Mixture):
         from comparisons.mixture.reference import MixtureReference
 
-        reference: Any = MixtureReference.for_runs(model, data, given or {"draws": runs})
-    else:
-        from comparisons.agreement.model_view import ModelReference
+        mixture = MixtureReference.for_runs(model, data, given)
+        return against_reference(
+            matched_to(mine(mixture.shapes), mixture, {}), mixture, tolerance, level, seed
+        )
 
-        if data is not None:
-            raise InputError("data goes with a Mixture. A PyMC model holds its own.")
-        reference = ModelReference(model)
-    mine = [
-        as_run(name, draws, names, warmup, reference.shapes)
-        for name, draws in (given or {"draws": runs}).items()
-    ]
-    return against_reference(mine, reference, tolerance, level, resolve_seed(seed))
+    from comparisons.agreement.model_view import ModelReference
+
+    if data is not None:
+        raise InputError("data goes with a Mixture. A PyMC model holds its own.")
+    reference = ModelReference(model)
+    matched = matched_to(mine(reference.shapes), reference, reference.axes)
+    reference.consider(matched, seed)
+    return against_reference(matched, reference, tolerance, level, seed)
 
 
 def diagnose(

@@ -5,6 +5,7 @@ the mean of some series over a run's draws, or is so to first order, and ArviZ g
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,10 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from comparisons.agreement import joint
 from comparisons.agreement.estimates import mean_ess, normal_scores
+from comparisons.agreement.runs import LP
+from comparisons.agreement.sanity import hardly_moves
 
 LEVEL = 0.002
 QUANTILES = {"5% quantile": 0.05, "median": 0.5, "95% quantile": 0.95}
+DEPENDENCE, SCALE_DEPENDENCE, SHARED_SCALE = PAIRWISE = "dependence", "dependence in scale", "shared scale"
 COLUMNS = [
     "first",
     "second",
@@ -30,7 +35,10 @@ COLUMNS = [
     "value_second",
 ]
 # Of more pairs than this, those whose correlations differ most are tested. All count toward the correction.
-_MAX_PAIRS = 120
+_MAX_PAIRS = {DEPENDENCE: 120, SCALE_DEPENDENCE: 30, SHARED_SCALE: 15}
+# If the sd of y grows by a small share for each sd of x, x and |y| have this many times that correlation.
+_CORRELATION_TO_A_SLOPE = 1.32
+_PLOTTED_COMBINATIONS = 9
 # An ESS is itself an estimate, worth about one degree of freedom in this many effective draws.
 _DRAWS_TO_A_DEGREE = 8
 # Keeps Fisher's transform finite for quantities that are functions of one another.
@@ -58,23 +66,37 @@ class _Statistic(NamedTuple):
 
 def find_differences(
     runs: Mapping[str, Mapping[str, np.ndarray]], names: Sequence[str], level: float
-) -> pd.DataFrame:
-    """Test every pair of runs on the quantities `names`, with a family-wise error rate of `level`."""
+) -> tuple[pd.DataFrame, dict[str, dict[str, np.ndarray]]]:
+    """Test every pair of runs on the quantities `names`, with a family-wise error rate of `level`.
+
+    Returns the tests, worst first, and each run's draws of the worst combinations of quantities in them.
+    """
     labels = list(runs)
     raw = {name: [run[name] for run in runs.values()] for name in names}
     scores = {name: normal_scores(draws) for name, draws in raw.items()}
     statistics = [statistic for name in names for statistic in _marginal(name, raw[name], scores[name])]
-    family = len(statistics) + len(names) * (len(names) - 1) // 2
-    statistics += _dependence(scores)
+
+    # Between events that are both rare, a correlation rests on a draw or two.
+    moving = [name for name in names if not any(map(hardly_moves, raw[name]))]
+    graded = joint.joint_names({name: raw[name] for name in moving if name != LP})
+    whitened, sought = joint.combinations(graded, raw, scores)
+    statistics += [statistic for combination in whitened for statistic in _place_and_width(combination)]
+    searches = [statistic for combination in sought for statistic in _place_and_width(combination)]
+    family = len(statistics) + len(searches) + math.comb(len(moving), 2) + 3 * math.comb(len(graded), 2)
+    statistics += _dependence({name: scores[name] for name in moving}, graded)
 
     pairs = list(itertools.combinations(range(len(labels)), 2))
     tail = level / (2 * max(family * len(pairs), 1))
-    rows = [
-        (labels[i], labels[j], *_test(statistic, i, j, tail)) for statistic in statistics for i, j in pairs
-    ]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"differs": bool})
+    rows = [(labels[i], labels[j], *_test(s, i, j, tail)) for s in statistics + searches for i, j in pairs]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"differs": bool, "size": float})
+    # A search tests half of the draws, and bounds nothing: it is shown only if it finds something.
+    table = table[(table.index < len(statistics) * len(pairs)) | table["differs"]]
     worst = table["z"].abs().where(table["differs"], table[["low", "high"]].abs().max(axis=1))
-    return table.iloc[np.lexsort((-worst.to_numpy(float), ~table["differs"]))].reset_index(drop=True)
+    table = table.iloc[np.lexsort((-worst.to_numpy(float), ~table["differs"]))].reset_index(drop=True)
+
+    draws = {combination.name: combination.draws for combination in whitened + sought}
+    shown = [name for name in table["quantity"].unique() if name in draws][:_PLOTTED_COMBINATIONS]
+    return table, {label: {name: draws[name][i] for name in shown} for i, label in enumerate(labels)}
 
 
 def _test(statistic: _Statistic, i: int, j: int, tail: float) -> tuple[object, ...]:
@@ -138,25 +160,50 @@ def _marginal(name: str, raw: list[np.ndarray], scores: list[np.ndarray]) -> Ite
             yield _Statistic(name, label, tails, unit, unit)
 
 
-def _dependence(scores: Mapping[str, list[np.ndarray]]) -> Iterator[_Statistic]:
-    """Correlations, on Fisher's scale: the log of the ratio of the sds along the two diagonals."""
-    names = [name for name, runs in scores.items() if all(z.std() > 1e-9 for z in runs)]
+def _place_and_width(combination: joint.Combination) -> Iterator[_Statistic]:
+    return itertools.islice(_marginal(*combination), 2)
+
+
+def _dependence(scores: Mapping[str, list[np.ndarray]], graded: Sequence[str]) -> Iterator[_Statistic]:
+    """Between quantities, between one and the size of another, as in a funnel, and between two sizes."""
+    sizes = {name: [np.abs(z) for z in scores[name]] for name in graded}
+    sizes = {name: runs for name, runs in sizes.items() if all(size.std() > 1e-9 for size in runs)}
+    yield from _correlations(DEPENDENCE, scores, scores, 1.0)
+    own = {name: scores[name] for name in sizes}
+    yield from _correlations(SCALE_DEPENDENCE, own, sizes, _CORRELATION_TO_A_SLOPE)
+    yield from _correlations(SHARED_SCALE, sizes, sizes, _CORRELATION_TO_A_SLOPE)
+
+
+def _correlations(
+    kind: str, left: Mapping[str, list[np.ndarray]], right: Mapping[str, list[np.ndarray]], unit: float
+) -> Iterator[_Statistic]:
+    """On Fisher's scale: the log of the ratio of the sds along the two diagonals."""
+    names = list(left)
     if len(names) < 2:
         return
-    standard = [
-        np.array([(z - z.mean()) / z.std() for z in run])
-        for run in zip(*(scores[name] for name in names), strict=True)
-    ]
-    rows, columns = np.triu_indices(len(names), 1)
-    flat = [run.reshape(len(names), -1) for run in standard]
-    correlations = np.array([(run @ run.T / run.shape[1])[rows, columns] for run in flat])
+
+    def standard(series: Mapping[str, list[np.ndarray]]) -> list[np.ndarray]:
+        return [
+            np.array([(z - z.mean()) / z.std() for z in run]) for run in zip(*series.values(), strict=True)
+        ]
+
+    firsts = standard(left)
+    seconds = firsts if right is left else standard(right)
+    others = ~np.eye(len(names), dtype=bool)
+    rows, columns = np.nonzero(np.triu(others) if right is left else others)
+    correlations = np.array(
+        [
+            (x.reshape(len(names), -1) @ y.reshape(len(names), -1).T)[rows, columns] / x[0].size
+            for x, y in zip(firsts, seconds, strict=True)
+        ]
+    )
     transformed = np.arctanh(_SHRINK * correlations)
-    for pair in np.argsort(-np.ptp(transformed, axis=0))[:_MAX_PAIRS]:
+    for pair in np.argsort(-np.ptp(transformed, axis=0))[: _MAX_PAIRS[kind]]:
         i, j = rows[pair], columns[pair]
         estimates = []
-        for run, r, value in zip(standard, correlations[:, pair], transformed[:, pair], strict=True):
-            influence = (
-                (run[i] * run[j] - r * (run[i] ** 2 + run[j] ** 2) / 2) * _SHRINK / (1 - (_SHRINK * r) ** 2)
-            )
-            estimates.append(_estimate(value, influence, r, run[i].size))
-        yield _Statistic(f"{names[i]} and {names[j]}", "dependence", estimates, 1.0, 0.7)
+        for x, y, r, value in zip(firsts, seconds, correlations[:, pair], transformed[:, pair], strict=True):
+            influence = (x[i] * y[j] - r * (x[i] ** 2 + y[j] ** 2) / 2) * _SHRINK / (1 - (_SHRINK * r) ** 2)
+            estimates.append(_estimate(value, influence, r, x[i].size))
+        # Plain correlation makes the series for sizes wilder, although it says nothing of scale.
+        wildness = 1.0 if kind == DEPENDENCE else max(1.0, *(estimate.sd for estimate in estimates))
+        yield _Statistic(f"{names[i]} and {names[j]}", kind, estimates, unit * wildness, 0.7)

@@ -5,11 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.agreement.runs import LP
+from comparisons.agreement.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
+from comparisons.agreement.runs import LP, Run
 from comparisons.agreement.wording import to_precision
 
 type Runs = Mapping[str, Mapping[str, np.ndarray]]
 
+_CORRELATIONS = {
+    DEPENDENCE: "the correlation of {} and {}",
+    SCALE_DEPENDENCE: "the correlation of {} with how far {} lies from its median",
+    SHARED_SCALE: "the correlation of how far {} and {} lie from their medians",
+}
+# In sd: elements whose medians are closer than this may be the same ones.
+_SAME_PLACE = 0.25
 _GRID = np.linspace(0.1, 0.9, 9)
 _MIX_UPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "the square of {other}'s: one holds a variance where the other holds a standard deviation": np.square,
@@ -35,10 +43,11 @@ def describe(row: Any, runs: Runs) -> str:
     first, second, quantity = row["first"], row["second"], spoken(row["quantity"])
     a, b, size = row["value_first"], row["value_second"], abs(row["size"])
     errors = f"{abs(row['z']):.1f} Monte Carlo errors"
-    if row["statistic"] == "dependence":
+    if row["statistic"] in PAIRWISE:
         direction = "higher" if row["size"] > 0 else "lower"
+        subject = _CORRELATIONS[row["statistic"]].format(*map(spoken, quantity.split(" and ", 1)))
         return (
-            f"the correlation of {quantity} is {direction} in {first} than in {second}: "
+            f"{subject} is {direction} in {first} than in {second}: "
             f"{a:.2f} against {b:.2f} ({size:.2f} sd; {errors})"
         )
     if row["statistic"] == "spread":
@@ -82,6 +91,32 @@ def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
             if np.isfinite(changed).all() and _mismatch(mine, changed) < min(0.06, plain / 2):
                 return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
     return None
+
+
+def reordered(first: Run, second: Run, quantity: str) -> str | None:
+    """Does the variable to which `quantity` belongs hold the same elements in both runs, in another order?"""
+    name = quantity.partition("[")[0]
+    if name not in first.variables or first.variables[name].ndim == 2:
+        return None
+    mine, theirs = (
+        np.quantile(run.variables[name], [0.16, 0.5, 0.84], axis=(0, 1)).reshape(3, -1)
+        for run in (first, second)
+    )
+
+    def match(one: np.ndarray, other: np.ndarray) -> bool:
+        return bool((np.abs(one - other) <= _SAME_PLACE * (other[2] - other[0]) / 2).all())
+
+    if match(mine, theirs) or not match(*(x[:, np.argsort(x[1])] for x in (mine, theirs))):
+        return None
+    hint = f"{name} holds the same elements in both runs, in another order: check how they are numbered."
+    if first.is_reference or second.is_reference:
+        return hint
+    length = first.variables[name].shape[-1]
+    alike = [key for key, values in first.variables.items() if values.shape[2:][-1:] == (length,)]
+    return (
+        f"{hint} If they are a mixture's components, whose labels mean nothing, say so: "
+        f"exchangeable={alike}, or --exchangeable {','.join(alike)}."
+    )
 
 
 def _mismatch(first: np.ndarray, second: np.ndarray) -> float:

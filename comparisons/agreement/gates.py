@@ -92,6 +92,14 @@ def _poor_mixing(run: Run, failed: pd.DataFrame, quantities: Mapping[str, np.nda
             gap = heights.max() - heights[lower].max()
             which = f"chain {lower[0]} is" if len(lower) == 1 else f"chains {listing(lower.tolist())} are"
             return f"{sentence}; {which} stuck in another mode, with a log posterior lower by {gap:.1f}"
+    name = str(worst).partition("[")[0]
+    if (values := run.variables.get(name)) is not None and values.ndim == 3:
+        ordered = np.moveaxis(np.sort(values), -1, 0)
+        if all(estimates.rhat(element) <= RHAT_LIMIT for element in ordered):
+            return (
+                f"{sentence}; sorted, the elements of {name} do mix, so if they are a mixture's components, "
+                "name their variables in `exchangeable`"
+            )
     draws = quantities[str(worst)]
     if len(draws) > 2:
         centres = np.median(draws, axis=1)

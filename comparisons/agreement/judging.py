@@ -1,91 +1,63 @@
 """From gates and differences to a verdict."""
 
 import itertools
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
-from comparisons.agreement import sanity
-from comparisons.agreement.differences import COLUMNS, find_differences
-from comparisons.agreement.explaining import describe, mix_up, spoken
-from comparisons.agreement.gates import own_gates, pooled_gates, smallest_ess
+from comparisons.agreement import faults, sanity
+from comparisons.agreement.advice import ess_to_resolve, for_more_precision, mend
+from comparisons.agreement.evidence import Evidence, Ruling, gather
+from comparisons.agreement.explaining import spoken
+from comparisons.agreement.joint import MAX_JOINT
 from comparisons.agreement.results import RHAT_LIMIT, Comparison, Diagnosis
-from comparisons.agreement.runs import LP, Run
-from comparisons.agreement.wording import listing, rounded_up
+from comparisons.agreement.runs import LP, Run, with_derived
+from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict
 
+__all__ = ["TOLERANCE", "ess_to_resolve", "judge"]
+
 TOLERANCE = 0.25
-# A difference and its simultaneous interval together stay within about this many Monte Carlo errors.
-_ERRORS_TO_FIT = 6.6
-
-type Ruling = tuple[Verdict, str, str]
-
-
-def ess_to_resolve(tolerance: float) -> float:
-    """The ESS that each of two right runs needs for all their intervals to lie within `tolerance`."""
-    return 2 * (_ERRORS_TO_FIT / tolerance) ** 2
-
-
-@dataclass(frozen=True)
-class _Evidence:
-    runs: Mapping[str, Run]
-    quantities: Mapping[str, Mapping[str, np.ndarray]]
-    diagnoses: Mapping[str, Diagnosis]
-    pooled: pd.DataFrame
-    differences: pd.DataFrame
-    tolerance: float
 
 
 def judge(
     runs: Sequence[Run], tolerance: float, level: float, notes: Sequence[str] = (), seed: int | None = None
 ) -> Comparison:
     """The runs hold the same variables, with their labels aligned."""
-    diagnoses = {run.name: own_gates(run) for run in runs}
-    quantities = {run.name: run.quantities() for run in runs if run.finite and not run.outside}
-    usable = {
-        name: found
-        for name, found in quantities.items()
-        if not (sanity.too_short(found) or sanity.not_finite(found))
-    }
-    names = [
-        name for name in next(iter(usable.values()), ()) if all(name in found for found in usable.values())
-    ]
-    fixed = [
-        name
-        for name in names
-        if len({bound for found in usable.values() for bound in (found[name].min(), found[name].max())}) == 1
-    ]
-    names = [name for name in names if name not in fixed] if len(usable) > 1 else []
-
-    differences = (
-        find_differences(usable, names, level)
-        if names
-        else pd.DataFrame(columns=COLUMNS).astype({"differs": bool})
-    )
-    pooled = pooled_gates(list(usable.values()), [diagnoses[name] for name in usable], names)
-    evidence = _Evidence({run.name: run for run in runs}, usable, diagnoses, pooled, differences, tolerance)
+    evidence = gather(runs, tolerance, level)
+    absurd, doubtful = faults.far_out(evidence)
     verdict, reason, advice = (
-        _outside_support(evidence)
-        or _real_difference(evidence)
+        faults.outside_support(evidence)
+        or faults.mostly_not_finite(evidence)
+        or faults.counts_from_one(evidence)
+        or absurd
+        or faults.real_difference(evidence)
+        or _open_question(evidence)
         or _failed_own_gates(evidence)
         or _shared_fault(evidence)
+        or doubtful
         or _not_independent(evidence)
         or _failed_pooled_gates(evidence)
         or _resolution(evidence)
     )
-    notes = [*notes, *_shared_notes(diagnoses)]
-    if fixed and names:
-        notes.append(f"Left out, since every draw of every run has one value: {listing(fixed)}.")
+    notes = [*notes, *_shared_notes(evidence.diagnoses)]
+    if evidence.fixed and evidence.names:
+        notes.append(f"Left out, since every draw of every run has one value: {listing(evidence.fixed)}.")
+    if len(evidence.names) > MAX_JOINT:
+        notes.append(f"Ridges and dependence in scale were sought among at most {MAX_JOINT:,} quantities.")
+    diagnoses = {
+        name: replace(diagnosis, run=with_derived(diagnosis.run, evidence.combinations.get(name, {})))
+        for name, diagnosis in evidence.diagnoses.items()
+    }
     return Comparison(
         verdict,
-        reason[0].upper() + reason[1:] if reason.startswith("the ") else reason,
+        reason[0].upper() + reason[1:]
+        if reason.startswith(("the ", "whitened ", "combination "))
+        else reason,
         advice,
         diagnoses,
-        pooled,
-        differences,
+        evidence.pooled,
+        evidence.differences,
         tolerance,
         tuple(notes),
         seed,
@@ -103,133 +75,26 @@ def _shared_notes(diagnoses: Mapping[str, Diagnosis]) -> list[str]:
     ]
 
 
-def _outside_support(evidence: _Evidence) -> Ruling | None:
+def _open_question(evidence: Evidence) -> Ruling | None:
     for run in evidence.runs.values():
-        if run.outside:
-            advice = (
-                "Check that each variable is stored on the model's own scale, "
-                "and that proposals out of bounds are rejected."
-            )
-            return Verdict.DISAGREE, f"{run.name} cannot be right: {run.outside}.", advice
+        if run.question:
+            return Verdict.INCONCLUSIVE, f"{run.question[0]}.", run.question[1]
     return None
 
 
-def _frozen_in(evidence: _Evidence, name: str) -> list[str]:
-    """The quantities that are constant in this run, although another run shows that they are not."""
-    others = [found for other, found in evidence.quantities.items() if other != name]
-    return [
-        quantity
-        for quantity, draws in evidence.quantities.get(name, {}).items()
-        if sanity.is_constant(draws)
-        and any(quantity in found and (found[quantity] != draws.flat[0]).mean() > 0.02 for found in others)
-    ]
-
-
-def _real_difference(evidence: _Evidence) -> Ruling | None:
-    sound = [
-        name
-        for name, diagnosis in evidence.diagnoses.items()
-        if diagnosis.passed and not _frozen_in(evidence, name)
-    ]
-    table = evidence.differences
-    found = table[table["differs"] & table["first"].isin(sound) & table["second"].isin(sound)]
-    if found.empty:
-        return None
-    # A parameter points at the bug better than the log posterior or a pair does.
-    plain = found[
-        (found["quantity"] != LP)
-        & (found["statistic"] != "dependence")
-        & (found["z"].abs() > found["z"].abs().max() / 3)
-    ]
-    row = (found if plain.empty else plain).iloc[0]
-    if abs(row["size"]) > 1:
-        row = next(
-            (
-                other
-                for _, other in plain.iterrows()
-                if other["statistic"] == "location" and abs(other["size"]) > 1
-            ),
-            row,
-        )
-    reason = f"{describe(row, evidence.quantities)}."
-
-    pairs = set(zip(found["first"], found["second"], strict=True))
-    suspects = [name for name, count in Counter(itertools.chain(*pairs)).items() if count == len(pairs)]
-    for name in suspects:
-        record = evidence.runs[name].record
-        if (
-            record.get("sampler") == "nuts"
-            and record.get("modes", 1) > 1
-            and found["size"].abs().max() < 2 * evidence.tolerance
-        ):
-            reason += (
-                " But this posterior has several modes, which NUTS seldom crosses, "
-                f"so {name} may be the one that is off."
-            )
-            return Verdict.INCONCLUSIVE, reason, "Take smc as the reference instead."
-
-    if (others := found["quantity"][found["statistic"] != "dependence"].unique().tolist()) and others != [
-        row["quantity"]
-    ]:
-        reason += f" Also differing: {listing([spoken(name) for name in others if name != row['quantity']])}."
-    if len(suspects) == 1:
-        reason += f" {suspects[0]} is the odd one out."
-    candidates = found.drop_duplicates(["first", "second", "quantity"]).head(10)
-    hints = (
-        mix_up(row["first"], row["second"], row["quantity"], evidence.quantities)
-        for _, row in candidates.iterrows()
-    )
-    advice = "Check that both use the same prior and data; `validate` can then find the faulty step."
-    return Verdict.DISAGREE, reason, next(filter(None, hints), advice)
-
-
-def _failed_own_gates(evidence: _Evidence) -> Ruling | None:
+def _failed_own_gates(evidence: Evidence) -> Ruling | None:
     reasons, advice = [], []
     for name, diagnosis in evidence.diagnoses.items():
-        if frozen := _frozen_in(evidence, name):
+        if frozen := evidence.frozen_in(name):
             reasons.append(f"{name} cannot be judged: {listing(frozen)} never moved (frozen).")
             advice.append(f"Check that {name} updates every variable, and stores a copy of each state.")
         elif diagnosis.problems:
             reasons.append(f"{name} cannot be judged yet: {' And '.join(diagnosis.problems[:2])}")
-            advice.append(_mend(evidence.runs[name], diagnosis, evidence.tolerance))
+            advice.append(mend(evidence.runs[name], diagnosis, evidence.tolerance))
     return (Verdict.INCONCLUSIVE, " ".join(reasons), " ".join(advice)) if reasons else None
 
 
-def _mend(run: Run, diagnosis: Diagnosis, tolerance: float) -> str:
-    problem = diagnosis.problems[0]
-    mends = {
-        "not finite": (
-            f"Find where {run.name} divides by zero or overflows; `validate` shows the state that does it."
-        ),
-        "frozen": f"Check that {run.name} accepts some proposals, and stores a copy of each state.",
-        "copies": f"Run {run.name} again with a different seed for each chain.",
-        "diverged": f"Run {run.name} with a higher target acceptance, or reparametrise the model.",
-        "another mode": (
-            f"More draws may not help: give {run.name} better starts, "
-            "or a move between modes such as a swap of labels."
-        ),
-    }
-    if mend := next((mend for sign, mend in mends.items() if sign in problem), None):
-        return mend
-    if diagnosis.table["rhat"].max() > 1.3:
-        return (
-            f"The chains of {run.name} sit in different places. Drop a longer warm-up, "
-            "look for several modes, "
-            "and if they differ only in a mixture's labels, pass the model so that they can be aligned."
-        )
-    return _more_draws(run, diagnosis, tolerance)
-
-
-def _more_draws(run: Run, diagnosis: Diagnosis, tolerance: float, least: float = 1.5) -> str:
-    chains, draws = run.shape
-    ess = smallest_ess(diagnosis) or chains * draws
-    factor = max(ess_to_resolve(tolerance) / ess, least)
-    return (
-        f"Run {run.name} for about {rounded_up(factor * draws):,} draws a chain ({factor:.1f} times as many)."
-    )
-
-
-def _shared_fault(evidence: _Evidence) -> Ruling | None:
+def _shared_fault(evidence: Evidence) -> Ruling | None:
     for run in evidence.runs.values():
         if run.doubt:
             reason = f"No test shows a difference, but {run.doubt}."
@@ -237,7 +102,7 @@ def _shared_fault(evidence: _Evidence) -> Ruling | None:
     return None
 
 
-def _not_independent(evidence: _Evidence) -> Ruling | None:
+def _not_independent(evidence: Evidence) -> Ruling | None:
     for (first, mine), (second, theirs) in itertools.combinations(evidence.quantities.items(), 2):
         if sanity.same_draws(mine, theirs):
             reason = f"{first} and {second} hold copies of the same draws, so their agreement shows nothing."
@@ -249,16 +114,7 @@ def _not_independent(evidence: _Evidence) -> Ruling | None:
     return None
 
 
-def _least_precise(evidence: _Evidence) -> str:
-    goal = ess_to_resolve(evidence.tolerance)
-    ranked = sorted(evidence.diagnoses, key=lambda name: smallest_ess(evidence.diagnoses[name]))
-    short = [name for name in ranked if smallest_ess(evidence.diagnoses[name]) < goal] or ranked
-    return " ".join(
-        _more_draws(evidence.runs[name], evidence.diagnoses[name], evidence.tolerance, 2.0) for name in short
-    )
-
-
-def _failed_pooled_gates(evidence: _Evidence) -> Ruling | None:
+def _failed_pooled_gates(evidence: Evidence) -> Ruling | None:
     failed = evidence.pooled[~evidence.pooled["passed"]]
     if failed.empty:
         return None
@@ -273,10 +129,10 @@ def _failed_pooled_gates(evidence: _Evidence) -> Ruling | None:
         "Each run passes on its own, and no test shows a difference, "
         f"but with their chains pooled {finding} for {worst}."
     )
-    return Verdict.INCONCLUSIVE, reason, _least_precise(evidence)
+    return Verdict.INCONCLUSIVE, reason, for_more_precision(evidence)
 
 
-def _resolution(evidence: _Evidence) -> Ruling:
+def _resolution(evidence: Evidence) -> Ruling:
     table = evidence.differences
     if table.empty:
         return (
@@ -286,12 +142,14 @@ def _resolution(evidence: _Evidence) -> Ruling:
         )
     reach = table[["low", "high"]].abs().max(axis=1, skipna=False).fillna(float("inf"))
     row = table.loc[reach.idxmax()]
-    largest = f"{reach.max():.2f} posterior sd (the {row['statistic']} of {spoken(row['quantity'])})"
+    bound = math.ceil(100 * min(reach.max(), 1e6)) / 100
+    largest = f"{bound:.2f} posterior sd (the {row['statistic']} of {spoken(row['quantity'])})"
     if reach.max() <= evidence.tolerance:
         reason = (
-            f"{listing(list(evidence.runs))} pass R-hat and ESS, alone and pooled, "
-            f"and none of {len(table):,} tests shows "
-            f"a difference. The largest difference that cannot be ruled out is {largest}."
+            f"{listing(list(evidence.runs))} agree {_coverage(evidence, min(bound, evidence.tolerance))}. "
+            f"They pass R-hat and ESS, alone and pooled, and none of {len(table):,} tests shows a "
+            f"difference. The widest interval is that for the {row['statistic']} of "
+            f"{spoken(row['quantity'])}."
         )
         return (
             Verdict.AGREE,
@@ -303,4 +161,15 @@ def _resolution(evidence: _Evidence) -> Ruling:
         f"No test shows a difference, but one of up to {largest} cannot be ruled out, "
         f"and the tolerance is {evidence.tolerance:g}."
     )
-    return Verdict.INCONCLUSIVE, reason, _least_precise(evidence)
+    return Verdict.INCONCLUSIVE, reason, for_more_precision(evidence)
+
+
+def _coverage(evidence: Evidence, bound: float) -> str:
+    runs = list(evidence.runs.values())
+    variables = list(runs[0].variables)
+    every = "every element of " * any(values[0, 0].size > 1 for values in runs[0].variables.values())
+    covered = f"to within {bound:g} posterior sd on {every}{listing(variables, 6)}"
+    covered += ", and on the log posterior" * (LP in evidence.names)
+    if left := list(dict.fromkeys(name for run in runs for name in run.uncompared)):
+        return f"{covered}; {listing(left, 6)} {'was' if len(left) == 1 else 'were'} not compared"
+    return covered

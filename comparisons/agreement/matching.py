@@ -1,8 +1,11 @@
-"""Deciding which variables of the runs are to be compared."""
+"""Deciding which variables of the runs are to be compared, and which element goes with which."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from comparisons.agreement.axes import Axes, arranged, informative
 from comparisons.agreement.names import near_matches
 from comparisons.agreement.runs import Run, Shapes
 from comparisons.agreement.wording import listing
@@ -30,21 +33,55 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
     for name in (name for name in shapes if name in run.variables):
         values = run.variables[name]
         if [n for n in values.shape[2:] if n != 1] != [n for n in shapes[name] if n != 1]:
+            others = sorted(n for n in shapes[name] if n != 1)
+            moved = any(
+                sorted(n for n in rest if n != 1) == others for rest in (values.shape[2:], values.shape[1:-1])
+            )
             raise InputError(
                 f"In {run.name}, each draw of {name} has shape {values.shape[2:]}, but in {owner} it has "
                 f"{shapes[name]}. The expected shape of the whole is {('chain', 'draw', *shapes[name])}."
+                + " Its axes seem to be in another order: transpose it."
+                * moved
             )
         variables[name] = values.reshape(*run.shape, *shapes[name])
-    run = replace(run, variables=variables)
+    run = replace(run, variables=variables, uncompared=(*run.uncompared, *strangers, *absent))
+    if strangers and absent:
+        return run.questioned(
+            f"{run.name} has {listing(strangers, 8)} and lacks {listing(absent, 8)}, while for {owner} it is "
+            "the other way round, so one may be the other under another name",
+            f"If so, rename it (--rename {strangers[0]}={absent[0]}). If not, leave out "
+            f"{listing(strangers, 8)}.",
+        )
     return (
         run.noted(f"Not compared, since {owner} lacks them: {listing(strangers, 8)}.") if strangers else run
     )
 
 
+def by_label(run: Run, axes: Axes, owner: str) -> Run:
+    """The run, with its named axes and labelled elements in the order that `axes` has."""
+    variables, own, moved = dict(run.variables), dict(run.axes), []
+    for name in (name for name in run.variables if name in own and name in axes):
+        variables[name], own[name] = arranged(
+            variables[name], own[name], axes[name], f"In {run.name}, {name}", owner
+        )
+        if not np.array_equal(variables[name], run.variables[name], equal_nan=True):
+            moved.append(name)
+    run = replace(run, variables=variables, axes=own)
+    if not moved:
+        return run
+    return run.noted(
+        f"The elements of {listing(moved)} were matched by label, and are numbered as in {owner}."
+    )
+
+
 def in_common(runs: Sequence[Run]) -> list[Run]:
-    """The runs, with just the variables that all of them hold."""
+    """The runs, with just the variables that all of them hold, and their elements in one order."""
     matched = list(runs)
-    for other in runs:
+    for name in runs[0].variables:
+        owner = max(runs, key=lambda run: informative(run.axes.get(name, ())))
+        if name in owner.axes:
+            matched = [by_label(run, {name: owner.axes[name]}, owner.name) for run in matched]
+    for other in list(matched):
         shapes = {name: values.shape[2:] for name, values in other.variables.items()}
         matched = [
             run if run.name == other.name else fit_to_shapes(run, shapes, other.name) for run in matched

@@ -6,26 +6,25 @@ from typing import Protocol
 
 import xarray as xr
 
-from comparisons.agreement.extending import derived_seed, goal_for, good_enough
+from comparisons.agreement.axes import Axes
+from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import judge
-from comparisons.agreement.matching import fit_to_shapes, in_common
+from comparisons.agreement.matching import by_label, fit_to_shapes, in_common
+from comparisons.agreement.precision import rounded_alike
 from comparisons.agreement.results import Comparison
-from comparisons.agreement.runs import Run, Shapes, as_run
+from comparisons.agreement.runs import LP, Run, Shapes, as_run
 from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict
 
 REFERENCE = "PyMC"
-_LONGER_REFERENCE = (
-    "The reference has spent its own budget. For a longer one, fit it yourself with "
-    "`ppl_mixture.fit_model(model, draws=...)`, and compare the two runs. PyMC is far faster with "
-    "discrete variables summed out, as in pm.Mixture."
-)
 
 
 class Reference(Protocol):
-    shapes: Shapes
-    """Of every variable that draws may hold."""
     free: Sequence[str]
+
+    @property
+    def shapes(self) -> Shapes:
+        """Of every variable that draws may hold."""
 
     def fit(self, names: Sequence[str], goal: float, tolerance: float, seed: int, again: bool) -> xr.DataTree:
         """A run with an ESS near `goal`. `again` asks for a second opinion, by the surest method there is."""
@@ -45,10 +44,16 @@ def _worth_another_look(result: Comparison) -> bool:
     )
 
 
+def matched_to(runs: Sequence[Run], reference: Reference, axes: Axes) -> list[Run]:
+    """The runs' variables that the model has too, with their elements in the order of the model's `axes`."""
+    labelled = [by_label(run, axes, "the model") for run in runs]
+    return in_common([fit_to_shapes(run, reference.shapes, "the model", reference.free) for run in labelled])
+
+
 def against_reference(
     runs: Sequence[Run], reference: Reference, tolerance: float, level: float, seed: int
 ) -> Comparison:
-    runs = in_common([fit_to_shapes(run, reference.shapes, "the model", reference.free) for run in runs])
+    """`runs` are `matched_to` the reference."""
     names = list(runs[0].variables)
     label = REFERENCE if all(run.name != REFERENCE for run in runs) else f"{REFERENCE} reference"
     notes = []
@@ -59,19 +64,18 @@ def against_reference(
 
     def look(goal: float, again: bool) -> Comparison:
         fitted = as_run(label, reference.fit(names, goal, tolerance, derived_seed(seed, again), again))
-        fitted = fitted.only([name for name in names if name in fitted.variables])
+        fitted = replace(fitted.only([name for name in names if name in fitted.variables]), is_reference=True)
+        viewed = reference.view(rounded_alike([*(run.only(list(fitted.variables)) for run in runs), fitted]))
+        if viewed[-1].outside:
+            # The reference's own draws overflow or underflow there, so the density can convict nobody.
+            viewed = [
+                replace(run, outside=None, derived={k: v for k, v in run.derived.items() if k != LP})
+                for run in viewed
+            ]
         # Two looks are allowed, so each has half the error rate.
-        return judge(
-            reference.view([*(run.only(list(fitted.variables)) for run in runs), fitted]),
-            tolerance,
-            level / 2,
-            notes,
-            seed,
-        )
+        return judge(viewed, tolerance, level / 2, notes, seed)
 
     result = look(goal_for(tolerance), again=False)
     if _worth_another_look(result):
         result = look(2 * goal_for(tolerance), again=True)
-    if result.verdict == Verdict.INCONCLUSIVE and not good_enough(result.diagnoses[label], tolerance / 1.3):
-        result = replace(result, advice=f"{result.advice} {_LONGER_REFERENCE}")
     return result

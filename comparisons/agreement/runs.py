@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from comparisons.agreement.axes import Axes, axes_of
 from comparisons.agreement.names import assemble, flatten, split_name
+from comparisons.agreement.precision import steadied
 from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.run_size import MAX_STORED_NUMBERS
 from ppl_mixture.spec.trees import record_of, to_tree
@@ -38,6 +40,14 @@ class Run:
     notes: tuple[str, ...] = ()
     doubt: str | None = None
     """A clause on why the run may be wrong although all others match it. It bars "agree"."""
+    question: tuple[str, str] | None = None
+    """Something that only the user can settle, and how. It bars "agree" too."""
+    axes: Axes = field(default_factory=dict)
+    """Of the variables that came with names or labels for them."""
+    uncompared: tuple[str, ...] = ()
+    """Variables that this run or its counterpart has, and that no test reaches."""
+    is_reference: bool = False
+    """We fitted it, to judge the others by."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,7 +64,7 @@ class Run:
 
     def quantities(self) -> dict[str, np.ndarray]:
         return {
-            name: np.ascontiguousarray(values, dtype=float)
+            name: steadied(np.ascontiguousarray(values, dtype=float))
             for name, values in flatten(self.variables | self.derived).items()
         }
 
@@ -70,24 +80,28 @@ class Run:
     def noted(self, note: str, **changes: Any) -> "Run":
         return replace(self, notes=(*self.notes, note), **changes)
 
+    def questioned(self, finding: str, advice: str) -> "Run":
+        return replace(self, question=self.question or (finding, advice))
+
     def tree(self) -> xr.DataTree:
-        """The source, with the variables and the log posterior as they are now."""
-        tree = to_tree(self.variables, record={}) if self.source is None else self.source.copy()
-        if self.source is None:
-            tree.attrs = {}
-        else:
-            old = tree["posterior"].to_dataset()
-            fresh = to_tree(self.variables, record={})["posterior"]
-            same = {
-                name
-                for name, values in self.variables.items()
-                if name in old and old[name].shape == values.shape
-            }
-            arrays = {
-                name: old[name].copy(data=values) if name in same else fresh[name].variable
-                for name, values in self.variables.items()
-            }
-            tree["posterior"] = xr.DataTree(xr.Dataset(arrays, attrs=old.attrs))
+        """The source, with the variables, what was derived and the log posterior as they are now."""
+        axes = {
+            name: self.axes[name]
+            for name, values in self.variables.items()
+            if name in self.axes and len(self.axes[name]) == values.ndim - 2
+        }
+        dims = {name: [axis.name for axis in found] for name, found in axes.items()}
+        coords: dict[str, Any] = {
+            a.name: a.labels for found in axes.values() for a in found if a.labels is not None
+        }
+        posterior = to_tree(self.variables, record={}, dims=dims, coords=coords)["posterior"].to_dataset()
+        tree = xr.DataTree() if self.source is None else self.source.copy()
+        if self.source is not None:
+            old = self.source["posterior"]
+            counters = {name: old[name] for name in ("chain", "draw") if name in old.coords}
+            posterior = posterior.assign_coords(counters).assign_attrs(old.attrs)
+        tree["posterior"] = xr.DataTree(posterior)
+        tree = with_derived(tree, {name: values for name, values in self.derived.items() if name != LP})
         lp = self.derived.get(LP, self.recorded_lp)
         if lp is not None:
             stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else xr.Dataset()
@@ -95,11 +109,28 @@ class Run:
         return tree
 
 
+def with_derived(tree: xr.DataTree, arrays: Mapping[str, np.ndarray]) -> xr.DataTree:
+    """With `arrays` in the group `derived`, where a report finds them."""
+    if not arrays:
+        return tree
+    tree, new = tree.copy(), to_tree(arrays, record={})["posterior"].to_dataset().drop_vars(["chain", "draw"])
+    tree["derived"] = xr.DataTree(
+        tree["derived"].to_dataset().assign(new) if "derived" in tree.children else new
+    )
+    return tree
+
+
 def as_run(
     name: str, draws: Any, names: Sequence[str] | None = None, warmup: int = 0, shapes: Shapes | None = None
 ) -> Run:
     """`shapes`, the variables' shapes in a known model, tell one chain of vectors from several of numbers."""
     source = None
+    if (
+        type(draws) is dict
+        and draws
+        and all({"chain", "draw"} <= set(getattr(x, "dims", ())) for x in draws.values())
+    ):
+        draws = xr.Dataset(draws)
     if isinstance(draws, xr.Dataset):
         draws = xr.DataTree.from_dict({"posterior": draws})
     if isinstance(draws, xr.DataTree):
@@ -135,7 +166,7 @@ def as_run(
     ]
     if not variables:
         raise InputError(f"{name!r} holds a log posterior but no parameters.")
-    run = Run(name, variables, source)
+    run = Run(name, variables, source, axes={} if source is None else axes_of(source["posterior"].dataset))
     recorded += [values for key in sorted(_LP_NAMES) if (values := run.stat(key)) is not None]
     return replace(run, recorded_lp=recorded[0] if recorded else None)
 
@@ -148,7 +179,7 @@ def _ordered_tree(name: str, tree: xr.DataTree) -> xr.DataTree:
     for key, values in tree["posterior"].data_vars.items():
         if not {"chain", "draw"} <= set(values.dims):
             raise InputError(f"{key} in {name!r} has the dimensions {values.dims}, but needs chain and draw.")
-    tree = tree.copy()
+    tree = tree.drop_nodes("derived", errors="ignore")  # an earlier comparison's
     tree["posterior"] = xr.DataTree(tree["posterior"].to_dataset().transpose("chain", "draw", ...))
     return tree
 
@@ -211,6 +242,8 @@ def _from_matrix(name: str, draws: Any, names: Sequence[str] | None, shapes: Sha
             raise InputError(
                 f"There are {len(names)} names, {names}, but the draws have shape {np.shape(draws)}. "
                 "Give a row for each draw and a name for each column."
+                + " These seem to have a row for each name: transpose them."
+                * (len(names) == matrix.shape[1])
             )
         names = [label for labels in elements for label in labels]
     return assemble([(label, matrix[:, :, column]) for column, label in enumerate(names)])

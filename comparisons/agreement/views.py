@@ -7,23 +7,21 @@ import numpy as np
 from comparisons.agreement.labels import align_by_parameters, permuting
 from comparisons.agreement.matching import in_common
 from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
+from comparisons.agreement.precision import rounded_alike
 from comparisons.agreement.runs import Run
 from comparisons.agreement.wording import listing
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import recorded_mixture
 
-_WEIGHT_NAMES = ("weight", "weights", "w", "pi", "theta", "p")
-_MEAN_NAMES = ("mu", "mean", "means")
-
 
 def aligned(runs: Sequence[Run], exchangeable: Sequence[str] | None = None) -> tuple[list[Run], list[str]]:
     """The runs ready to be judged, and notes on them all."""
-    runs = in_common(runs)
+    runs = rounded_alike(in_common(runs))
     models = {run.name: model for run in runs if (model := recorded_mixture(run.record))}
     if exchangeable is not None or not models:
         return _aligned_by_names(
-            runs, _mixture_signs(runs) if exchangeable is None else list(exchangeable)
+            runs, [exchangeable] if isinstance(exchangeable, str) else list(exchangeable or ())
         ), []
 
     model = next(iter(models.values()))
@@ -53,25 +51,6 @@ def _observed(run: Run) -> np.ndarray | None:
     if run.source is None or "mixture" not in run.record or "observed_data" not in run.source.children:
         return None
     return np.asarray(run.source["observed_data"]["x"].values)
-
-
-def _mixture_signs(runs: Sequence[Run]) -> list[str]:
-    """Means beside weights that vary and sum to one: a mixture whose likelihood does not see its labels."""
-    variables = runs[0].variables
-    mean = next((name for name in _MEAN_NAMES if name in variables and variables[name].ndim == 3), None)
-    if mean is None or variables[mean].shape[2] < 2:
-        return []
-    alike = [name for name, values in variables.items() if values.shape[2:] == variables[mean].shape[2:]]
-
-    def are_weights(values: np.ndarray) -> bool:
-        return bool(np.abs(values.sum(axis=-1) - 1).max() < 0.01 and np.ptp(values[..., 0], axis=1).min() > 0)
-
-    finite = [run for run in runs if run.finite]
-    if any(
-        name in alike and all(are_weights(run.variables[name]) for run in finite) for name in _WEIGHT_NAMES
-    ):
-        return [mean, *(name for name in alike if name != mean)]
-    return []
 
 
 def _aligned_by_names(runs: list[Run], names: list[str]) -> list[Run]:

@@ -54,6 +54,7 @@ def check(
     draws: tuple[Path, ...],
     warmup: int,
     rename: tuple[str, ...],
+    exchangeable: list[str] | None,
     tolerance: float,
     against: tuple[str, ...],
     against_warmup: int,
@@ -93,7 +94,9 @@ def check(
             name += " (reference)"
         runs[name] = run
     seed = None if reference.model is None else resolve_seed(seed)
-    result = compare(runs, reference.model, data=reference.data, tolerance=tolerance, seed=seed)
+    result = compare(
+        runs, reference.model, data=reference.data, exchangeable=exchangeable, tolerance=tolerance, seed=seed
+    )
     conclude(result, [*mine.notes, *reference.notes], path, as_json, seed=seed)
 
 

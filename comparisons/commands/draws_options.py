@@ -16,13 +16,19 @@ if TYPE_CHECKING:
 
 
 def draws_options[F: Callable[..., Any]](command: F) -> F:
-    """Adds the arguments `draws`, `warmup`, `rename` and `tolerance`."""
+    """Adds the arguments `draws`, `warmup`, `rename`, `exchangeable` and `tolerance`."""
     for option in (
         click.option(
             "--tolerance",
             type=float,
             default=0.25,
             help='"Agree" rules out differences above this many posterior sd.',
+        ),
+        click.option(
+            "--exchangeable",
+            metavar="NAMES",
+            callback=lambda _, __, names: names and [name.strip() for name in names.split(",")],
+            help="With no model: the variables whose last axis is a mixture's component, as in mu,sigma,w.",
         ),
         click.option(
             "--rename",

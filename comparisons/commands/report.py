@@ -17,6 +17,7 @@ def report(
     draws: tuple[Path, ...],
     warmup: int,
     rename: tuple[str, ...],
+    exchangeable: list[str] | None,
     tolerance: float,
     out: Path | None,
     as_json: bool,
@@ -34,6 +35,8 @@ def report(
     from comparisons.agreement.comparing import compare, diagnose
 
     if len(saved.runs) > 1:
-        conclude(compare(saved.runs, tolerance=tolerance), saved.notes, path, as_json)
+        conclude(
+            compare(saved.runs, exchangeable=exchangeable, tolerance=tolerance), saved.notes, path, as_json
+        )
     ((name, run),) = saved.runs.items()
-    conclude(diagnose(run), saved.notes, path, as_json, name=name)
+    conclude(diagnose(run, exchangeable=exchangeable), saved.notes, path, as_json, name=name)

@@ -46,12 +46,19 @@ def densities(runs: list[Run], quantities: list[str]) -> Plot:
     )
 
 
-def pairs(runs: list[Run], quantities: list[str]) -> Plot:
+def pairs(runs: list[Run], quantities: list[str], comparison: Comparison | None) -> Plot:
     caption = (
         "Clouds of one posterior share their place, shape and tilt; a sampler that uses stale values can get "
         "each density right and the tilt wrong."
     )
-    shared = [q for q in quantities if all(q in run.columns for run in runs)]
+    shared = [
+        q for q in quantities if all(q in run.columns and q in run.diagnosis.table.index for run in runs)
+    ]
+    tested = [] if comparison is None else comparison.differences.query("differs")["quantity"]
+    differing = [(x, y) for x, _, y in (name.partition(" and ") for name in tested) if {x, y} <= set(shared)]
+    chosen: dict[frozenset[str], tuple[str, str]] = {}
+    for pair in [*differing, *_telling_pairs(runs, shared)]:
+        chosen.setdefault(frozenset(pair), pair)
     panels = [
         Panel(
             f"{shortened(y, 40)} against {shortened(x, 40)}",
@@ -59,7 +66,7 @@ def pairs(runs: list[Run], quantities: list[str]) -> Plot:
             shortened(x, 30),
             shortened(y, 22),
         )
-        for x, y in _telling_pairs(runs, shared)
+        for x, y in list(chosen.values())[:_MOST_PAIRS]
     ]
     return Plot("pairs", "Pairs", caption, panels, dots(runs), (3.3, 2.6), 0.75, dense=True, alike=True)
 

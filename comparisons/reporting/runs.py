@@ -73,6 +73,13 @@ def quantities_worst_first(runs: list[Run], comparison: Comparison | None) -> li
         # A dependence belongs to both of its quantities.
         names = [[q] if q in order.index else q.split(" and ") for q in found["quantity"]]
         z = found.assign(name=names).explode("name").set_index("name")["z"].abs().astype(float)
+        # Combinations of quantities have no estimates of their own, and are listed only if they differ.
+        combinations = [
+            name for name in z.index.unique() if name not in order.index and name in runs[0].columns
+        ]
+        order = (
+            order.reindex([*order.index, *combinations]).fillna({"failed": False}).astype({"failed": bool})
+        )
         order["z"] = z.groupby(level=0).max().reindex(order.index).fillna(0)
         order["failed"] |= ~comparison.pooled["passed"].reindex(order.index, fill_value=True).astype(bool)
     return list(order.sort_values(["z", "failed", "strain"], ascending=False, kind="stable").index)
@@ -89,7 +96,7 @@ def first_few(worst_first: list[str], runs: list[Run], limit: int) -> list[str]:
     if len(worst_first) > limit:
         return worst_first[:limit]
     in_order = dict.fromkeys(name for run in runs for name in run.diagnosis.table.index)
-    return [name for name in in_order if name in worst_first]
+    return [name for name in in_order | dict.fromkeys(worst_first) if name in worst_first]
 
 
 def thinned(length: int, most: int) -> np.ndarray:

@@ -51,7 +51,8 @@ class RunsReport:
         ]
 
     def estimates(self) -> list[Block]:
-        return estimates(self.runs, self.worst_first, self.comparison)
+        tabled = [q for q in self.worst_first if any(q in run.diagnosis.table.index for run in self.runs)]
+        return estimates(self.runs, tabled, self.comparison)
 
     def sections(self) -> list[Section]:
         runs, comparison = self.runs, self.comparison
@@ -69,7 +70,7 @@ class RunsReport:
         posterior: list[Block] = [
             which,
             posterior_plots.densities(runs, plotted),
-            posterior_plots.pairs(runs, plotted),
+            posterior_plots.pairs(runs, plotted, comparison),
             *mixture_plots(runs),
         ]
         mixing: list[Block] = [

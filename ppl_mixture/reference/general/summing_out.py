@@ -92,15 +92,15 @@ class SummedOut:
 def sum_out(graph: ModelGraph, rng: np.random.Generator) -> SummedOut | None:
     """None if the discrete variables have too many values, or depend on each other in too many ways."""
     points = [graph.jittered_start(int(seed)) for seed in rng.integers(2**31, size=_TRIALS)]
-    bounds = _bounds(graph, points)
+    bounds = [ends.reshape(2, -1) for name in graph.discrete if (ends := bounds_of(graph, name)) is not None]
     transformed = [graph.natural[name] for name, value in graph.value_names.items() if value != name]
     if (
         not graph.continuous
-        or bounds is None
+        or len(bounds) < len(graph.discrete)
         or any(graph.depends_on(x, graph.discrete) for x in transformed)
     ):
         return None
-    low, high = bounds
+    low, high = np.concatenate(bounds, axis=1)
     shapes = {name: points[0][name].shape for name in graph.discrete}
     evaluate = graph.function([_dependent_terms(graph)])
 
@@ -120,21 +120,18 @@ def sum_out(graph: ModelGraph, rng: np.random.Generator) -> SummedOut | None:
     return SummedOut(graph, shapes, settings, *together)
 
 
-def _bounds(graph: ModelGraph, points: Sequence[Point]) -> tuple[np.ndarray, np.ndarray] | None:
-    """The least and greatest value of each discrete element, if these are finite and fixed."""
-    ends = []
-    for name in graph.discrete:
-        family, parameters = distribution_of(graph.model[name])
-        if family not in _BOUNDS or (family == "categorical" and hasattr(parameters[0].type, "dims")):
-            return None
-        pair = [pt.as_tensor(end) for end in _BOUNDS[family](*graph.lower(parameters))]
-        if family != "categorical" and any(graph.depends_on(end, graph.inputs) for end in pair):
-            return None
-        ends.append(
-            [np.broadcast_to(end, points[0][name].shape).ravel() for end in graph.function(pair)(points[0])]
-        )
-    low, high = np.concatenate(ends, axis=1).astype(np.int64)
-    return low, high
+def bounds_of(graph: ModelGraph, name: str) -> np.ndarray | None:
+    """The least and greatest value of each element of a discrete variable, if finite and fixed."""
+    family, parameters = distribution_of(graph.model[name])
+    if family not in _BOUNDS or (family == "categorical" and hasattr(parameters[0].type, "dims")):
+        return None
+    pair = [pt.as_tensor(end) for end in _BOUNDS[family](*graph.lower(parameters))]
+    if family != "categorical" and any(graph.depends_on(end, graph.inputs) for end in pair):
+        return None
+    point = graph.jittered_start(0)
+    return np.array(
+        [np.broadcast_to(end, point[name].shape) for end in graph.function(pair)(point)], np.int64
+    )
 
 
 def _owners(

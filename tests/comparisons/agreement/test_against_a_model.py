@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 from comparisons import compare, enumerate_posterior
 from handwritten import gibbs
@@ -64,6 +65,49 @@ def test_a_reference_that_does_not_converge_is_inconclusive():
     result = compare({"v": v, "x": rng.normal(0, np.exp(v))}, funnel, seed=1)
     assert result.verdict == "inconclusive"
     assert "PyMC cannot be judged" in result.reason
+    assert "discrete" not in result.advice
+
+
+def test_one_absurd_draw_shows_in_the_log_density(normal_model):
+    mu, tau = conjugate_draws(5000).T
+    mu[2500] = 1e4
+    result = compare({"mu": mu, "sigma2": 1 / tau}, normal_model, seed=1)
+    assert result.verdict == "disagree"
+    assert "draw 2500, the log posterior" in result.reason
+
+
+def test_the_draws_show_the_reference_a_mode_that_it_missed():
+    with pm.Model() as model:
+        x = pm.Flat("x")
+        pm.Potential("bumps", pm.math.logaddexp(-(x**2) / 2, -((x - 300) ** 2) / 2))
+    rng = np.random.default_rng(1)
+
+    def draws(far_share):
+        return {"x": rng.normal(300 * (rng.random(6000) < far_share))}
+
+    assert compare(draws(0.5), model, seed=1).verdict == "agree"
+    assert compare(draws(0.002), model, seed=1).verdict == "disagree"
+
+
+def test_constraints_hold_only_to_the_digits_that_were_stored():
+    with pm.Model(coords={"group": ["c", "a", "b"]}) as model:
+        pm.Normal("y", pm.ZeroSumNormal("effect", 1, dims="group"), 1, observed=[2.0, 0, -2])
+    z = np.random.default_rng(1).normal([-1, 1, 0], 0.5**0.5, (4, 600, 3))
+    exact = z - z.mean(axis=-1, keepdims=True)
+
+    def verdict(values):
+        draws = xr.DataArray(values, {"group": ["b", "c", "a"]}, ("chain", "draw", "group"))
+        return compare({"effect": draws}, model, seed=1).verdict
+
+    assert verdict(exact.round(7)) == verdict(exact.astype(np.float32)) == "agree"
+    assert verdict(exact.round(7) + 1e-3) == "disagree"
+
+
+def test_labels_from_one_are_refused_with_their_cause():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Categorical("z", [0.2, 0.3, 0.5], shape=2), 1, observed=[0.5, 1.5])
+    with pytest.raises(InputError, match="count labels from 1"):
+        compare({"z": np.random.default_rng(1).integers(1, 4, (4, 500, 2))}, model)
 
 
 def test_a_users_own_mixture_is_relabelled():

@@ -20,9 +20,29 @@ def test_chains_in_both_labellings_are_relabelled_together(two_clusters):
     )
     assert np.ptp(draws_of(switched)["mu"][..., 0].mean(axis=1)) > 9
     for run in (switched, draws_of(switched)):
-        result = compare({"switched": run, "ordered": draws_of(metropolis(Mixture(2), two_clusters, seed=1))})
+        runs = {"switched": run, "ordered": draws_of(metropolis(Mixture(2), two_clusters, seed=1))}
+        result = compare(runs, exchangeable=None if run is switched else ["mu", "sigma2", "weight"])
         assert result.verdict == "agree"
         assert "relabelled" in str(result)
+
+
+def test_names_alone_make_no_mixture():
+    rng = np.random.default_rng(1)
+    a, b = (
+        {"mu": rng.normal([0, 4], 0.3, (4, 1000, 2)), "w": rng.dirichlet([20, 60], (4, 1000))} for _ in "ab"
+    )
+    runs = {"a": a, "swapped": {name: values[..., ::-1] for name, values in b.items()}}
+    result = compare(runs)
+    assert result.verdict == "disagree"
+    assert "exchangeable=['mu', 'w']" in result.advice
+    assert compare(runs, exchangeable=["mu", "w"]).verdict == "agree"
+
+
+def test_labels_that_count_from_one_are_no_fault():
+    a, b = np.random.default_rng(1).integers(3, size=(2, 4, 1000, 5))
+    result = compare({"jags": {"z": a + 1}, "mine": {"z": b}})
+    assert result.verdict == "inconclusive"
+    assert "Subtract 1 from z in jags" in result.advice
 
 
 def test_empty_components_are_relabelled_alike_in_ordered_and_unordered_draws():

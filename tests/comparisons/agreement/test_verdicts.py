@@ -24,7 +24,17 @@ def test_right_runs_agree(kind):
 
 
 @pytest.mark.parametrize(
-    ("defect", "statistic"), [("shift", "location"), ("spread", "spread"), ("correlation", "dependence")]
+    ("defect", "statistic"),
+    [
+        ("shift", "location"),
+        ("spread", "spread"),
+        ("correlation", "dependence"),
+        ("shift across a ridge", "location"),
+        ("width of a ridge", "spread"),
+        ("funnel half lost", "dependence in scale"),
+        ("shared scale lost", "shared scale"),
+        ("slight correlation of 200 lost", "spread"),
+    ],
 )
 def test_a_defect_is_found_and_named(defect, statistic):
     result = compare(DEFECTS[defect](np.random.default_rng(1), ess=8000))
@@ -37,6 +47,40 @@ def test_the_reason_gives_the_quantity_direction_and_size():
     assert "m is higher in mine than in other, by 0.5" in str(result).replace("0.4", "0.5")
     with pytest.raises(AssertionError, match="m is higher"):
         assert_agree({"mine": {"m": normal(1) + 1}, "other": {"m": normal(2)}})
+
+
+def test_agree_says_what_was_compared_and_what_was_not():
+    result = compare(
+        {"a": {"m": normal(1, (4, 1000, 2)), "extra": normal(3)}, "b": {"m": normal(2, (4, 1000, 2))}}
+    )
+    first = result.reason.split(". ")[0]
+    assert "every element of m; extra was not compared" in first
+    assert 0 <= float(first.split("within ")[1].split()[0]) - result.largest_not_ruled_out < 0.01
+
+
+def test_an_unmatched_name_on_each_side_is_a_question():
+    result = compare({"a": {"m": normal(1), "tau": normal(3)}, "b": {"m": normal(2), "precision": normal(4)}})
+    assert result.verdict == "inconclusive"
+    assert "--rename" in result.advice
+
+
+@pytest.mark.parametrize(
+    ("where", "verdict", "advice"),
+    [
+        (np.s_[:, 50::150], "disagree", "overflow"),
+        (np.s_[2, 500], "inconclusive", "rare state"),
+        (np.s_[:, :3], "inconclusive", "warm-up"),
+    ],
+)
+def test_absurd_draws_never_agree(where, verdict, advice):
+    draws = normal(1)
+    draws[where] = 1e4
+    result = compare({"a": {"m": draws}, "b": {"m": normal(2)}})
+    assert (result.verdict, advice in result.advice) == (verdict, True), result
+
+
+def test_draws_that_are_all_nan_disagree():
+    assert compare({"a": {"m": np.full((4, 1000), np.nan)}, "b": {"m": normal(2)}}).verdict == "disagree"
 
 
 def test_too_few_draws_to_rule_out_a_difference_are_inconclusive():
@@ -76,6 +120,11 @@ def test_a_run_does_not_agree_with_its_own_copy():
 def test_swapped_axes_are_refused_with_the_expected_shape():
     with pytest.raises(InputError, match=r"\(chain, draw, \.\.\.\), such as \(4, 1000\)"):
         compare({"a": {"m": normal(1).T}, "b": {"m": normal(2)}})
+
+
+def test_a_row_for_each_parameter_is_refused_with_its_cause():
+    with pytest.raises(InputError, match="transpose"):
+        compare({"a": normal(1, (2, 900)), "b": {"m": normal(2), "s": normal(3)}}, names=["m", "s"])
 
 
 def test_ragged_chains_are_refused_with_a_hint():

@@ -75,7 +75,7 @@ def test_a_mixture_in_a_python_file():
 
 
 def test_other_draws_as_the_reference():
-    theirs = "--against r_right.csv --against-warmup 100"
+    theirs = "--against r_right.csv --against-warmup 100 --exchangeable mu,sigma2,weight"
     assert judged(f"jags_right_index.txt --rename w=weight {theirs}")["verdict"] == "agree"
     per_chain = "--against rjags_right_1.csv --against rjags_right_2.csv"
     assert judged(f"jags_wrong_index.txt {per_chain}")["verdict"] == "disagree"
@@ -234,7 +234,9 @@ def test_bad_input_gets_a_message_and_leaves_nothing_behind(arguments, message):
 
 class TestReportCommand:
     def test_one_run_passes_or_fails_its_own_checks(self):
-        good = run("report r_right.csv --warmup 100 --out pages")
+        switched = run("report r_right.csv --warmup 100 --out pages")
+        assert (switched.exit_code, "exchangeable" in switched.stdout) == (3, True)
+        good = run("report r_right.csv --warmup 100 --exchangeable mu,sigma2,weight --out pages")
         assert good.exit_code == 0
         assert "Diagnostics of r_right" in Path("pages/report.html").read_text("utf-8")
         short = run(f"report {normal_draws('short.npz', 1, (2, 50))} --json")

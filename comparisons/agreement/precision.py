@@ -1,0 +1,106 @@
+"""How finely draws were stored, so that rounding is not taken for a difference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from comparisons.agreement.runs import Run
+
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(float).eps)
+# A single-precision number is printed with at most this many digits.
+_SINGLE_DIGITS = 9
+_MOST_DIGITS = 12
+# A few operations leave an error of this many units in the last place.
+_LAST_PLACES = 8
+_SAMPLE = 300
+# In posterior sd. No test can see a finer step, and a coarser one hides what the tests look for.
+_FINE_STEP, _COARSE_STEP = 1e-3, 0.5
+
+
+@dataclass(frozen=True)
+class Precision:
+    digits: float
+    """Significant digits. Infinite if the numbers were not written out as text."""
+    decimals: float
+    relative: float
+    """The spacing of the floating-point type."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Precision":
+        """Whole numbers count as exact."""
+        sample = values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE)].astype(float)
+        sample = sample[np.isfinite(sample) & (np.abs(sample) > 1e-290)]
+        if not (sample % 1).any():
+            return cls(np.inf, np.inf, _DOUBLE)
+        exponents = np.floor(np.log10(np.abs(sample)))
+        scaled = np.multiply.outer(10.0 ** np.arange(_MOST_DIGITS), sample / 10.0**exponents)
+        whole = np.abs(scaled - np.round(scaled)) <= _LAST_PLACES * _DOUBLE * np.abs(scaled)
+        if not whole[-1].all():
+            with np.errstate(over="ignore"):
+                single = (sample.astype(np.float32) == sample).all()
+            return cls(np.inf, np.inf, _SINGLE if single else _DOUBLE)
+        digits = whole.argmax(axis=0) + 1
+        relative = _SINGLE if digits.max() <= _SINGLE_DIGITS else _DOUBLE
+        return cls(digits.max(), (digits - 1 - exponents).max(), relative)
+
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """The gap between neighbouring stored numbers, near each of `values`."""
+        return np.asarray(np.maximum(self._written_step(values), self.relative * np.abs(values)))
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        step = self._written_step(values)
+        with np.errstate(all="ignore"):
+            return np.where(step > 0, np.round(values / step) * step, values)
+
+    def _written_step(self, values: np.ndarray) -> np.ndarray:
+        exponents = np.floor(np.log10(np.abs(values).clip(1e-290, 1e300)))
+        return np.asarray(10.0 ** np.maximum(exponents + 1 - self.digits, -self.decimals))
+
+
+def steadied(draws: np.ndarray) -> np.ndarray:
+    """Draws of a constant, such as a correlation matrix's diagonal, without errors in the last place."""
+    with np.errstate(invalid="ignore"):
+        span, size = np.ptp(draws), _LAST_PLACES * abs(draws.flat[0])
+    if 0 < span <= size * _SINGLE and span <= size * Precision.of(draws).relative:
+        return np.full_like(draws, np.median(draws))
+    return draws
+
+
+def same_constant(runs: Sequence[np.ndarray]) -> bool:
+    """Is each of these one number throughout, and the same one as far as its digits go?"""
+    if any(draws.min() != draws.max() for draws in runs):
+        return False
+    values = np.array([draws.flat[0] for draws in runs])
+    return bool(np.ptp(values) <= _LAST_PLACES * _SINGLE * np.abs(values).max())
+
+
+def rounded_alike(runs: Sequence["Run"]) -> list["Run"]:
+    """Where one run was stored with few digits, round the others too. They hold the same variables."""
+    runs = list(runs)
+    for name in runs[0].variables if len(runs) > 1 and all(run.finite for run in runs) else ():
+        arrays = [run.variables[name] for run in runs]
+        precisions = [Precision.of(values) for values in arrays]
+        if all(np.isinf(precision.digits) for precision in precisions):
+            continue
+        quartiles = np.array([np.quantile(values, [0.25, 0.5, 0.75], axis=(0, 1)) for values in arrays])
+        centres, sds = quartiles[:, 1].mean(axis=0), (quartiles[:, 2] - quartiles[:, 0]).max(axis=0) / 1.35
+        steps = [np.max(p.step(centres) / np.where(sds > 0, sds, np.inf)) for p in precisions]
+        coarsest = int(np.argmax(steps))
+        if steps[coarsest] < _FINE_STEP:
+            continue
+        rounded = [precisions[coarsest].rounded(values) for values in arrays]
+        runs = [
+            replace(run, variables=run.variables | {name: values})
+            for run, values in zip(runs, rounded, strict=True)
+        ]
+        changed = not all(map(np.allclose, rounded, arrays, [1e-9] * len(runs), [0] * len(runs)))
+        if changed and steps[coarsest] > _COARSE_STEP:
+            runs[coarsest] = runs[coarsest].questioned(
+                f"{runs[coarsest].name} holds {name} to only {precisions[coarsest].digits} digits, "
+                "which hides much of its spread",
+                "Store the draws with more digits.",
+            )
+    return runs
