@@ -117,7 +117,7 @@ def _whitened(names: Sequence[str], space: _Space) -> Iterator[Combination]:
             [np.concatenate(pair, axis=1) for pair in zip(*series, strict=True)]
             for series in (parts, map(normal_scores, parts))
         )
-        yield Combination(f"whitened {names[index]}", draws, scores)
+        yield Combination(f"whitened {names[int(index)]}", draws, scores)
 
 
 def _most_different(space: _Space) -> Iterator[tuple[np.ndarray, Series, Series]]:
@@ -140,4 +140,4 @@ def _leading(names: Sequence[str], weights: np.ndarray) -> str:
     sizes = np.abs(weights)
     count = max(int((sizes > sizes.max() / 3).sum()), 2)
     shown = np.sort(np.argsort(-sizes)[: min(count, 3)])
-    return ", ".join(names[index] for index in shown) + ", ..." * (count > 3)
+    return ", ".join(names[index] for index in shown.tolist()) + ", ..." * (count > 3)

@@ -77,7 +77,7 @@ def test_a_mixture_in_a_python_file():
 def test_other_draws_as_the_reference():
     theirs = "--against r_right.csv --against-warmup 100 --exchangeable mu,sigma2,weight"
     assert judged(f"jags_right_index.txt --rename w=weight {theirs}")["verdict"] == "agree"
-    per_chain = "--against rjags_right_1.csv --against rjags_right_2.csv"
+    per_chain = "--against rjags_right_1.csv --against rjags_right_2.csv --exchangeable mu,sigma2,w"
     assert judged(f"jags_wrong_index.txt {per_chain}")["verdict"] == "disagree"
 
 
