@@ -9,9 +9,6 @@ from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import to_states
 from ppl_mixture.spec.mixture import recorded_mixture
 
-# Each run is held to PyMC's density at as many draws as cost about this many of its terms; at one at least.
-_TERMS = 500_000
-
 
 def guarded(runs: Sequence[Run], problem: Problem | None) -> list[Run]:
     """The runs, with a `doubt` on those that leave the declared density, or the bulk of the posterior."""
@@ -31,7 +28,7 @@ def _off_the_declared_density(run: Run) -> str | None:
 
     x = source["observed_data"]["x"].to_numpy()
     draws = {name: source["posterior"][name].to_numpy() for name in model.unknowns}
-    checked = check_draws(model, x, draws, lp, most=max(_TERMS // (len(x) * model.components), 1))
+    checked = check_draws(model, x, draws, lp)
     if checked.passed:
         return None
     return (

@@ -11,6 +11,7 @@ from comparisons.reporting.plots import GREY, INK, PALE, Panel, Plot, Series
 from comparisons.reporting.posterior_plots import dots, scatter
 from comparisons.reporting.runs import Run, finite_sample, plausible_range, thinned
 from handwritten.mixture.predictive import predictive_densities
+from ppl_mixture.prepare.rounding import find_step, on_grid_of
 from ppl_mixture.prepare.state import to_states
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 
@@ -86,10 +87,11 @@ def _fitted_density(runs: list[Run], model: Mixture, x: np.ndarray, axes: "Axes"
 def _bin_edges(sample: np.ndarray, low: float, high: float) -> np.ndarray:
     width = (high - low) / np.clip(2 * np.sqrt(len(sample)), 12, 80)
     # Rounded data need bins of whole rounding steps, or the histogram becomes a comb.
-    values = np.unique(sample)
-    if len(values) > 1 and (step := np.diff(values).min()) > width / 10 and step < (high - low) / 8:
-        width = step * np.ceil(width / step)
-        low = values[0] - step / 2 - width * np.ceil((values[0] - low) / width)
+    gaps = np.diff(np.unique(sample))
+    step = find_step(sample) or (gaps.min() if len(gaps) and gaps.min() < (high - low) / 8 else 0.0)
+    if step > width / 10:
+        width, origin = step * np.ceil(width / step), on_grid_of(sample)
+        low = origin - step / 2 - width * np.ceil((origin - step / 2 - low) / width)
     return np.asarray(low + width * np.arange(np.ceil((high - low) / width) + 1))
 
 

@@ -23,7 +23,7 @@ _PANEL_ERROR = 3e-7
 _REACH, _WIDTH = 7.0, 4.0
 # The fit's panels must serve components this much narrower too, or many draws would take the slow way.
 _MARGIN = 0.8
-_CHECKED_DRAWS = 12
+CHECKED_DRAWS = 12
 
 
 class Compressed(NamedTuple):
@@ -184,9 +184,9 @@ class DensityMismatch(RuntimeError):
     """A sampler of ours did not follow the model's density. It is our fault, and not the input's."""
 
 
-def draws_to_check(states: np.ndarray) -> np.ndarray:
-    """Indices of states shaped (draw, 3, components): evenly spaced, and the extreme ones."""
-    spaced = np.linspace(0, len(states) - 1, _CHECKED_DRAWS).astype(int)
+def draws_to_check(states: np.ndarray, count: int = CHECKED_DRAWS) -> np.ndarray:
+    """Indices of states shaped (draw, 3, components): `count` evenly spaced, and the extreme ones."""
+    spaced = np.linspace(0, len(states) - 1, count).astype(int)
     narrowest = states[:, LOG_VARIANCE].argmin(axis=0)
     return np.unique([*spaced, *narrowest, *states[:, MEAN].argmin(axis=0), *states[:, MEAN].argmax(axis=0)])
 

@@ -4,6 +4,7 @@ The samplers share their prior's arrays, their conversions and their compressed 
 those would not set them apart. The declaration uses none of them.
 """
 
+import math
 import threading
 from collections.abc import Mapping
 from functools import lru_cache
@@ -18,7 +19,7 @@ from pymc.logprob.utils import ParameterValueError
 from pytensor.compile import Mode
 from pytensor.graph import clone_replace
 
-from ppl_mixture.prepare.compression import Checked, draws_to_check
+from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, draws_to_check
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN, SMALLEST_WEIGHT, to_parameters, to_states
 from ppl_mixture.reference.mixture.declaration import pymc_model
@@ -26,20 +27,23 @@ from ppl_mixture.spec.mixture import Mixture
 
 # So many points at a time stay in the processor's cache.
 _CHUNK = 16_384
+# Long data are checked at fewer draws: at as many as have this many terms in all, which takes 20 ms.
+_TERMS = 500_000
 _ONE_AT_A_TIME = threading.Lock()
 
 
 def check_states(problem: Problem, states: np.ndarray, lp: np.ndarray) -> Checked:
     """`check_draws`, for a run's states shaped (chain, draw, 3, components)."""
-    return check_draws(problem.model, problem.x, to_parameters(problem.model, states), lp)
+    return check_draws(problem.model, problem.x, to_parameters(problem.model, states), lp, extremes=True)
 
 
 def check_draws(
-    model: Mixture, x: np.ndarray, draws: Mapping[str, np.ndarray], lp: np.ndarray, most: int | None = None
+    model: Mixture, x: np.ndarray, draws: Mapping[str, np.ndarray], lp: np.ndarray, extremes: bool = False
 ) -> Checked:
-    """Set a run's log posterior `lp` beside the declaration's, at some of its `draws` (`most`, if given).
+    """Set a run's log posterior `lp` beside the declaration's, at some of its `draws`.
 
     The model has its whole prior and its rounding. The arrays are shaped (chain, draw, ...).
+    `extremes` adds the draws at which compression is most likely to fail.
     """
     draws = {name: draws[name].reshape(lp.size, *draws[name].shape[2:]) for name in model.unknowns}
     # A weight that underflowed is stored as a larger one, and so with another density.
@@ -48,8 +52,10 @@ def check_draws(
     )
     states = to_states(model, draws)
     if len(rows):
-        rows = rows[draws_to_check(states[rows])]
-        rows = rows[:: -(-len(rows) // (most or len(rows)))]
+        count = min(math.ceil(_TERMS / (len(x) * model.components)), CHECKED_DRAWS)
+        rows = (
+            rows[draws_to_check(states[rows], count)] if extremes else rows[:: math.ceil(len(rows) / count)]
+        )
     exact = _log_posteriors(model, x, [[draws[name][row] for name in model.unknowns] for row in rows])
     return Checked(states[rows], lp.ravel()[rows], exact, _blur(model, len(x), states[rows], exact))
 
