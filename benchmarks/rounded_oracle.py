@@ -47,7 +47,7 @@ def _in_order(points):
 
 
 @np.errstate(all="ignore")
-def tempered_draws(x, step, components, prior, rng, particles=3000, moves=25):
+def tempered_draws(x, step, components, prior, rng, particles=2000, moves=12):
     """Particles carried from the prior to the posterior, moved by the differences between other particles."""
     shape = particles, components
     sigma2 = prior["variance_scale"] / rng.chisquare(prior["variance_dof"], shape)
