@@ -13,6 +13,7 @@ VERDICTS = ("agree", "inconclusive", "disagree")
 
 
 def tally(name, make, count):
+    count = max(count // 10, 1) if "200" in name else count  # these take thirty times as long
     verdicts = Counter(compare(make()).verdict for _ in range(count))
     return name, count, *(verdicts[verdict] for verdict in VERDICTS)
 

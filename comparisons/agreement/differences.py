@@ -65,23 +65,24 @@ class _Statistic(NamedTuple):
 
 
 def find_differences(
-    runs: Mapping[str, Mapping[str, np.ndarray]], names: Sequence[str], level: float
+    runs: Mapping[str, Mapping[str, np.ndarray]], names: Sequence[str], level: float, ess: Sequence[float]
 ) -> tuple[pd.DataFrame, dict[str, dict[str, np.ndarray]]]:
     """Test every pair of runs on the quantities `names`, with a family-wise error rate of `level`.
 
+    `ess` is each run's smallest, which stands in where an event never happened in that run.
     Returns the tests, worst first, and each run's draws of the worst combinations of quantities in them.
     """
     labels = list(runs)
     raw = {name: [run[name] for run in runs.values()] for name in names}
     scores = {name: normal_scores(draws) for name, draws in raw.items()}
-    statistics = [statistic for name in names for statistic in _marginal(name, raw[name], scores[name])]
+    statistics = [statistic for name in names for statistic in _marginal(name, raw[name], scores[name], ess)]
 
     # Between events that are both rare, a correlation rests on a draw or two.
     moving = [name for name in names if not any(map(hardly_moves, raw[name]))]
     graded = joint.joint_names({name: raw[name] for name in moving if name != LP})
     whitened, sought = joint.combinations(graded, raw, scores)
-    statistics += [statistic for combination in whitened for statistic in _place_and_width(combination)]
-    searches = [statistic for combination in sought for statistic in _place_and_width(combination)]
+    statistics += [statistic for combination in whitened for statistic in _place_and_width(combination, ess)]
+    searches = [statistic for combination in sought for statistic in _place_and_width(combination, ess)]
     family = len(statistics) + len(searches) + math.comb(len(moving), 2) + 3 * math.comb(len(graded), 2)
     statistics += _dependence({name: scores[name] for name in moving}, graded)
 
@@ -129,10 +130,12 @@ def _estimate(value: float, series: np.ndarray, shown: float, fallback_ess: floa
     return _Estimate(float(value), sd, mean_ess(series) if sd > 1e-9 else fallback_ess, float(shown))
 
 
-def _marginal(name: str, raw: list[np.ndarray], scores: list[np.ndarray]) -> Iterator[_Statistic]:
+def _marginal(
+    name: str, raw: list[np.ndarray], scores: list[np.ndarray], ess: Sequence[float]
+) -> Iterator[_Statistic]:
     sd = float(np.sqrt(np.mean([z.var() for z in scores]))) or 1.0
     quantiles = [np.quantile(draws, [0.158655, 0.841345, *QUANTILES.values()]) for draws in raw]
-    location = [_estimate(z.mean(), z, q[3], 400.0) for z, q in zip(scores, quantiles, strict=True)]
+    location = [_estimate(z.mean(), z, q[3], n) for z, q, n in zip(scores, quantiles, ess, strict=True)]
     yield _Statistic(name, "location", location, sd, 1e-9)
 
     pooled = np.concatenate([z.ravel() for z in scores])
@@ -160,8 +163,8 @@ def _marginal(name: str, raw: list[np.ndarray], scores: list[np.ndarray]) -> Ite
             yield _Statistic(name, label, tails, unit, unit)
 
 
-def _place_and_width(combination: joint.Combination) -> Iterator[_Statistic]:
-    return itertools.islice(_marginal(*combination), 2)
+def _place_and_width(combination: joint.Combination, ess: Sequence[float]) -> Iterator[_Statistic]:
+    return itertools.islice(_marginal(*combination, ess), 2)
 
 
 def _dependence(scores: Mapping[str, list[np.ndarray]], graded: Sequence[str]) -> Iterator[_Statistic]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from comparisons.agreement import sanity
 from comparisons.agreement.differences import find_differences
-from comparisons.agreement.gates import own_gates, pooled_gates
+from comparisons.agreement.gates import own_gates, pooled_gates, smallest_ess
 from comparisons.agreement.precision import same_constant
 from comparisons.agreement.results import Diagnosis
 from comparisons.agreement.runs import Run
@@ -71,7 +71,8 @@ def gather(runs: Sequence[Run], tolerance: float, level: float) -> Evidence:
     ]
     fixed = [name for name in shared if same_constant([found[name] for found in usable.values()])]
     names = [name for name in shared if name not in fixed] if len(usable) > 1 else []
-    differences, combinations = find_differences(usable, names, level * (1 - _TAILS_SHARE))
+    ess = [max(smallest_ess(diagnoses[name]), 1.0) for name in usable]
+    differences, combinations = find_differences(usable, names, level * (1 - _TAILS_SHARE), ess)
     pooled = pooled_gates(list(usable.values()), [diagnoses[name] for name in usable], names)
     return Evidence(
         {run.name: run for run in runs},

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import xarray as xr
 
 from comparisons.agreement.axes import axes_from
@@ -28,7 +29,8 @@ class ModelReference:
         self._fitter = ModelFitter(model)
         self.free: Sequence[str] = self._fitter.free
         variables = [*model.free_RVs, *model.deterministics, *model.observed_RVs]
-        sizes = pytensor.function([], [variable.shape for variable in variables], mode="FAST_COMPILE")()
+        tensors = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
+        sizes = pytensor.function([], [tensor.shape for tensor in tensors], mode="FAST_COMPILE")()
         shapes = {
             variable.name: tuple(size.tolist()) for variable, size in zip(variables, sizes, strict=True)
         }

@@ -105,10 +105,12 @@ def same_draws(first: Quantities, second: Quantities) -> bool:
 
 def _finely_resolved(draws: np.ndarray) -> bool:
     """Were so many digits kept that two draws would hardly be equal by chance?"""
-    gaps = np.diff(np.unique(draws))
-    return len(gaps) > 30 and bool(
-        np.quantile(gaps, 0.02) < 0.1 * np.median(gaps) and (gaps < 1.5 * gaps.min()).mean() < 0.02
-    )
+    chain = draws.reshape(-1, draws.shape[-1])[0]
+    gaps, moves = np.diff(np.unique(draws)), np.count_nonzero(np.diff(chain))
+    # A function of discrete or rounded values is unevenly spaced too, but a chain returns to its values.
+    if len(gaps) <= 30 or len(np.unique(chain)) < 0.99 * moves:
+        return False
+    return bool(np.quantile(gaps, 0.02) < 0.1 * np.median(gaps) and (gaps < 1.5 * gaps.min()).mean() < 0.02)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pymc.dims as pmd
 import pytest
 import xarray as xr
 
@@ -101,6 +102,15 @@ def test_constraints_hold_only_to_the_digits_that_were_stored():
 
     assert verdict(exact.round(7)) == verdict(exact.astype(np.float32)) == "agree"
     assert verdict(exact.round(7) + 1e-3) == "disagree"
+
+
+def test_a_model_written_with_named_dimensions():
+    with pm.Model(coords={"group": ["a", "b"]}) as model:
+        y = pmd.as_xtensor(np.array([0.0, 2.0]), dims=("group",))
+        pmd.Normal("y", pmd.Normal("m", 0, 1, dims="group"), 1, observed=y)
+    draws = np.random.default_rng(1).normal([0, 1], 0.5**0.5, (4, 1000, 2))
+    assert compare({"m": draws}, model, seed=1).verdict == "agree"
+    assert compare({"m": draws[..., ::-1]}, model, seed=1).verdict == "disagree"
 
 
 def test_labels_from_one_are_refused_with_their_cause():

@@ -62,6 +62,12 @@ def test_rounding_is_no_difference(decimals, shift, verdict):
     assert compare({"rounded": {"m": (a + shift).round(decimals)}, "whole": {"m": b}}).verdict == verdict
 
 
+@pytest.mark.parametrize("store", [lambda x: x.round(6), np.float32])
+def test_small_values_may_be_stored_as_zero(store):
+    a, b = np.random.default_rng(1).gamma([0.03, 3], size=(2, 4, 1000, 2))
+    assert compare({"stored": {"g": store(a)}, "whole": {"g": b}}).verdict == "agree"
+
+
 @given(digits=st.integers(2, 11), exponent=st.integers(-20, 20), seed=st.integers(0, 100))
 def test_the_digits_of_a_text_file_are_found(digits, exponent, seed):
     exact = np.random.default_rng(seed).normal(0, 10.0**exponent, 500)

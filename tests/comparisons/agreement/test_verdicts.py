@@ -117,6 +117,20 @@ def test_a_run_does_not_agree_with_its_own_copy():
     assert "copies" in compare({"a": {"m": normal(1)}, "b": {"m": normal(1)}}).reason
 
 
+def test_a_function_of_discrete_values_is_no_sign_of_copies():
+    counts = np.random.default_rng(1).poisson(8, (2, 2, 4, 1000))
+    runs = {name: {"f": np.sqrt(n) + np.log1p(m)} for name, (n, m) in zip("ab", counts, strict=True)}
+    assert compare(runs).verdict == "agree"
+
+
+def test_an_event_that_one_run_never_saw_does_not_stand_in_the_way():
+    once = np.zeros((4, 1000, 30))
+    once[1, np.arange(30) * 30, np.arange(30)] = 1
+    assert (
+        compare({"a": {"m": normal(1), "z": once}, "b": {"m": normal(2), "z": 0 * once}}).verdict == "agree"
+    )
+
+
 def test_swapped_axes_are_refused_with_the_expected_shape():
     with pytest.raises(InputError, match=r"\(chain, draw, \.\.\.\), such as \(4, 1000\)"):
         compare({"a": {"m": normal(1).T}, "b": {"m": normal(2)}})
