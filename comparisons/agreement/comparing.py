@@ -38,7 +38,8 @@ def compare(
     model         a `pm.Model`, or a `Mixture` with its `data`. We fit it, as the reference
     names         the columns of a matrix, such as ["mu[0]", "mu[1]", "tau"]
     warmup        draws to drop from the start of each of your chains
-    exchangeable  with no model: the variables whose last axis is a mixture's interchangeable components
+    exchangeable  with no model: the variables whose last axis is a mixture's interchangeable components.
+                  Labels are never aligned on a guess
     tolerance     "agree" rules out differences above this many posterior standard deviations
     level         the chance that right runs are said to disagree
     seed          for the reference fit

@@ -90,8 +90,10 @@ def find_differences(
     tail = level / (2 * max(family * len(pairs), 1))
     rows = [(labels[i], labels[j], *_test(s, i, j, tail)) for s in statistics + searches for i, j in pairs]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"differs": bool, "size": float})
-    # A search tests half of the draws, and bounds nothing: it is shown only if it finds something.
-    table = table[(table.index < len(statistics) * len(pairs)) | table["differs"]]
+    # The searches test half of the draws and bound nothing, so only their clearest finding is shown.
+    searched = table.iloc[len(statistics) * len(pairs) :]
+    found = searched[searched["differs"]].sort_values("z", key=abs, ascending=False)
+    table = table.drop(searched.index.difference(found.drop_duplicates(["first", "second"]).index))
     worst = table["z"].abs().where(table["differs"], table[["low", "high"]].abs().max(axis=1))
     table = table.iloc[np.lexsort((-worst.to_numpy(float), ~table["differs"]))].reset_index(drop=True)
 

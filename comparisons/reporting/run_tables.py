@@ -73,6 +73,11 @@ def difference_tables(comparison: Comparison) -> list[Block]:
         "Differences are in posterior standard deviations, measured on ranks. The intervals hold all at "
         "once. z is the difference over its Monte Carlo error."
     )
+    if table["quantity"].str.startswith(("whitened ", "combination ")).any():
+        caption += (
+            " A whitened quantity has its correlation with the others taken out. A combination is the "
+            "weighted sum in which the first halves of the runs differ most, tested on the second halves."
+        )
     rows = [_difference(row) for row in rest.head(_FOLDED_ROWS).itertuples()]
     summary = (
         _more(len(rows), len(rest), "differences")

@@ -16,6 +16,7 @@ from matplotlib.path import Path as Outline
 from scipy.signal import lfilter
 from scipy.stats import norm
 
+from benchmarks.made_draws import DEFECTS
 from comparisons import Verdict, compare, diagnose, report
 from comparisons.reporting.formatting import count, estimate, number
 from comparisons.reporting.page import Banner, Bullets, Code, Facts, Page, Table, fragment
@@ -285,3 +286,14 @@ def test_numbers():
         "0.0",
         "\u2013",
     )
+
+
+def test_what_is_judged_but_not_stored_is_plotted():
+    rng = np.random.default_rng(1)
+    across = report(compare(DEFECTS["shift across a ridge"](rng)))
+    assert any(panel.title.startswith("whitened") for panel in across.figures["densities"].panels)
+    funnel = report(compare(DEFECTS["funnel half lost"](rng)))
+    assert funnel.figures["pairs"].panels[0].title == "x against v"
+    x = Mixture(2).simulate(200, mu=[0, 0], sigma2=[1, 16], weight=0.5, seed=1).x
+    mixture = report(gibbs(Mixture(2), x, draws=300, seed=1))
+    assert any(panel.title.startswith("density[") for panel in mixture.figures["densities"].panels)
