@@ -32,6 +32,9 @@ WARMUP = 1000
 # Up to this many components every labelling gets a scout; past it, every swap of two.
 _MAX_LABELLED_COMPONENTS = 4
 _MAX_RELABELLED_SCOUTS = 28
+# Shares of the heaviest mode's mass. With the first, a mode would hardly get a draw. The second is for modes
+# that cannot be weighed, where keeping one fails the run: no comparison could see it.
+_NEGLIGIBLE, _TOO_SMALL_TO_SHOW = 1e-5, 2e-3
 # Of the points given to `consider`, this many are tried for lying far out, and as many again at random.
 _CONSIDERED = 3
 # Fewer draws say too little about a sampler's trouble, and about a mode's mass.
@@ -224,8 +227,11 @@ class ModelFitter:
         return modes_of(chains, self.sampler, self._features)
 
     def _settled(self, modes: list[Mode], rng: np.random.Generator) -> list[Mode]:
-        copies = math.factorial(self._images.components) if self._images else 1
-        return settle(modes, self.sampler, self._features, copies, rng)
+        if self._images is None:
+            return settle(modes, self.sampler, self._features, _NEGLIGIBLE, rng)
+        # A chain may visit one of a mode's images, or all.
+        share = _TOO_SMALL_TO_SHOW / math.factorial(self._images.components)
+        return settle(modes, self.sampler, self._features, share, rng)
 
     def _sample(
         self, size: RunSize, rng: np.random.Generator, thin: int, acceptance: float

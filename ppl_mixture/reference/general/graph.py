@@ -85,8 +85,12 @@ class ModelGraph:
             if rv.name in self.ordered:
                 values = np.sort(values)[..., :: 1 if self.ordered[rv.name].ascending else -1]
             arguments.append(values)
-        with np.errstate(all="ignore"):
-            return dict(zip(self.value_names.values(), self._forward(*arguments), strict=True))
+        try:
+            with np.errstate(all="ignore"):
+                return dict(zip(self.value_names.values(), self._forward(*arguments), strict=True))
+        except (IndexError, ValueError):  # such as a matrix that is not positive definite
+            usual = self.jittered_start(0)
+            return usual | {name: np.full_like(usual[name], np.nan) for name in self.continuous}
 
     @cached_property
     def _forward(self) -> Any:

@@ -1,5 +1,6 @@
 """The mass of each of several modes, by bridge sampling, and draws in those proportions."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -89,6 +90,13 @@ def weighed(
     def cell_of(positions: np.ndarray) -> np.ndarray:
         return np.argmax([cell.log_density(positions) for cell in cells], axis=0)
 
+    # A cell that its own chains have left is no mode apart, and its neighbours take it over.
+    visits = [
+        np.bincount(cell_of(np.concatenate([run.positions[chain] for run in runs])), minlength=len(cells))
+        for chain in range(len(runs[0]))
+    ]
+    cells = list(itertools.compress(cells, np.max(visits, axis=0) >= _FEWEST_DRAWS))
+
     def within(cell: int) -> Density:
         return lambda positions: np.where(cell_of(positions) == cell, log_density(positions), -np.inf)
 
@@ -106,10 +114,10 @@ def weighed(
         shares = softmax(masses)
         if (shares * (1 - shares) * errors**2).sum() > allowed**2:
             return None
-        visits, picked = rng.choice(len(cells), draws, p=shares), np.empty(draws, int)
+        chosen, picked = rng.choice(len(cells), draws, p=shares), np.empty(draws, int)
         for cell, rows in enumerate(members):
             # In their order, so that ESS sees their autocorrelation, and any repeats.
-            count = int((visits == cell).sum())
-            picked[visits == cell] = rows[np.arange(count) * len(rows) // max(count, 1)]
+            count = int((chosen == cell).sum())
+            picked[chosen == cell] = rows[np.arange(count) * len(rows) // max(count, 1)]
         chains.append(pool[picked])
     return combined(chains, np.stack)

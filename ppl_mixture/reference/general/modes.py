@@ -14,8 +14,6 @@ from ppl_mixture.reference.general.nuts_sampler import NutsSampler
 type Features = Callable[[Arrays], np.ndarray]
 """From variables to the numbers that tell modes apart, shaped (chain, draw, feature)."""
 
-# A mode with less than this share of the heaviest one's mass would hardly get a draw.
-NEGLIGIBLE = 1e-5
 # The rough log mass ignores correlations, so it may be off by about one for each dimension, and this.
 _ROUGH_MARGIN = 20.0
 # Bridge sampling's own estimate of its error cannot be believed above this.
@@ -72,11 +70,11 @@ def _as_high(first: Mode, second: Mode) -> bool:
 
 
 def settle(
-    modes: Sequence[Mode], sampler: Sampler, features: Features, copies: int, rng: np.random.Generator
+    modes: Sequence[Mode], sampler: Sampler, features: Features, negligible: float, rng: np.random.Generator
 ) -> list[Mode]:
-    """Run longer in each mode, and keep those that still stand apart and may hold mass, heaviest first.
+    """Run longer in each mode, and keep those that still stand apart and may hold mass.
 
-    A symmetry gives each mode `copies` images, of which a chain may visit one or all.
+    A mode is dropped if it has less than the share `negligible` of the heaviest one's mass.
     """
     if len(modes) == 1:
         return list(modes)
@@ -89,5 +87,5 @@ def settle(
         return found
     estimates = np.array([log_mass(mode.run.positions[0], sampler.log_densities, rng) for mode in found])
     masses, errors = estimates[:, 0], np.where(estimates[:, 1] > _LARGEST_ERROR, np.inf, estimates[:, 1])
-    least = np.max(masses[np.isfinite(errors)], initial=-np.inf) + math.log(NEGLIGIBLE / copies)
+    least = np.max(masses[np.isfinite(errors)], initial=-np.inf) + math.log(negligible)
     return [mode for mode, mass, error in zip(found, masses, errors, strict=True) if not mass + error < least]

@@ -14,13 +14,17 @@ _USUAL_STARTS = 2
 # A vague prior gives scales such as e^-700. No chain returns from there within a short run.
 _LARGEST_LOG_STEP = 8.0
 _HALVINGS = 12
+_TRIES = 300
 
 
 def dispersed_starts(
     graph: ModelGraph, count: int, usable: Callable[[Point], bool], rng: np.random.Generator
 ) -> list[Point]:
     """`count` points, each `usable` unless PyMC's usual start is not."""
-    usual = [graph.jittered_start(int(seed)) for seed in rng.integers(2**31, size=count)]
+    tries = (graph.jittered_start(int(seed)) for seed in rng.integers(2**31, size=_TRIES))
+    # Where none is usable, the sampler will say why.
+    found = list(itertools.islice(filter(usable, tries), count)) or [graph.jittered_start(0)]
+    usual = list(itertools.islice(itertools.cycle(found), count))
     far = itertools.chain.from_iterable(
         zip(_from_prior(graph, rng), _on_data_scale(graph, rng), strict=False)
     )
@@ -60,7 +64,7 @@ def _from_prior(graph: ModelGraph, rng: np.random.Generator) -> Iterator[Point]:
         try:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 point = draw(int(rng.integers(2**31)))
-        except (ArithmeticError, ValueError, NotImplementedError):
+        except (ArithmeticError, ValueError, RuntimeError):
             point = {}  # a scale overflowed, or a distribution has no way to be drawn from
         yield point
 
