@@ -67,6 +67,14 @@ def counts_from_one(evidence: Evidence) -> Ruling | None:
     return None
 
 
+def differing(evidence: Evidence, far: Ruling | None) -> Ruling | None:
+    """`far` is the first ruling of `far_out`. A difference in the bulk says more about the cause."""
+    bulk = _real_difference(evidence)
+    if far and bulk and far[0] == bulk[0] == Verdict.DISAGREE:
+        return Verdict.DISAGREE, f"{bulk[1]} Also, {far[1]}", bulk[2]
+    return far or bulk
+
+
 def far_out(evidence: Evidence) -> tuple[Ruling | None, Ruling | None]:
     """A ruling that comes before any other difference, and one that only bars "agree"."""
     doubt = None
@@ -119,7 +127,7 @@ def _may_be_off(run: Run) -> tuple[str, str] | None:
     return None
 
 
-def real_difference(evidence: Evidence) -> Ruling | None:
+def _real_difference(evidence: Evidence) -> Ruling | None:
     sound, table = evidence.sound, evidence.differences
     found = table[table["differs"] & table["first"].isin(sound) & table["second"].isin(sound)]
     if found.empty:

@@ -30,8 +30,7 @@ def judge(
         faults.outside_support(evidence)
         or faults.mostly_not_finite(evidence)
         or faults.counts_from_one(evidence)
-        or absurd
-        or faults.real_difference(evidence)
+        or faults.differing(evidence, absurd)
         or _open_question(evidence)
         or _failed_own_gates(evidence)
         or _shared_fault(evidence)
