@@ -35,12 +35,14 @@ _NAMES = {
 @click.option(
     "--allocations", is_flag=True, help="For a Mixture: the state has each point's component, as z."
 )
+@click.option("--reference", type=EXISTING_FILE, help="Draws that you trust, in place of PyMC's own fit.")
+@click.option("--inside-support", is_flag=True, help="The density is never called outside the support.")
 @click.option("--false-alarm-rate", type=float, help="The most that a right sampler risks.  [default: 0.001]")
 @click.option(
     "--tolerance", type=float, help="The error, in posterior sd, that 'agree' must rule out.  [default: 0.15]"
 )
 @click.option(
-    "--max-transitions", type=int, help="The most to spend.  [default: 500,000; more for long loops]"
+    "--max-transitions", type=int, help="The most to spend on each check.  [default: 500,000 or more]"
 )
 @click.option("--jobs", type=click.IntRange(1, 1024), default=1, help="Processes to run the sampler in.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run it on this Dask cluster instead.")
@@ -63,7 +65,7 @@ def validate(
     FILE defines `step` (or a dict `blocks`), `run`, `log_density` or `conditionals`; the first that is
     found is checked. It may also define a dict `quantities` to be tested.
     """
-    path = report_path(out, no_report, inputs=[file])
+    path = report_path(out, no_report, inputs=[file, *filter(None, [options["reference"]])])
 
     from comparisons.terminal import say
     from comparisons.validation.workers import workers
@@ -94,6 +96,11 @@ def _validated(file: Path, model: str | None, options: dict[str, Any]) -> "Valid
         options["names"] = source.names["names"]
     if isinstance(source.names.get("quantities"), dict):
         options["quantities"] = source.names["quantities"]
+
+    if options["reference"]:
+        from comparisons.files.draws.reading import read_draws
+
+        options["reference"] = read_draws(options["reference"])
 
     from comparisons.validation import validating
 

@@ -57,7 +57,9 @@ def evidence_tables(result: Validation) -> list[Block]:
 
 def validation_sections(result: Validation) -> list[Section]:
     model: Block = Code(result.model) if result.model else ""
-    sections = [Section("What was checked", [_METHODS[result.method], _effort(result), model])]
+    sections = [
+        Section("What was checked", [_METHODS[result.method], _effort(result), _coverage(result), model])
+    ]
     if result.traceback or result.state:
         blocks: list[Block] = [Code(result.traceback)] if result.traceback else []
         blocks += [Code(_assignment(n, v)) for n, v in (("state", result.state), ("data", result.data)) if v]
@@ -80,6 +82,25 @@ def _effort(result: Validation) -> Facts:
         "Clearest variable": result.variable,
     }
     return Facts([(name, str(value)) for name, value in facts.items() if value])
+
+
+def _coverage(result: Validation) -> Block:
+    rows = [
+        [
+            str(row.check),
+            shortened(str(row.variable), 80),
+            count(row.elements),
+            count(row.iterations),
+            "" if np.isnan(row.shift) else number(row.shift, 2),
+            "" if np.isnan(row.spread) else f"{row.spread:.0%}",
+        ]
+        for row in result.coverage.itertuples()
+    ]
+    caption = (
+        "The smallest planted faults that would very likely have shown, in the element where "
+        "that is hardest: a shift in posterior standard deviations, and a change of spread."
+    )
+    return Table(list(result.coverage), rows, labels=2, caption=caption) if rows else ""
 
 
 def _assignment(name: str, values: Mapping[str, Any]) -> str:

@@ -52,6 +52,7 @@ def as_dict(result: Validation) -> dict[str, Any]:
         if content[name] is not None:
             content[name] = {str(key): _plain(value) for key, value in content[name].items()}
     content |= {"evidence": result.evidence.to_dict("records"), "blocks": dict(result.blocks)}
+    content["coverage"] = result.coverage.to_dict("records")
     return {name: value for name, value in content.items() if name not in ("scores", "ranks")}
 
 

@@ -13,6 +13,7 @@ from comparisons.verdict import Verdict
 type Method = Literal["transition", "loop", "calibration", "comparison", "density"]
 
 EVIDENCE_COLUMNS = ["quantity", "variable", "pattern", "size", "z"]
+COVERAGE_COLUMNS = ["check", "variable", "elements", "iterations", "shift", "spread"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +65,12 @@ class Validation:
     notes: tuple[str, ...] = ()
     model: str = ""
     """The model, as PyMC prints it."""
+    coverage: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COVERAGE_COLUMNS))
+    """Without a failure, a row per check and variable: check, variable, elements, iterations, shift, spread.
+
+    `shift` (in posterior sd) and `spread` (as a share) are the smallest planted faults that would very likely
+    have shown, in the element where that is hardest. NaN: that fault has no meaning for this variable.
+    """
 
     def rank_tree(self) -> xr.DataTree:
         """The calibration ranks, as `arviz.plot_ecdf_pit` reads them."""

@@ -25,6 +25,8 @@ class Settings:
     max_transitions: int | None
     quantities: Mapping[str, Quantity]
     executor: Executor | None
+    sharp: bool = True
+    """Go on past the tolerance while that is cheap."""
     _stakes: "count[int]" = field(default_factory=count)
     _streams: "count[int]" = field(default_factory=count)
 

@@ -1,13 +1,19 @@
 """Which check to trust: the exact one on simulated data, or the approximate one on the observed data."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from comparisons.validation.checks.data_dependence import Doubt, data_dependence
-from comparisons.validation.checks.explaining import explain_fault, result_of
-from comparisons.validation.checks.faults import Fault, fault_of
-from comparisons.validation.checks.stationarity import Stationarity, TooSlow
+from comparisons.validation.checks.examining import Outcome, examine
+from comparisons.validation.checks.explaining import result_of
+from comparisons.validation.checks.faults import Fault
+from comparisons.validation.checks.reaching import NeedsComparison, with_reach
+from comparisons.validation.checks.readings import other_reading
+from comparisons.validation.checks.stationarity import TooWeak
 from comparisons.validation.checks.trial import LeftTransform, Trial
-from comparisons.validation.model.quantities import points_and_data
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.starts import (
     SimulatedStarts,
@@ -17,133 +23,176 @@ from comparisons.validation.model.starts import (
     placeholder_data,
 )
 from comparisons.validation.model.target import Target
-from comparisons.validation.results import Validation
+from comparisons.validation.model.values import Values
 from comparisons.validation.settings import Settings
-from comparisons.validation.user.loop import Loop
-from comparisons.validation.user.sweep import Sweep
+from comparisons.validation.user.tasks import Sampler
 from comparisons.verdict import Verdict
 
 _VAGUE = "vague priors give simulated data far more extreme than the observed"
 _NARROW_THE_PRIORS = "Narrow the priors, in both the model and the sampler, and validate again."
+_GIVE_A_REFERENCE = "If you have draws of this posterior that you trust, pass them as reference=."
+_VISITS, _VISIT_LENGTH = 32, 200
 
 
 @dataclass(frozen=True)
 class Strategy:
     target: Target
-    sampler: Sweep | Loop
+    sampler: Sampler
     settings: Settings
     warmup: int | None
+    reference: Values | None = None
+    """The user's own draws of the posterior, in place of PyMC's fit."""
+    whole: bool = True
+    """False: only faults are looked for, and an "agree" claims nothing about reaching the posterior."""
 
-    def result(self) -> Validation:
+    def outcome(self) -> Outcome:
         try:
             starts = SimulatedStarts(self.target, self.settings.next_rng())
         except Unavailable as why:
-            return self._on_observed_data(str(why), simulable=False)
+            return self._on_observed_data(str(why))
         trial = Trial(self.target, self.sampler, starts, self.settings)
         real_data = bool(self.target.observed) and not placeholder_data(self.target)
         try:
-            result, fault = self._examine(trial, impatient=real_data)
+            first = self._examined(trial, impatient=real_data and self.whole)
         except LeftTransform:
             return self._without_transforms()
-        except TooSlow:
-            return self._on_observed_data("the sampler mixes too slowly on simulated data", earlier=trial)
-        if result.verdict != Verdict.DISAGREE or (fault and fault.certain):
-            return result
-        doubt = data_dependence(self.target, self.sampler)
-        extreme = bool(fault and fault.extreme_start)
-        if doubt is None and (starts.vague or extreme):
-            doubt = Doubt(_VAGUE, settled_by_observed_data=extreme)
-        if doubt and real_data:
-            return self._second_opinion(result, doubt)
-        return _unsettled(result, _VAGUE, _NARROW_THE_PRIORS) if extreme else result
-
-    @property
-    def _calibrates(self) -> bool:
-        return isinstance(self.sampler, Loop) and not self.sampler.takes_start
-
-    def _examine(self, trial: Trial, *, impatient: bool = False) -> tuple[Validation, Fault | None]:
-        try:
-            if isinstance(self.sampler, Loop):
-                self._try_out(self.sampler, trial.starts)
-            if not self._calibrates:
-                return Stationarity(trial, warmup=self.warmup or 0, impatient=impatient).result(), None
-            # These two load ArviZ, which takes longer than most validations.
-            if isinstance(trial.starts, SimulatedStarts):
-                from comparisons.validation.checks.calibration import Calibration
-
-                return Calibration(trial, warmup=self.warmup, impatient=impatient).result(), None
-            from comparisons.validation.checks.comparison import compare_on_observed_data
-
-            return compare_on_observed_data(trial, self.warmup), None
-        except Fault as fault:
-            return explain_fault(trial, fault), fault
-
-    def _try_out(self, loop: Loop, starts: Starts) -> None:
-        if stop := loop.try_out(self.target, starts.sample, self.settings.next_seed()):
-            state = {name: starts.sample[name] for name in self.target.variables}
-            raise fault_of(stop, *next(points_and_data(state, self.target.data(starts.sample))))
-
-    def _on_observed_data(
-        self, because: str, *, simulable: bool = True, earlier: Trial | None = None
-    ) -> Validation:
-        from comparisons.validation.model.posterior import PosteriorStarts
-
-        rng = self.settings.next_rng()
-        try:
-            starts: Starts = (ScatteredStarts if self._calibrates else PosteriorStarts)(self.target, rng)
-        except Unavailable as why:
-            trial = earlier or Trial(
-                self.target, self.sampler, ScatteredStarts(self.target, rng), self.settings
+        except TooWeak as why:
+            return self._on_observed_data(str(why), trial.transitions)
+        except NeedsComparison:
+            return self._on_observed_data(
+                "the loop may not find the posterior of your data", trial.transitions
             )
-            reason = f"the exact check is impossible because {because}, and {why}."
-            return result_of(trial, Verdict.INCONCLUSIVE, reason, _NARROW_THE_PRIORS, approximate=True)
-        trial = Trial(self.target, self.sampler, starts, self.settings, free=self._calibrates)
-        trial.simulable = simulable
+        if first.result.verdict != Verdict.DISAGREE or (first.fault and first.fault.certain):
+            return first
+        doubt = data_dependence(first.trial)
+        extreme = bool(first.fault and first.fault.extreme_start)
+        if extreme or (doubt is None and starts.vague):
+            doubt = Doubt(_VAGUE, verified=extreme, spoils_the_diagnosis=extreme)
+        if doubt and real_data:
+            return self._second_opinion(first, doubt)
+        return _unsettled(first, _VAGUE, _NARROW_THE_PRIORS) if extreme else first
+
+    def _examined(self, trial: Trial, *, impatient: bool = False) -> Outcome:
+        found = examine(trial, self.warmup, impatient=impatient, reference=self._own_reference)
+        result, trial = found.result, found.trial
+        if result.method == "comparison":
+            return found
+        if len(result.coverage) and self.whole:
+            return replace(found, result=with_reach(trial, result, self._posterior))
+        if result.verdict != Verdict.DISAGREE or not (reading := other_reading(trial)):
+            return found
+        again = examine(trial.with_sampler(reading.sampler, reading.view), self.warmup)
+        if again.result.verdict == Verdict.DISAGREE:
+            return found if reading.view else again
+        reason, advice = reading.reason, reading.advice
+        result = replace(again.result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice, notes=())
+        return replace(again, result=result)
+
+    @cached_property
+    def _posterior(self) -> Callable[[], Any]:
+        """Fits at the first call, and gives the same starts, or the same refusal, at the next."""
+        found: list[Starts | Unavailable] = []
+
+        def posterior() -> Starts:
+            from comparisons.validation.model.posterior import PosteriorStarts
+
+            try:
+                found[:] = found or [PosteriorStarts(self.target, self.settings.next_rng(), self.reference)]
+            except Unavailable as why:
+                found.append(why)
+            if isinstance(found[0], Unavailable):
+                raise found[0]
+            return found[0]
+
+        return posterior
+
+    def _own_reference(self) -> Values | None:
+        if self.reference is not None:
+            self._posterior()  # It must pass as starts do.
+        return self.reference
+
+    def _on_observed_data(self, because: str, spent: float = 0) -> Outcome:
+        rng, calibrates = self.settings.next_rng(), not self.sampler.takes_start
         try:
-            result, fault = self._examine(trial)
-        except LeftTransform:
-            result, fault = result_of(trial, Verdict.INCONCLUSIVE, *self._transform_words()), None
-        if fault and fault.numerical:
+            starts = ScatteredStarts(self.target, rng) if calibrates else self._posterior()
+            found = self._against_the_reference(starts, spent)
+        except Unavailable as why:
+            trial = Trial(self.target, self.sampler, ScatteredStarts(self.target, rng), self.settings)
+            reason = f"the exact check is impossible because {because}, and {why}."
+            advice, transitions = f"{_GIVE_A_REFERENCE} Or else: {_NARROW_THE_PRIORS}", round(spent)
+            result = result_of(
+                trial, Verdict.INCONCLUSIVE, reason, advice, approximate=True, transitions=transitions
+            )
+            return Outcome(result, trial)
+        if found.fault and found.fault.numerical:
             # An empty group is drawn from its prior, however much data there is.
             wild = [
                 name for name in overflowing_priors(self.target, rng) if self.target.variables[name].size > 1
             ]
-            if wild or fault.extreme_start:
-                excuse = "the priors are so vague that a right draw can overflow"
-                result = _unsettled(result, excuse, _NARROW_THE_PRIORS)
+            if wild or found.fault.extreme_start:
+                found = _unsettled(
+                    found, "the priors are so vague that a right draw can overflow", _NARROW_THE_PRIORS
+                )
+        against = "PyMC's fit" if self.reference is None else "your reference"
         note = (
-            f"This check is approximate: it ran on the observed data, against PyMC's fit, because {because}."
+            f"This check is approximate: it ran on the observed data, against {against}, because {because}."
         )
-        spent = round(earlier.transitions) if earlier else 0
         return replace(
-            result, approximate=True, transitions=result.transitions + spent, notes=(note, *result.notes)
+            found, result=replace(found.result, approximate=True, notes=(note, *found.result.notes))
         )
 
-    def _second_opinion(self, first: Validation, doubt: Doubt) -> Validation:
-        second = self._on_observed_data(doubt.reason)
-        transitions = first.transitions + second.transitions
-        if second.verdict == Verdict.DISAGREE:
-            # If the data went into the model, only the second describes the real mistake.
-            return replace(second if doubt.settled_by_observed_data else first, transitions=transitions)
-        if doubt.settled_by_observed_data:
-            note = f"On simulated data it failed: {first.reason}"
-            return replace(second, transitions=transitions, notes=(*second.notes, note))
-        found = "finds no fault" if second.verdict == Verdict.AGREE else "settles nothing"
-        advice = f"An approximate check on the observed data {found}. Give the priors narrow, fixed settings."
-        return replace(_unsettled(first, doubt.reason, advice), transitions=transitions)
+    def _against_the_reference(self, starts: Starts, spent: float, *, doubt: bool = True) -> Outcome:
+        trial = Trial(self.target, self.sampler, starts, self.settings, free=not self.sampler.takes_start)
+        trial.transitions = spent
+        try:
+            found = self._examined(trial)
+        except LeftTransform:
+            return Outcome(result_of(trial, Verdict.INCONCLUSIVE, *self._transform_words()), trial)
+        if (
+            found.result.verdict == Verdict.DISAGREE
+            and not found.fault
+            and doubt
+            and self.sampler.takes_start
+        ):
+            # A reference that never went where the sampler finds more mass convicts nobody.
+            with suppress(Fault, LeftTransform):
+                _, ends = found.trial.pairs(trial.draw(_VISITS), _VISIT_LENGTH)
+                if self._posterior().mended_by(
+                    {name: ends[name] for name in self.target.variables.keys() & ends}
+                ):
+                    return self._against_the_reference(starts, found.trial.transitions, doubt=False)
+        return found
 
-    def _without_transforms(self) -> Validation:
+    def _second_opinion(self, first: Outcome, doubt: Doubt) -> Outcome:
+        second = self._on_observed_data(doubt.reason, first.result.transitions)
+        verdict = second.result.verdict
+        first = replace(first, result=replace(first.result, transitions=second.result.transitions))
+        if verdict == Verdict.DISAGREE:
+            return second if doubt.spoils_the_diagnosis else first
+        if doubt.verified:
+            notes = (*second.result.notes, f"On simulated data it failed: {first.result.reason}")
+            return replace(second, result=replace(second.result, notes=notes))
+        found = "finds no fault" if verdict == Verdict.AGREE else "settles nothing"
+        advice = (
+            f"An approximate check on the observed data {found}. Give the priors narrow, fixed "
+            "settings, and read the observations from `data` alone."
+        )
+        return _unsettled(first, doubt.reason, advice)
+
+    def _without_transforms(self) -> Outcome:
         """A sampler that is wrong for the model without its transforms too is simply wrong."""
         try:
             starts = SimulatedStarts(self.target, self.settings.next_rng(), within_transforms=False)
         except Unavailable as why:
-            return self._on_observed_data(str(why), simulable=False)
-        result, _ = self._examine(Trial(self.target, self.sampler, starts, self.settings, free=True))
-        if result.verdict != Verdict.AGREE:
-            return result
+            return self._on_observed_data(str(why))
+        found = examine(Trial(self.target, self.sampler, starts, self.settings, free=True), self.warmup)
+        if found.result.verdict != Verdict.AGREE:
+            return found
         reason, advice = self._transform_words()
         reason += " It is right for the model without that transform."
-        return replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
+        return replace(
+            found, result=replace(found.result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
+        )
 
     def _transform_words(self) -> tuple[str, str]:
         names = ", ".join(f"`{name}`" for name in self.target.constrained)
@@ -153,6 +202,12 @@ class Strategy:
         )
 
 
-def _unsettled(failure: Validation, because: str, advice: str) -> Validation:
-    reason = f"{failure.reason} That may be no mistake, because {because}."
-    return replace(failure, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=f"{advice} {failure.advice}")
+def _unsettled(failure: Outcome, because: str, advice: str) -> Outcome:
+    result = failure.result
+    reason, advice = (
+        f"{result.reason} That may be no mistake, because {because}.",
+        f"{advice} {result.advice}",
+    )
+    return replace(
+        failure, result=replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
+    )

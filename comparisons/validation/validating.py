@@ -11,12 +11,15 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from comparisons.validation.checks.density import check_density
+from comparisons.validation.fewer_observations import with_fewer_observations
 from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values
 from comparisons.validation.results import Validation
 from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, Quantity, Settings
 from comparisons.validation.strategy import Strategy
 from comparisons.validation.user.loop import Loop
 from comparisons.validation.user.sweep import Step, Sweep
+from comparisons.validation.user.tasks import Sampler
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError, number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
@@ -38,6 +41,8 @@ def validate(
     quantities: Mapping[str, Quantity] | None = None,
     data: ArrayLike | None = None,
     allocations: bool = False,
+    reference: Any = None,
+    inside_support: bool = False,
     false_alarm_rate: float = FALSE_ALARM_RATE,
     tolerance: float = TOLERANCE,
     max_transitions: int | None = None,
@@ -58,9 +63,11 @@ def validate(
     quantities        {name: f(state, data)}, to be tested besides ours
     data              for a Mixture: the observations from which its open priors are set
     allocations       for a Mixture: the state has each point's component, as `z`
+    reference         draws of the posterior that you trust, used wherever PyMC's own fit would be
+    inside_support    the density is only ever called inside the support, so it is not probed outside
     false_alarm_rate  the most that a right sampler risks a "disagree"
     tolerance         "agree" needs the power to see an error of this many posterior sd
-    max_transitions   the most to spend on one check. Default: 500,000, and more for long loops
+    max_transitions   the most to spend on one check. Default: 500,000, and more where that decides
     executor          spreads the replicates over processes, with the same result
     """
     given = {"step": step, "run": run, "log_density": log_density, "conditionals": conditionals}
@@ -72,6 +79,11 @@ def validate(
         raise InputError(
             f"names and warmup describe the rows of a loop, so they go with run=, not {chosen[0]}."
         )
+    of_a_density = step is None and run is None
+    if inside_support and not of_a_density:
+        raise InputError(f"inside_support goes with log_density= or conditionals=, not {chosen[0]}.")
+    if reference is not None and of_a_density:
+        raise InputError("A density is compared with the model's own, and needs no reference=.")
     if not isinstance(quantities, Mapping | None) or not all(map(callable, (quantities or {}).values())):
         raise InputError("quantities must be a dict of functions: {'gap': lambda state, data: ...}.")
     if not isinstance(executor, Executor | None):
@@ -89,13 +101,18 @@ def validate(
     )
     warmup = None if warmup is None else whole_number("warmup", warmup, 0, 1_000_000)
     target = Target(_declared(model, data, allocations))
+
+    def sampler_for(target: Target) -> Sampler:
+        return Sweep(step, target.variables) if step is not None else Loop(run, target, names)
+
     with progress("Validating"):
-        if step is not None:
-            result = Strategy(target, Sweep(step, target.variables), settings, None).result()
-        elif run is not None:
-            result = Strategy(target, Loop(run, target, names), settings, warmup).result()
+        if of_a_density:
+            result = check_density(target, settings, log_density, conditionals, inside_support=inside_support)
+            result = replace(result, false_alarm_rate=0.0)
         else:
-            result = replace(check_density(target, settings, log_density, conditionals), false_alarm_rate=0.0)
+            trusted = None if reference is None else _as_reference(reference, target)
+            whole = Strategy(target, sampler_for(target), settings, warmup, trusted).outcome()
+            result = with_fewer_observations(whole, sampler_for, warmup)
     with suppress(Exception):  # PyMC cannot print every model.
         result = replace(result, model=target.model.str_repr())
     return result
@@ -110,6 +127,20 @@ def assert_valid(
     if result.verdict != Verdict.AGREE:
         raise AssertionError(str(result))
     return result
+
+
+def _as_reference(draws: Any, target: Target) -> Values:
+    # These load ArviZ, which takes longer than most validations.
+    from comparisons.agreement.matching import fit_to_shapes
+    from comparisons.agreement.runs import as_run
+
+    shapes = {name: variable.shape for name, variable in target.variables.items()}
+    run = fit_to_shapes(as_run("reference", draws, shapes=shapes), shapes, "the model")
+    if missing := [name for name in shapes if name not in run.variables]:
+        raise InputError(f"reference= needs draws of every free variable, and lacks {', '.join(missing)}.")
+    if not run.finite:
+        raise InputError("reference= holds draws that are not finite.")
+    return run.variables
 
 
 def _declared(model: object, data: ArrayLike | None, allocations: bool) -> pm.Model:

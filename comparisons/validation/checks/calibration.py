@@ -11,18 +11,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.special import ndtri
 
 from comparisons.agreement.estimates import bulk_ess, rhat
-from comparisons.validation.checks.explaining import coverage_notes, result_of, swamped_priors
+from comparisons.validation.checks.explaining import (
+    claim,
+    coverage_notes,
+    result_of,
+    unmatched_beside_missing,
+)
+from comparisons.validation.checks.invariance import MARGIN, suspicious_z
 from comparisons.validation.checks.movement import watch
 from comparisons.validation.checks.patterns import words_and_causes
 from comparisons.validation.checks.probes import observations, refuse_a_fixed_seed
-from comparisons.validation.checks.stationarity import TooSlow
+from comparisons.validation.checks.stationarity import TooWeak
 from comparisons.validation.checks.trial import Trial
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import Aspect, own_quantities, spread_out
-from comparisons.validation.model.target import count, flat, take
-from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
+from comparisons.validation.model.quantities import Aspect, own_quantities
+from comparisons.validation.model.scores import ranked
+from comparisons.validation.model.values import Values, count, flat, spread_out, take
+from comparisons.validation.results import COVERAGE_COLUMNS, EVIDENCE_COLUMNS, Validation
 from comparisons.verdict import Verdict
 
 LIKELIHOOD = "log likelihood"
@@ -33,7 +40,10 @@ _TRANSITIONS = 2_000_000
 _MOST_LOOKS = 25
 # Thinned draws are not quite independent, which widens the ranks' law a little.
 _SLACK = 0.05
-_SURE_Z = 6.0
+# The ESS is computed for the quantities with the highest autocorrelation, and holds for the rest.
+_SLOWEST = 4
+_PLANTED_SHIFT = 0.25
+_MOST_ROWS, _NUMBERS_AT_ONCE = 128, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class Calibration:
         self._length = _FIRST_LENGTH
         self._rng = trial.settings.next_rng()
         self._ranks: list[np.ndarray] = []
+        self._planted: list[np.ndarray] = []
+        """For each replicate, how far each score falls when the draws are shifted by one sd."""
         self._unmixed = 0
         self._quantities: list[_Quantity] = []
         if trial.labels:  # A right sampler may well stay in one labelling.
@@ -77,9 +89,13 @@ class Calibration:
             elif self._unmixed > max(4, len(self._ranks)) or self._finished(tests):
                 break
             if mixing is None and len(self._ranks) + self._unmixed >= 64:
-                mixing = watch(self.trial, 8, self._rows(self._length))
-        mixing = mixing or watch(self.trial, 8, self._rows(self._length))
+                mixing = watch(self.trial, 8, self._rows(self._length) // 2)
+        mixing = mixing or watch(self.trial, 8, self._rows(self._length) // 2)
         return self._without_a_rejection(self._tests(), mixing.prior_pull)
+
+    @property
+    def converged_at_once(self) -> bool:
+        return self._length == _FIRST_LENGTH and self._unmixed <= 0.01 * len(self._ranks)
 
     def _rows(self, length: int) -> int:
         return length - 1 if self._warmup is None else self._warmup + length // 2
@@ -88,20 +104,43 @@ class Calibration:
         return int((self._budget - self.trial.transitions) // self.trial.sampler.cost(self._rows(length)))
 
     @property
+    def _bounds(self) -> np.ndarray:
+        """For each quantity, the shift that would very likely show. A label's is that of an exact rank."""
+        planted = [bool(q.variable) and not q.discrete for q in self._quantities]
+        response = np.where(planted, np.minimum(np.mean(self._planted, axis=0), 1), 0.9)
+        return (
+            (self._suspicious + MARGIN)
+            * math.sqrt((1 + _SLACK) / len(self._ranks))
+            / np.maximum(response, 1e-9)
+        )
+
+    @property
+    def _suspicious(self) -> float:
+        return suspicious_z(2 * len(self._quantities))
+
+    @property
     def _detectable(self) -> float:
-        return _SURE_Z / math.sqrt(len(self._ranks)) if self._ranks else math.inf
+        return float(self._bounds.max()) if self._ranks else math.inf
 
     def _finished(self, tests: pd.DataFrame) -> bool:
-        enough = self._detectable <= self.trial.settings.tolerance and not (tests["z"].abs() > 3.7).any()
-        return enough or self._affordable(self._length) < 1
+        enough = self._detectable <= self.trial.settings.tolerance
+        return (enough and tests["z"].abs().max() <= self._suspicious) or self._affordable(self._length) < 1
 
     def _add_replicates(self) -> None:
         """Chains whose ESS is too low run again, longer. That choice does not look at the truth."""
         wanted = max(8, len(self._ranks) // 2)
-        lacking = math.ceil((_SURE_Z / self.trial.settings.tolerance) ** 2) - len(self._ranks)
-        size = max(
-            1, min(wanted, self._affordable(self._length), max(lacking, 64) if lacking > 0 else wanted, 500)
+        lacking = math.ceil(
+            len(self._ranks) * (min(self._detectable / self.trial.settings.tolerance, 9) ** 2 - 1)
         )
+        at_once = _NUMBERS_AT_ONCE // (_MOST_ROWS * self.trial.target.size)
+        size = max(
+            1, min(wanted, self._affordable(self._length), max(lacking, 64) if lacking > 0 else wanted)
+        )
+        while size > 0 and self._affordable(self._length) > 0:
+            self._add(min(size, max(at_once, 4)))
+            size -= max(at_once, 4)
+
+    def _add(self, size: int) -> None:
         points, length = self.trial.draw(size), self._length
         while True:
             truth, draws = self._run(points, length)
@@ -123,7 +162,9 @@ class Calibration:
         truth, rows = self.trial.chains(points, self._rows(length))
         total = next(iter(rows.values())).shape[1]
         first = total // 2 if self._warmup is None else min(self._warmup, total - 1)
-        kept = {name: array[:, first :: max(1, (total - first) // 200)] for name, array in rows.items()}
+        kept = {
+            name: array[:, first :: math.ceil((total - first) / _MOST_ROWS)] for name, array in rows.items()
+        }
         draws = self._evaluate(self.trial.row_by_row(truth, kept))
         return self._evaluate(truth), draws.reshape(count(truth), -1, draws.shape[1])
 
@@ -131,11 +172,11 @@ class Calibration:
         trial, columns = self.trial, {}
         for name, elements in trial.quantities.elements.items():
             variable = elements.variable
-            for index in spread_out(variable.size, 2 if variable.discrete else 8):
-                columns[_Quantity(variable.element(index), name, variable.discrete)] = flat(values[name])[
+            for index in np.flatnonzero(elements.varies):
+                columns[_Quantity(elements.names[index], name, variable.discrete)] = flat(values[name])[
                     :, index
                 ]
-        terms = trial.quantities.density.terms(values)
+        terms = trial.quantities.density.terms(trial.quantities.completed(values))
         if likelihood := [terms[name] for name in terms if name in trial.target.likelihood]:
             columns[_Quantity(LIKELIHOOD, None, True)] = np.sum(likelihood, axis=0)
         if len(terms) > len(likelihood):
@@ -149,39 +190,52 @@ class Calibration:
         """None if the chain holds too few effective draws."""
         if len(draws) < _LEAST_ESS:
             return None
-        ess = float(len(draws))
-        for quantity, column in zip(self._quantities, draws.T, strict=True):
-            if not quantity.discrete or len(np.unique(column)) > 2:
-                ess = min(ess, bulk_ess(column[None]) if np.ptp(column) > 0 else 0.0)
-            if not ess >= _LEAST_ESS:
-                return None
-        thinned = draws[:: math.ceil(2 * len(draws) / ess)]
-        tied = np.isclose(thinned, truth, 1e-10, 0)
-        below = ((thinned < truth) & ~tied).sum(axis=0)
-        return (below + self._rng.random(len(truth)) * (tied.sum(axis=0) + 1)) / (len(thinned) + 1)
+        varied = np.array([not quantity.discrete for quantity in self._quantities])
+        varied |= np.count_nonzero(np.diff(np.sort(draws, axis=0), axis=0), axis=0) > 1
+        centred = ranked(draws[:, varied], axis=0)
+        memory = ((centred[2:] * centred[:-2]).sum(axis=0) + 1e-9) / ((centred**2).sum(axis=0) + 1e-9)
+        slowest = centred.T[np.argsort(-memory)[:_SLOWEST]]
+        ess = np.min(
+            [len(draws), *(bulk_ess(column[None]) if np.ptp(column) > 0 else 0 for column in slowest)]
+        )
+        if not ess >= _LEAST_ESS:
+            return None
+        thinned, jitter = draws[:: math.ceil(2 * len(draws) / ess)], self._rng.random(len(truth))
+
+        def rank_among(draws: np.ndarray) -> np.ndarray:
+            tied = np.isclose(draws, truth, 1e-10, 0)
+            return (((draws < truth) & ~tied).sum(axis=0) + jitter * (tied.sum(axis=0) + 1)) / (
+                len(draws) + 1
+            )
+
+        shift = _PLANTED_SHIFT * draws.std(axis=0)
+        lower, higher = (ndtri(rank_among(thinned + sign * shift)) for sign in (1, -1))
+        self._planted.append((higher - lower) / (2 * _PLANTED_SHIFT))
+        return rank_among(thinned)
 
     def _tests(self) -> pd.DataFrame:
         """Worst first. A truth that ranks low means draws that are too high."""
         size, rows = len(self._ranks), []
-        scores = stats.norm.ppf(np.reshape(self._ranks, (size, len(self._quantities))))
-        for quantity, column in zip(self._quantities, scores.T, strict=True) if size else ():
-            shift, squares = -column.mean(), (column**2).sum()
-            p_shift = 2 * stats.norm.sf(abs(shift) * math.sqrt(size / (1 + _SLACK)))
-            p_spread = 2 * min(
-                0.5, stats.chi2.sf(squares / (1 + _SLACK), size), stats.chi2.cdf(squares, size)
+        scores = ndtri(np.reshape(self._ranks, (size, len(self._quantities))))
+        if size:
+            shifts, squares = -scores.mean(axis=0), (scores**2).sum(axis=0)
+            p_shift = 2 * stats.norm.sf(np.abs(shifts) * math.sqrt(size / (1 + _SLACK)))
+            p_spread = 2 * np.minimum(
+                stats.chi2.sf(squares / (1 + _SLACK), size), stats.chi2.cdf(squares, size)
             )
-            tests: dict[Aspect, tuple[float, float]] = {
-                "location": (shift, p_shift),
-                "spread": (math.sqrt(size / squares) - 1, p_spread),
+            tests: dict[Aspect, tuple[np.ndarray, np.ndarray]] = {
+                "location": (shifts, p_shift),
+                "spread": (np.sqrt(size / squares) - 1, p_spread.clip(max=1)),
             }
-            for aspect, (effect, p) in tests.items():
-                z = math.copysign(stats.norm.isf(max(p, 1e-300) / 2), effect)
-                words, causes = words_and_causes(
-                    aspect, effect, quantity.discrete and bool(quantity.variable)
-                )
-                if quantity.variable is None and aspect == "location":
-                    causes = words_and_causes("term", effect)[1]
-                rows.append((quantity.name, quantity.variable, words, effect, z, p, causes))
+            for aspect, (effects, ps) in tests.items():
+                zs = np.copysign(ndtri(ps.clip(min=1e-300) / 2), effects)
+                for quantity, effect, z, p in zip(self._quantities, effects, zs, ps, strict=True):
+                    words, causes = words_and_causes(
+                        aspect, effect, quantity.discrete and bool(quantity.variable)
+                    )
+                    if quantity.variable is None and aspect == "location":
+                        causes = words_and_causes("term", effect)[1]
+                    rows.append((quantity.name, quantity.variable, words, effect, z, p, causes))
         return pd.DataFrame(rows, columns=[*EVIDENCE_COLUMNS, "p", "causes"]).sort_values(
             "p", ignore_index=True
         )
@@ -221,7 +275,7 @@ class Calibration:
                 **spent,
             )
         if self._length < _LONGEST and self._affordable(4 * self._length) >= 200:
-            self._length, self._ranks, self._unmixed = 4 * self._length, [], 0
+            self._length, self._ranks, self._planted, self._unmixed = 4 * self._length, [], [], 0
             return None
         reason = (
             "the ranks are not uniform, but runs on the same data also differ: the loop has not converged."
@@ -234,21 +288,22 @@ class Calibration:
         runs = [self._run(points, length)[1] for length in (self._length, 4 * self._length)]
         rows = min(run.shape[1] for run in runs)
         both = np.stack([run[:, spread_out(run.shape[1], rows)] for run in runs], axis=1)
+        both = both[..., spread_out(both.shape[-1], 30)]
         moving = [[column for column in np.moveaxis(pair, 2, 0) if np.ptp(column) > 0] for pair in both]
         return sum(max(map(rhat, columns), default=1) > 1.5 for columns in moving) <= 2
 
     def _without_a_rejection(self, tests: pd.DataFrame, prior_pull: dict[str, float]) -> Validation:
         size, detectable = len(self._ranks), self._detectable
-        obstacle = swamped_priors(self.trial, prior_pull, detectable)
+        self.trial.prior_pull, obstacle = prior_pull, unmatched_beside_missing(self.trial)
         if self._unmixed > 0.2 * (size + self._unmixed):
             if self._impatient:
-                raise TooSlow
+                raise TooWeak("the sampler mixes too slowly on simulated data")
             reason = (
                 f"on {self._unmixed:,} of {size + self._unmixed:,} data sets the loop gave too few "
                 "effective draws."
             )
             obstacle = reason, f"Make it mix faster, or run longer. {_GIVE_A_START}"
-        elif (tests["z"].abs() > 3.7).any():
+        elif (tests["z"].abs() > self._suspicious).any():
             worst = tests.iloc[0]
             reason = (
                 f"`{worst.quantity}` looks {worst.pattern} (z = {worst.z:.1f}), but the run ended before "
@@ -264,11 +319,13 @@ class Calibration:
         seen: dict[str, Any] = {"detectable": detectable if size else None}
         if obstacle:
             return self._result(Verdict.INCONCLUSIVE, *obstacle, tests, **seen)
-        reason = (
-            f"over {size:,} simulated data sets, the truth takes every rank among the loop's draws "
-            "equally often. "
-            f"An error of {detectable:.2g} posterior sd would very likely have shown."
-        )
+        bounds = pd.Series(self._bounds).groupby([quantity.variable for quantity in self._quantities]).max()
+        rows = [
+            ("calibration", name, elements.variable.size, self._length, bounds.get(name, math.nan), math.nan)
+            for name, elements in self.trial.quantities.elements.items()
+        ]
+        seen["coverage"] = pd.DataFrame(rows, columns=COVERAGE_COLUMNS)
+        reason = claim("the loop", seen["coverage"])
         return self._result(
             Verdict.AGREE,
             reason,

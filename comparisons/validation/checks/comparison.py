@@ -1,22 +1,25 @@
 """For a loop that takes no start, where calibration is impossible: compare its draws of the observed data."""
 
 import numpy as np
+import pandas as pd
 
 from comparisons.agreement.comparing import compare
 from comparisons.agreement.estimates import bulk_ess
-from comparisons.validation.checks.probes import refuse_a_fixed_seed
+from comparisons.validation.checks.explaining import result_of, unmatched_beside_missing
+from comparisons.validation.checks.probes import late_length, refuse_a_fixed_seed
 from comparisons.validation.checks.trial import Trial
-from comparisons.validation.model.quantities import spread_out
-from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
+from comparisons.validation.model.values import Values, row_count, spread_out
+from comparisons.validation.results import COVERAGE_COLUMNS, EVIDENCE_COLUMNS, Validation
+from comparisons.verdict import Verdict
 
-_CHAINS = 4
+_CHAINS, _FIRST_LENGTH = 4, 4_000
 _ENOUGH_ESS = 6_000
 _TRANSITIONS = 1_000_000
 
 
-def compare_on_observed_data(trial: Trial, warmup: int | None) -> Validation:
+def compare_on_observed_data(trial: Trial, warmup: int | None, reference: Values | None = None) -> Validation:
     refuse_a_fixed_seed(trial)
-    settings, length = trial.settings, 4_000
+    settings, length = trial.settings, max(_FIRST_LENGTH, late_length(trial, 0, _CHAINS))
     budget = settings.max_transitions or _TRANSITIONS
     # A loop of a fixed length gives more draws only as more chains.
     fixed = trial.sampler.cost(length) == trial.sampler.cost(2 * length)
@@ -32,15 +35,22 @@ def compare_on_observed_data(trial: Trial, warmup: int | None) -> Validation:
         ):
             break
         chains, length = (4 * chains, length) if fixed else (chains, 4 * length)
+    if question := unmatched_beside_missing(trial):
+        return result_of(trial, Verdict.INCONCLUSIVE, *question)
     comparison = compare(
-        draws,
-        trial.target.model,
+        *(
+            (draws, trial.target.model)
+            if reference is None
+            else ({"the loop": draws, "reference": reference},)
+        ),
         tolerance=settings.tolerance,
         level=settings.false_alarm_rate,
         seed=settings.seed,
     )
     tests = comparison.differences.head(12)
     evidence = tests.assign(variable=None, pattern=tests["statistic"].astype(str))[EVIDENCE_COLUMNS]
+    bound = comparison.largest_not_ruled_out if comparison.verdict == Verdict.AGREE else None
+    covered = [("comparison", name, x[0, 0].size, row_count(rows), bound, bound) for name, x in rows.items()]
     return settings.result(
         comparison.verdict,
         comparison.reason,
@@ -49,6 +59,8 @@ def compare_on_observed_data(trial: Trial, warmup: int | None) -> Validation:
         replicates=chains,
         transitions=round(trial.transitions),
         evidence=evidence,
+        detectable=bound,
+        coverage=pd.DataFrame(covered if bound else [], columns=COVERAGE_COLUMNS),
         notes=comparison.notes,
     )
 

@@ -8,43 +8,105 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from comparisons.validation.checks.probes import blind_to_the_data
+from comparisons.validation.checks.trial import Trial
 from comparisons.validation.model.starts import placeholder_data
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import flat
 from comparisons.validation.user.surroundings import reachable
-from comparisons.validation.user.tasks import Sampler
 
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
 # A constant with more values than this is a covariate, and matches a statistic only by chance.
 _MOST_SETTINGS = 5
+_DATA_SETS = 200
+# A match that this share of simulated data sets has too is no sign of anything.
+_BY_CHANCE = 0.15
 
 
 @dataclass(frozen=True)
 class Doubt:
     reason: str
     """Completes "because ..."."""
-    settled_by_observed_data: bool
-    """Passing on the observed data is then all that can be asked."""
+    verified: bool
+    """Passing on the observed data is then all that can be asked. A guess leads to "inconclusive" at best."""
+    spoils_the_diagnosis: bool = False
+    """If it fails on the observed data too, only that failure describes the real mistake."""
 
 
-def data_dependence(target: Target, sampler: Sampler) -> Doubt | None:
-    if placeholder_data(target):
+def data_dependence(trial: Trial) -> Doubt | None:
+    if placeholder_data(trial.target):
         return None
+    doubts = [*in_the_model(trial), *_in_the_sampler(trial)]
+    return max(doubts, key=lambda doubt: doubt.verified, default=None)
+
+
+def in_the_model(trial: Trial) -> list[Doubt]:
+    target, doubts = trial.target, []
     constants = {name: target.constants(name) for name in (*target.variables, *target.observed)}
     for name, y in target.observed.items():
-        for owner, numbers in constants.items():
-            if any(_is_made_from(number, y.astype(float)) for number in numbers):
-                return Doubt(f"the distribution of `{owner}` seems to be computed from `{name}`", True)
-        if any(_holds(value, y) for value in reachable(sampler.functions)):
-            return Doubt(f"the sampler reads the observed `{name}` from outside its arguments", True)
-    # A round number can equal a mean by chance, above all with counts, so that proves nothing.
-    means = [y.mean() for y in target.observed.values() if y.size > 1 and y.mean() % 0.5 != 0]
+        if y.size < 2:
+            continue
+        simulated = trial.starts.sample[name][: 0 if trial.starts.one_data_set else _DATA_SETS]
+        data_sets = np.vstack([y.ravel(), flat(simulated)]).astype(float)
+        plain, scaled = _statistics(data_sets)
+        for owner, arrays in constants.items():
+            made_from = f"the distribution of `{owner}` is computed from `{name}`"
+            if any(_is_a_lag(array, y) for array in arrays):
+                doubts.append(Doubt(made_from, True, True))
+            settings = [
+                x for array in arrays if len(values := np.unique(array)) <= _MOST_SETTINGS for x in values
+            ]
+            for value in settings:
+                if not _could_be_typed(value, 2) and _rare(np.isclose(scaled, value, 1e-9, 0)):
+                    doubts.append(Doubt(made_from, True, True))
+                elif (
+                    owner in target.variables and abs(value) not in (0, 1) and _rare(_rounds_to(plain, value))
+                ):
+                    doubts.append(
+                        Doubt(f"the {value:g} in the prior of `{owner}` may come from `{name}`", False)
+                    )
     for name in target.variables:
-        is_a_mean = any(np.isclose(number[..., None], means, 1e-9, 0).any() for number in constants[name])
-        if is_a_mean or (target.depends[name] == {name} and not all(map(_is_round, constants[name]))):
-            return Doubt(
-                f"the prior of `{name}` has settings that may have been computed from the data", False
-            )
-    return None
+        settings = constants[name] if target.depends[name] == {name} else []
+        numbers = (x for array in settings for x in np.unique(array)[:100])
+        if not all(_could_be_typed(x, 4) for x in numbers):
+            doubts.append(Doubt(f"the prior of `{name}` has settings that may come from the data", False))
+    return doubts
+
+
+def _in_the_sampler(trial: Trial) -> list[Doubt]:
+    target = trial.target
+    blind, informed = blind_to_the_data(trial)
+    outside = reachable(trial.sampler.functions)
+    held = any(_holds(value, y) for value in outside for y in target.observed.values())
+    if blind:
+        reason = f"its draws of `{blind[0]}` do not read `data`, and may have the observations from elsewhere"
+        return [Doubt(reason, held or blind == informed, held)]
+    return [Doubt("the sampler may read the observations from outside its arguments", False)] * held
+
+
+def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row per data set: the statistics that people round, and all those that they put into priors."""
+    mean, sd, span = data_sets.mean(axis=1), data_sets.std(axis=1), np.ptp(data_sets, axis=1)
+    quantiles = np.quantile(data_sets, [0.5, 0, 1, 0.25, 1 / 3, 2 / 3, 0.75], axis=1)
+    spreads = np.array([sd, data_sets.std(axis=1, ddof=1), span])
+    scales = np.vstack([np.abs(mean), np.abs(data_sets).max(axis=1), spreads, spreads**2])
+    scales = np.multiply.outer(np.r_[_MULTIPLES, 1 / _MULTIPLES, np.sqrt(_MULTIPLES)], scales).reshape(
+        -1, len(mean)
+    )
+    with np.errstate(all="ignore"):
+        everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales])
+    return np.vstack([mean, quantiles[0]]).T, everything.T
+
+
+def _rare(matches: np.ndarray) -> bool:
+    """The observed data, in the first row, match in some column, and simulated data seldom do."""
+    found = matches.any(axis=1)
+    return bool(found[0] and found[1:].sum() <= _BY_CHANCE * (len(found) - 1))
+
+
+def _rounds_to(statistics: np.ndarray, value: float) -> np.ndarray:
+    return np.any(
+        [np.isclose(statistics.round(digits), value, 1e-7, 0) for digits in range(-3, 4)], axis=0
+    ) & (np.abs(statistics - value) <= 0.1 * np.abs(value) + 0.5 * (abs(value) < 10))
 
 
 def _holds(value: object, y: np.ndarray) -> bool:
@@ -55,37 +117,21 @@ def _holds(value: object, y: np.ndarray) -> bool:
         return False
 
 
-def _is_made_from(constant: np.ndarray, y: np.ndarray) -> bool:
-    if y.size < 2:
-        return False
-    values = np.unique(constant)
-    lagged = constant.size >= max(4, y.size // 2) and any(
-        np.array_equal(constant.ravel()[1:], y.ravel()[first : first + constant.size - 1])
-        for first in range(3)
+def _is_a_lag(constant: np.ndarray, y: np.ndarray) -> bool:
+    """As in an autoregression, which has the series itself as a covariate."""
+    columns = constant.reshape(len(constant), -1).T if constant.ndim else ()
+    return any(
+        len(column) >= max(4, y.size // 2) and np.ptp(column[3:]) > 0 and np.array_equal(column[3:], part)
+        for column in columns
+        for part in (y.ravel()[first : first + len(column) - 3] for first in range(6))
     )
-    spreads = [y.std(), y.std(ddof=1), np.ptp(y)]
-    centres = np.array(
-        [y.mean(), (y.min() + y.max()) / 2, *np.quantile(y, [0, 0.25, 1 / 3, 0.5, 2 / 3, 0.75, 1])]
-    )
-    scales = np.abs([y.mean(), np.abs(y).max(), *spreads, *np.square(spreads)])
-    scales = np.outer(scales[scales > 0], np.r_[_MULTIPLES, 1 / _MULTIPLES, np.sqrt(_MULTIPLES)]).ravel()
-    if lagged or len(values) > _MOST_SETTINGS:
-        return lagged
-    odd = np.array([value for value in values if not _has_few_digits(value, 2)])
-    return bool(np.isclose(odd[:, None], np.r_[centres, scales, 1 / scales], 1e-9, 0).any())
 
 
-def _has_few_digits(value: float, digits: int) -> bool:
-    return not np.isfinite(value) or bool(np.isclose(float(f"{value:.{digits}g}"), value, 1e-7, 0))
-
-
-def _is_round(constant: np.ndarray) -> bool:
-    """Could someone have typed these numbers, perhaps as 1 / 3, sqrt(2) or log(5)?"""
+def _could_be_typed(value: float, digits: int) -> bool:
+    """Has it so few digits, perhaps as 1 / 3, sqrt(10) or log(5)?"""
     with np.errstate(all="ignore"):
-        return all(
-            any(
-                _has_few_digits(form, 4)
-                for form in (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)))
-            )
-            for x in np.unique(constant)[:100]
-        )
+        x = np.float64(value)
+        forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)) if abs(x) < 20 else x)
+    return any(
+        not np.isfinite(form) or np.isclose(float(f"{form:.{digits}g}"), form, 1e-7, 0) for form in forms
+    )

@@ -4,7 +4,8 @@ Change one variable at a time: the two densities must change by the same amount.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ import pandas as pd
 
 from comparisons.agreement.names import near_matches
 from comparisons.validation.checks.faults import Fault, fault_of
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import points_and_data
+from comparisons.validation.checks.outside import outside_the_support
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.starts import SimulatedStarts, Unavailable, placeholder_data
-from comparisons.validation.model.target import Target, count, flat, join, take
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, count, flat, join, points_and_data, take
 from comparisons.validation.printing import show
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
 from comparisons.validation.settings import Settings
@@ -31,6 +32,16 @@ type Density = Callable[..., Any]
 _POINTS = 64
 _FEWEST_PAIRS = 5
 _UNDERFLOW = -700
+# An error under this changes no probability by more than a ten-thousandth.
+_HARMLESS = 1e-4
+# What a sum of single-precision terms may lose, as a share of their sizes.
+_SINGLE_PRECISION = 2e-6
+# A finite value this far below the density inside is a way of writing minus infinity.
+_NO_MASS = 700
+_ONLY_INSIDE = (
+    "A sampler that proposes such a state would accept it. Return -inf there. If your sampler never calls it "
+    "outside the support, say so with inside_support=True (--inside-support)."
+)
 _GENERAL_CAUSES = (
     "Usual causes: a variance, a precision and a standard deviation mixed up; a rate for a scale; a "
     "normalising constant that was dropped although it depends on this variable; a wrong count."
@@ -47,6 +58,10 @@ class _Finding:
     cause: str = ""
     state: dict[str, Any] | None = None
     data: dict[str, Any] | None = None
+    outside: bool = False
+    """It is right inside the support, and has mass outside."""
+    on_the_log_scale: bool = False
+    """It is the right density of the variable's logarithm."""
 
 
 def check_density(
@@ -54,6 +69,8 @@ def check_density(
     settings: Settings,
     log_density: Density | None,
     conditionals: Mapping[Any, Density] | None,
+    *,
+    inside_support: bool = False,
 ) -> Validation:
     if conditionals is None:
         assert log_density is not None
@@ -64,7 +81,10 @@ def check_density(
     try:
         for block, (names, function) in blocks.items():
             mine = _Mine(target, settings, block, names, function)
-            findings += [_compare(target, mine, points, name) for name in names]
+            found = [_compare(target, mine, points, name) for name in names]
+            if not (inside_support or any(finding.wrong for finding in found)):
+                found = [_beyond_the_bounds(target, mine, points, finding) for finding in found]
+            findings += found
     except Fault as fault:
         details = {
             "block": fault.block,
@@ -75,7 +95,9 @@ def check_density(
         reason = f"{_subject(fault.block)} {fault.problem.rstrip('.')}."
         return settings.result(Verdict.DISAGREE, reason, fault.advice, "density", **details)
     return _verdict(
-        settings, sorted(findings, key=lambda finding: (not finding.wrong, -finding.largest_error))
+        settings,
+        sorted(findings, key=lambda finding: (not finding.wrong, -finding.largest_error)),
+        inside_support,
     )
 
 
@@ -123,7 +145,8 @@ class _Mine:
     names: list[str]
     function: Adapted
 
-    def __call__(self, values: Values, may_underflow: np.ndarray) -> np.ndarray:
+    def __call__(self, values: Values, may_underflow: np.ndarray | None) -> np.ndarray:
+        """NaN where it raises and may: at the points that `may_underflow`, or with None at all of them."""
         results = np.full(count(values), np.nan)
         with surroundings([self.function.function], self.settings.next_seed()):
             for index, (state, data) in enumerate(_as_given(self.target, values)):
@@ -131,12 +154,13 @@ class _Mine:
                     returned = self.function(state, data)
                 except (Exception, SystemExit) as error:
                     stop = Stopped.by(error, index)
-                    if stop.numerical and may_underflow[index]:
+                    if may_underflow is None or (stop.numerical and may_underflow[index]):
                         continue
                     fault = fault_of(stop, *next(_as_given(self.target, take(values, [index]))))
                     fault.block = self.block
                     raise fault from None
-                results[index] = self._number(returned, values[self.names[0]][index])
+                if returned is not None or may_underflow is not None:
+                    results[index] = self._number(returned, values[self.names[0]][index])
         return results
 
     def _number(self, returned: Any, value: np.ndarray) -> float:
@@ -174,11 +198,21 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
     fragile = (heights.min(axis=0) < _UNDERFLOW) | (rounding > 1e-3)
     with np.errstate(all="ignore"):
         right = heights[1] - heights[0]
-        error = mine(second, fragile) - mine(first, fragile) - right
+        given = np.array([mine(side, fragile) for side in (first, second)])
+        error = given[1] - given[0] - right
+        if (np.nan_to_num(given) == np.nan_to_num(given).astype(np.float32)).all():
+            sizes = [np.abs(term) for side in (first, second) for term in target.terms(side).values()]
+            single = _SINGLE_PRECISION * (
+                np.sum(sizes, axis=0) + np.nan_to_num(np.abs(given), posinf=0).sum(axis=0)
+            )
+        else:
+            single = 0.0
     # A density that is exponentiated on the way loses its digits just before it underflows.
     counted = (np.isfinite(error) | ~fragile) & (np.abs(heights + 730) > 30).all(axis=0) & (rounding < 1e-3)
-    allowed = 1e-6 * (1 + np.abs(right)) + 1e-11 * np.abs(heights).max(axis=0) + rounding
-    excess = np.where(counted, np.nan_to_num(np.abs(error) / allowed, nan=np.inf, posinf=np.inf), 0)
+    allowed = 1e-6 * (1 + np.abs(right)) + 1e-11 * np.abs(heights).max(axis=0) + rounding + single
+    excess = np.where(
+        counted, np.nan_to_num(np.abs(error) / (allowed + _HARMLESS), nan=np.inf, posinf=np.inf), 0
+    )
     # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so ordinary pairs decide.
     wrong = (excess > 1) & ~fragile if (counted & ~fragile).sum() >= _FEWEST_PAIRS else excess > 1
     largest = float(
@@ -196,7 +230,41 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
         if np.isinf(largest)
         else (None, None)
     )
-    return _Finding(mine.block, name, int(counted.sum()), largest, True, cause, state, data)
+    finding = _Finding(mine.block, name, int(counted.sum()), largest, True, cause, state, data)
+    is_a_jacobian = cause.startswith(f"Yours has +1 * log({name}) ")
+    return replace(finding, on_the_log_scale=is_a_jacobian and _reads_only_the_log(mine, first, name))
+
+
+def _reads_only_the_log(mine: _Mine, points: Values, name: str) -> bool:
+    """Is it a function of the unconstrained value, with the logarithm put in front?"""
+    applied = []
+
+    class Watched(np.ndarray):
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+            applied.append(ufunc)
+            return getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+
+    state, data = next(_as_given(mine.target, points))
+    with suppress(Exception), surroundings([mine.function.function], mine.settings.next_seed()):
+        mine.function(state | {name: np.asarray(state[name]).view(Watched)}, data)
+    return set(applied) == {np.log}
+
+
+def _beyond_the_bounds(target: Target, mine: _Mine, points: Values, finding: _Finding) -> _Finding:
+    """NaN and exceptions are no mass: a sampler rejects the one, and stops at the other."""
+    if not (pairs := outside_the_support(target, points, finding.variable)):
+        return finding
+    inside, outside = (mine(side, None) for side in pairs)
+    if not (has_mass := outside > inside - _NO_MASS).any():
+        return finding
+    if target.variables[finding.variable].discrete:  # As a rule its values are listed, not proposed.
+        return replace(finding, outside=True)
+    state, data = next(
+        _as_given(target, take(pairs[1], [int(np.nanargmax(np.where(has_mass, outside - inside, -np.inf)))]))
+    )
+    return _Finding(
+        mine.block, finding.variable, len(inside), np.inf, True, _ONLY_INSIDE, state, data, outside=True
+    )
 
 
 def _rounding(target: Target, values: Values) -> np.ndarray:
@@ -246,7 +314,7 @@ def _cause(
     return _GENERAL_CAUSES
 
 
-def _verdict(settings: Settings, findings: list[_Finding]) -> Validation:
+def _verdict(settings: Settings, findings: list[_Finding], inside_support: bool) -> Validation:
     rows = [
         (f.variable, f.variable, "differs" if f.wrong else "matches", f.largest_error, np.nan)
         for f in findings
@@ -260,6 +328,18 @@ def _verdict(settings: Settings, findings: list[_Finding]) -> Validation:
             f"{_subject(worst.block)} differs from PyMC's by more than a constant: the difference depends on "
             f"{names}, by up to {worst.largest_error:.3g}."
         )
+        if worst.outside:
+            reason = (
+                f"{_subject(worst.block)} gives mass to values of `{worst.variable}` that the "
+                "model rules out. Inside the support it equals PyMC's."
+            )
+        if all(f.on_the_log_scale for f in wrong):
+            reason = (
+                f"{_subject(worst.block)} is that of log({worst.variable}), with its Jacobian, "
+                "and is right as that. This check is on the variables' own scales."
+            )
+            advice = f"Subtract the Jacobian, log({worst.variable}), and validate again."
+            return settings.result(Verdict.INCONCLUSIVE, reason, advice, "density", **details)
         others = dict.fromkeys(
             f"{_subject(f.block).capitalize()} differs too." for f in wrong if f.block != worst.block
         )
@@ -283,4 +363,11 @@ def _verdict(settings: Settings, findings: list[_Finding]) -> Validation:
     reason = (
         f"{subject} PyMC's up to a constant, in each of {', '.join(f'`{f.variable}`' for f in findings)}."
     )
-    return settings.result(Verdict.AGREE, reason, "", "density", **details)
+    if unbounded := [f"`{f.variable}`" for f in findings if f.outside]:
+        reason = (
+            f"inside the support {reason} It is finite beyond the range of {' and '.join(unbounded)}, so the "
+            "sampler must keep to that range itself."
+        )
+    return settings.result(
+        Verdict.AGREE, f"inside the support {reason}" if inside_support else reason, "", "density", **details
+    )

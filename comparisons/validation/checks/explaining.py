@@ -4,25 +4,35 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import pandas as pd
+
 from comparisons.agreement.names import near_matches
+from comparisons.agreement.wording import listing
 from comparisons.validation.checks import patterns
 from comparisons.validation.checks.faults import Fault
-from comparisons.validation.checks.invariance import SUSPICIOUS, Pool
+from comparisons.validation.checks.invariance import Pool
 from comparisons.validation.checks.locating import locate
 from comparisons.validation.checks.movement import Mixing
-from comparisons.validation.checks.probes import extra_entries, observations
+from comparisons.validation.checks.power import Bound
+from comparisons.validation.checks.probes import extra_entries, first_rows, observations
 from comparisons.validation.checks.trial import LeftTransform, Trial
 from comparisons.validation.results import Method, Validation
 from comparisons.validation.user.loop import Loop
 from comparisons.validation.user.sweep import Sweep
+from comparisons.validation.user.tasks import Stopped
 from comparisons.verdict import Verdict
 
 SMALLEST_AIM = 0.03
 """No default run tries to see a smaller shift than this, in posterior sd."""
-_FEW_OBSERVATIONS = 5
-_MANY_OBSERVATIONS = 50
 # The verdict may rest on two dozen replicates. Saying what is wrong takes more.
 _ENOUGH_TO_DESCRIBE = 400
+# An error that is this many times as large late as early grows with the iterations.
+_GROWTH = 2.0
+_GROWS = (
+    "The error grows as the loop runs. Usual causes: counts or sums that pile up, because they are not reset "
+    "in each iteration; a chain that drifts away."
+)
+_ONLY_LATE = "Its first transitions showed no fault, so look at what changes after tuning, or piles up."
 
 
 def result_of(trial: Trial, verdict: Verdict, reason: str, advice: str = "", **details: Any) -> Validation:
@@ -47,10 +57,31 @@ def explain_fault(trial: Trial, fault: Fault) -> Validation:
             )
     subject = trial.sampler.noun if block is None else f"block `{block}`"
     details = {"state": fault.state, "data": fault.data, "traceback": fault.traceback, "notes": tuple(notes)}
-    reason = f"{subject} {fault.problem.rstrip('.')}."
-    return result_of(
-        trial, Verdict.DISAGREE, reason, fault.advice, block=block, variable=fault.variable, **details
-    )
+    verdict, reason = Verdict.DISAGREE, f"{subject} {fault.problem.rstrip('.')}."
+    if slip := _slip(trial, fault):
+        verdict, reason = Verdict.INCONCLUSIVE, f"{reason} {slip}"
+    return result_of(trial, verdict, reason, fault.advice, block=block, variable=fault.variable, **details)
+
+
+def _slip(trial: Trial, fault: Fault) -> str | None:
+    """A sampler that is called wrongly, or that numbers its labels from 1, is not thereby wrong."""
+    if fault.miscalled:
+        return (
+            "That was its first call, so it may expect other arguments. The third is a NumPy "
+            "Generator: for a JAX key, pass jax.random.key(rng.integers(2**31))."
+            if "key" in (fault.traceback or "").lower().replace("keyerror", "")
+            else "That was its first call, so it may expect other arguments."
+        )
+    variable = trial.target.variables.get(fault.variable or "")
+    if not (isinstance(trial.sampler, Loop) and variable and variable.discrete):
+        return None
+    rows, own = trial.sampler(first_rows(trial, 16, 32)), trial.starts.sample[variable.name]
+    drawn = own if isinstance(rows, Stopped) else rows[variable.name][:, 1:]
+    if own.min() == 0 and drawn.min() >= 1 and drawn.max() == own.max() + 1:
+        return (
+            f"It seems to count `{variable.name}` from 1, as R and JAGS do. Subtract 1, and validate again."
+        )
+    return None
 
 
 def _block_that_sets(trial: Trial, sweep: Sweep, variable: str) -> str | None:
@@ -63,28 +94,42 @@ def _block_that_sets(trial: Trial, sweep: Sweep, variable: str) -> str | None:
     return variable if variable in sweep.blocks else None
 
 
-def explain_failure(failed: Pool) -> Validation:
+def describe(pool: Pool) -> None:
+    more = min(_ENOUGH_TO_DESCRIBE // pool.rows - pool.size, 20_000 // pool.sampler.cost(pool.length))
+    with suppress(Fault, LeftTransform):
+        if more > 0:
+            pool.grow(more)
+
+
+def explain_failure(failed: Pool, late: Pool | None = None, *, only_late: bool = False) -> Validation:
+    """`late`: the long runs in which the same fault showed again."""
     trial, sampler = failed.trial, failed.trial.sampler
     replicates, transitions = trial.replicates, round(trial.transitions)
-    pool, block, findings = failed, None, {}
-    if isinstance(sampler, Sweep) and len(sampler.blocks) > 1:
+    pool, block, findings, together = failed, None, {}, []
+    if isinstance(sampler, Sweep) and len(sampler.blocks) > 1 and not only_late:
         location = locate(trial, sampler, failed)
+        together = list(location.together)
         block, pool = next(iter(location.faulty.items()), (None, failed))
         findings = {name: patterns.clearest(p, p.changed).words for name, p in location.faulty.items()}
         findings = {str(name): (location.findings | findings).get(str(name), "") for name in sampler.blocks}
-    elif isinstance(sampler, Sweep):
+    elif isinstance(sampler, Sweep) and len(sampler.blocks) == 1:
         (block,) = sampler.blocks
-    with suppress(Fault, LeftTransform):
-        if (more := min(_ENOUGH_TO_DESCRIBE - pool.size, 20_000 // sampler.cost(pool.length))) > 0:
-            pool.grow(more)
+    describe(pool)
     pattern = patterns.clearest(pool, pool.changed)
     reason, advice = f"{pattern.words}.", pattern.causes
     if block is not None:
         reason = f"block `{block}`: {pattern.words.replace(f'draws of `{block}` ', 'draws ')}."
         findings |= {block: pattern.words} if findings else {}
+        if together:
+            reason = f"blocks {_listed([*together, block])} together: {pattern.words}."
+            block = " and ".join([*together, block])
     elif findings:
         reason = f"no block fails on its own, but after a whole sweep {pattern.words}."
         advice = patterns.COMBINATION_CAUSES
+    if only_late:
+        reason, advice = f"late in a run of {pool.length:,} iterations, {reason}", f"{_ONLY_LATE} {advice}"
+    elif late and isinstance(sampler, Loop) and abs(late.sizes).max() > _GROWTH * abs(failed.sizes).max():
+        advice = f"{advice} {_GROWS}"
     return result_of(
         trial,
         Verdict.DISAGREE,
@@ -102,20 +147,57 @@ def explain_failure(failed: Pool) -> Validation:
     )
 
 
-def passed(pool: Pool, mixing: Mixing, detectable: float) -> Validation:
-    """Nothing was confirmed. That is "agree" only if the run could have seen a mistake."""
-    trial, noun = pool.trial, pool.trial.sampler.noun
-    details: dict[str, Any] = {"detectable": detectable if math.isfinite(detectable) else None}
+def passed(checked: list[tuple[Pool, Bound]], mixing: Mixing, failed: Pool | None) -> Validation:
+    """Nothing was confirmed. That is "agree" only if the run would have seen the faults that were planted."""
+    pool = max(checked, key=lambda pair: pair[0].doubt if pair[0].size else -math.inf)[0]
+    trial, last = pool.trial, checked[-1][0]
+    bounds = [bound for _, bound in checked]
+    coverage = pd.concat([bound.coverage for bound in bounds], ignore_index=True)
+    worst = max(bounds, key=lambda bound: (not bound.within(trial.settings.tolerance), bound.shift))
+    details: dict[str, Any] = {"detectable": worst.shift if math.isfinite(worst.shift) else None}
+    details["coverage"] = coverage
     if pool.size:
         details |= {"evidence": patterns.evidence(pool), "scores": patterns.scores(pool)}
-    if obstacle := _obstacle(pool, mixing, detectable):
+    if obstacle := _obstacle(pool, mixing, worst, failed) or unmatched_beside_missing(trial):
         return result_of(trial, Verdict.INCONCLUSIVE, *obstacle, **details)
-    reason = (
-        f"{noun} leaves the posterior unchanged, and every variable moves. An error of {detectable:.2g} "
-        "posterior sd would very likely have shown."
+    notes = coverage_notes(trial, mixing.prior_pull, min(bound.shift for bound in bounds))
+    if failed:
+        notes.insert(
+            0,
+            "Its first rows do not follow the posterior, but those after the first "
+            f"{last.length // 2:,} showed no fault. That happens when a loop sets part of its own "
+            "start, or adapts: drop them as a burn-in.",
+        )
+    return result_of(trial, Verdict.AGREE, claim(trial.sampler.noun, coverage), notes=tuple(notes), **details)
+
+
+def claim(noun: str, coverage: pd.DataFrame) -> str:
+    """The sentence of an "agree": what was covered, and to what bound."""
+    sizes = coverage.groupby("variable", sort=False)["elements"].max()
+    spread, longest = coverage["spread"].max(), coverage["iterations"].max()
+    where = "it" if sizes.sum() == 1 else f"any one of their {sizes.sum():,} elements"
+    where = where.replace("their", "its") if len(sizes) == 1 else where
+    return (
+        f"{noun} showed no fault in {_listed(list(sizes.index))}"
+        + (f" over {longest:,} iterations" if (coverage["check"] != "first transitions").any() else "")
+        + f", where a shift of {coverage['shift'].max():.2g} posterior sd in {where}"
+        + (f", or a spread off by {spread:.0%}," if spread > 0 else "")
+        + " would very likely have shown."
     )
-    notes = tuple(coverage_notes(trial, mixing.prior_pull, detectable))
-    return result_of(trial, Verdict.AGREE, reason, notes=notes, **details)
+
+
+def unmatched_beside_missing(trial: Trial) -> tuple[str, str] | None:
+    """Draws that no check reached, and that may be one of the model's variables under another name."""
+    loop = trial.sampler
+    if not isinstance(loop, Loop):
+        return None
+    for name in (name for name in trial.target.variables if name not in loop.stored):
+        if others := loop.might_stand_for(trial.target.variables[name].shape):
+            reason = (
+                f"the loop returns {_listed(others)}, which the model lacks, and not the model's `{name}`."
+            )
+            return reason, "Rename it, declare it as a Deterministic of the model, or leave it out."
+    return None
 
 
 def coverage_notes(trial: Trial, prior_pull: dict[str, float], detectable: float) -> list[str]:
@@ -123,10 +205,10 @@ def coverage_notes(trial: Trial, prior_pull: dict[str, float], detectable: float
     notes = []
     if unseen := [name for name, pull in prior_pull.items() if pull < detectable]:
         notes.append(
-            f"The prior of {_listed(unseen)} moves the posterior by less than that, so a mistake in its term "
-            "could hide. To test the term, narrow that prior in both the model and the sampler."
+            f"With {trial.target.observations:,} observations the prior of {_listed(unseen)} "
+            "moves the posterior by less than that, so a mistake in its term could hide."
         )
-    if missing := [name for name in trial.target.variables if name not in trial.sampler.stored]:
+    if missing := trial.quantities.density.missing:
         notes.append(
             f"The loop does not return {_listed(missing)}: that is checked only through its effects."
         )
@@ -139,53 +221,45 @@ def coverage_notes(trial: Trial, prior_pull: dict[str, float], detectable: float
     return notes
 
 
-def _obstacle(pool: Pool, mixing: Mixing, detectable: float) -> tuple[str, str] | None:
-    trial = pool.trial
-    if pool.size and pool.worst > SUSPICIOUS:
+def _obstacle(pool: Pool, mixing: Mixing, bound: Bound, failed: Pool | None) -> tuple[str, str] | None:
+    tolerance = pool.trial.settings.tolerance
+    if pool.size and pool.doubt > 0:
         pattern = patterns.clearest(pool, pool.changed)
         reason = (
-            f"it looks as if {pattern.words} (z = {pattern.z:.1f}), but the run ended before that "
-            "was confirmed."
+            f"it looks as if {pattern.words} (z = {pattern.z:.1f}), but the run "
+            "ended before that was confirmed."
         )
         return reason, f"Raise max_transitions, or make the sampler mix faster. {pattern.causes}"
+    if failed and failed.rejected:
+        words = patterns.clearest(failed, failed.changed).words
+        reason = f"in the first rows {words}, and there were too few long runs to clear the later ones."
+        return reason, "Start every variable of the loop at `start`, or raise max_transitions."
     if not mixing.mixes:
         reason = (
             f"no fault showed, but `{mixing.slowest}` moves too slowly for one to show: after {mixing.lag:,} "
             f"transitions its correlation with the start is still {mixing.correlation:.2f}."
         )
+        if mixing.seldom_moves:
+            return (
+                reason,
+                "Its steps may be far too large, so that nearly every proposal is "
+                "rejected. Take smaller ones.",
+            )
         return (
             reason,
             "Take larger steps (or smaller ones, if few are accepted), or use 5 to 20 observations.",
         )
-    if obstacle := swamped_priors(trial, mixing.prior_pull, min(detectable, trial.settings.tolerance)):
-        return obstacle
-    if detectable > trial.settings.tolerance:
-        reason = (
-            f"no fault showed, but {pool.size:,} replicates could miss an error of up to {detectable:.2g} "
-            f"posterior sd, and the tolerance is {trial.settings.tolerance:g}."
-        )
+    if bound.untied:
+        reason = f"no fault showed, but none would have if `{bound.untied}` ignored the data."
+        return reason, "Return more of the model's variables, or give the model real observations."
+    if not bound.within(tolerance):
+        missed = f"an error of up to {bound.shift:.2g} posterior sd"
+        missed = missed if bound.shift > tolerance else f"a spread that is off by {bound.spread:.0%}"
+        reason = f"no fault showed, but this run could miss {missed} in `{bound.weakest}`"
         advice = f"Raise max_transitions, or take larger steps in `{mixing.slowest}`."
-        if trial.sampler.cost(1) > 100:
-            advice = "Give the loop a `draws` parameter and no burn-in of its own, or raise max_transitions."
-        return reason, advice
-    return None
-
-
-def swamped_priors(trial: Trial, prior_pull: dict[str, float], detectable: float) -> tuple[str, str] | None:
-    """Priors that this run cannot see, and that a run with fewer observations could."""
-    target = trial.target
-    crowded = target.observations > max(_MANY_OBSERVATIONS, 10 * target.unknowns) and trial.simulable
-    gain = math.sqrt(target.observations / _FEW_OBSERVATIONS)
-    swamped = [name for name, pull in prior_pull.items() if SMALLEST_AIM / gain <= pull < detectable]
-    if crowded and swamped:
-        reason = (
-            f"no fault showed, but {target.observations:,} observations swamp the prior of "
-            f"{_listed(swamped)}, "
-            "so that a mistake in its term would hide."
-        )
-        return reason, "Declare the model with 5 to 20 observations."
+        return f"{reason}, and the tolerance is {tolerance:g}.", advice
     return None
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+    return listing([f"`{name}`" for name in names], 6)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.target import Target, Variable, flat
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, Variable, flat
 from comparisons.validation.printing import show
 from comparisons.validation.user.sweep import as_shaped
 from comparisons.validation.user.tasks import Stopped, Trail
@@ -37,6 +37,8 @@ class Fault(Exception):
     certain: bool = True
     """No data set and no prior, however extreme, would excuse it."""
     extreme_start: bool = False
+    miscalled: bool = False
+    """Its very first call failed as code does that is handed what it does not expect."""
 
     @property
     def numerical(self) -> bool:
@@ -50,7 +52,8 @@ def fault_of(stop: Stopped, state: Mapping[str, Any], data: Mapping[str, Any]) -
             f"It is called with dicts: the state has {', '.join(state)}, and data has "
             f"{', '.join(data) or 'nothing'}. `result.state` and `result.data` repeat the error."
         )
-    return Fault(stop.problem, advice, stop.variable, None, state, data, stop.traceback, not stop.numerical)
+    fault = Fault(stop.problem, advice, stop.variable, None, state, data, stop.traceback, not stop.numerical)
+    return replace(fault, miscalled=stop.miscalled)
 
 
 def first_impossible(target: Target, values: Values) -> tuple[int, Fault] | None:
@@ -78,14 +81,8 @@ def _impossibilities(target: Target, values: Values) -> Iterator[tuple[np.ndarra
             off = (np.abs(flat(x.sum(axis=-1)) - 1) > 1e-6).any(axis=1)
             yield off, lambda i, v=variable: _ruled_out(v, values[v.name][i], "which does not sum to 1")
     names = [term for term, needs in target.depends.items() if needs <= values.keys()]
-    # One at a time, so that a label out of range is not blamed on whichever term comes first.
-    terms = target.terms(values, names)
-    if not all(np.isfinite(term).all() for term in terms.values()):
-        for name in names:
-            yield (
-                ~(target.terms(values, [name])[name] > -np.inf),
-                lambda i, n=name: _zero(target, n, values, i),
-            )
+    for name, term in target.terms(values, names).items():
+        yield ~(term > -np.inf), lambda i, n=name: _zero(target, n, values, i)
 
 
 def _elementwise(

@@ -8,6 +8,7 @@ from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.invariance import Pool
 from comparisons.validation.checks.trial import LeftTransform, Trial
 from comparisons.validation.user.sweep import Sweep
+from comparisons.validation.user.tasks import Stopped
 
 _CLEAR = 5.0
 """The verdict is in, so a large z will do here."""
@@ -21,6 +22,8 @@ class Location:
     """The blocks that are wrong on their own, the clearest first."""
     findings: dict[str, str]
     """What each of the others showed."""
+    together: tuple[str, ...] = ()
+    """Blocks that the faulty one cannot be run without, and that may hold the fault as well."""
 
 
 def locate(trial: Trial, sweep: Sweep, failed: Pool) -> Location:
@@ -48,11 +51,19 @@ def locate(trial: Trial, sweep: Sweep, failed: Pool) -> Location:
                 else:
                     faulty[str(name)] = pool
     findings |= {str(name): f"no fault in {pool.size:,} replicates" for name, pool in pools.items()}
-    if helpers and len(faulty) > 1 and not pools:
-        return Location(
-            {str(helpers[0]): next(iter(faulty.values()))}, dict.fromkeys(faulty, "fails after it")
-        )
-    return Location(faulty, findings)
+    if not (helpers and faulty) or any(_reads_helpers(trial, sweep, name) for name in pools):
+        return Location(faulty, findings)
+    # No other block vouches for the helpers. If several fail after them, they are the common cause.
+    first, pool = next(iter(faulty.items()))
+    if len(faulty) > 1:
+        return Location({str(helpers[0]): pool}, dict.fromkeys(faulty, "fails after it"))
+    if not _reads_helpers(trial, sweep, first):
+        return Location(faulty, findings)
+    return Location(faulty, findings, together=tuple(str(name) for name in helpers))
+
+
+def _reads_helpers(trial: Trial, sweep: Sweep, name: str | None) -> bool:
+    return isinstance(sweep.only([name])(trial.task(trial.draw(1), 1)), Stopped)
 
 
 def _grown(pool: Pool, size: int) -> bool:

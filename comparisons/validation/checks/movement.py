@@ -5,16 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
+from comparisons.agreement.names import split_name
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.trial import Trial
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import spread_out
-from comparisons.validation.model.target import Variable, count, flat, row_count
+from comparisons.validation.model.scores import conditional_scores
+from comparisons.validation.model.values import Values, Variable, count, flat, row_count, spread_out, take
 from comparisons.validation.user.loop import Loop
+from comparisons.validation.user.tasks import Stopped
 
 _DECORRELATED = 0.5
 # Within a chain even a random walk looks decorrelated, at lags that come near the chain's length.
 _LENGTH_PER_LAG = 16
+_FAR_STARTS = 24
+_SELDOM = 0.02
+_MOST_RANKED = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -25,23 +29,34 @@ class Mixing:
     slowest: str
     prior_pull: dict[str, float]
     """For each variable, how far its prior term moves the posterior, in sd."""
+    starts: Values
+    rows: Values
+
+    @property
+    def seldom_moves(self) -> bool:
+        rows = self.rows[split_name(self.slowest)[0] if self.slowest not in self.rows else self.slowest]
+        return bool((np.diff(rows, axis=1) != 0).mean() < _SELDOM)
 
     @property
     def mixes(self) -> bool:
         return self.correlation <= _DECORRELATED
 
 
-def watch(trial: Trial, chains: int, length: int) -> Mixing:
+def watch(trial: Trial, chains: int, length: int, warmup: int = 0) -> Mixing:
     """Run a few whole chains. Raises a Fault if they cannot reach the whole posterior."""
-    starts, rows = trial.chains(trial.draw(chains), length)
-    variables = [variable for name, variable in trial.target.variables.items() if name in rows]
-    if isinstance(trial.sampler, Loop) and row_count(rows) > 16:
-        rows = {name: array[:, 1:] for name, array in rows.items()}
-        for variable in (v for v in variables if trial.sampler.takes_start or not v.discrete):
+    sampler = trial.sampler
+    starts, rows = trial.chains(trial.draw(chains), warmup + length if sampler.takes_start else 2 * length)
+    variables = [elements.variable for elements in trial.quantities.elements.values()]
+    if isinstance(sampler, Loop) and row_count(rows) > 16:
+        rows = take(rows, (slice(None), slice(1, None)))
+        for variable in (v for v in variables if sampler.takes_start or not v.discrete):
             _refuse_identical_rows(variable, starts[variable.name], rows[variable.name])
-    series = {v: rows[v.name].reshape(chains, -1, v.size) for v in variables if v.size}
-    stuck = [element for v, x in series.items() for element in _stuck(trial, v, x, starts)]
-    _refuse_moves_in_a_plane(trial, series)
+    unsettled = min(warmup, row_count(rows) // 2) if sampler.takes_start else row_count(rows) // 2
+    rows = take(rows, (slice(None), slice(unsettled, None)))
+    series = {v: rows[v.name].reshape(chains, -1, v.size) for v in variables}
+    free = {v: x for v, x in series.items() if v.name in trial.target.variables}
+    stuck = [element for v, x in free.items() for element in _stuck(trial, v, x, starts)]
+    _refuse_moves_in_a_plane(trial, free)
     lags = [
         lag
         for power in range(24)
@@ -52,11 +67,13 @@ def watch(trial: Trial, chains: int, length: int) -> Mixing:
     }
     curves |= dict.fromkeys(stuck, np.ones(len(lags)))
     if not curves or row_count(rows) < _LENGTH_PER_LAG:
-        return Mixing(1, 1.0, variables[0].name if variables else next(iter(rows)), {})
+        return Mixing(1, 1.0, next(iter(rows)), {}, starts, rows)
     worst = np.max(list(curves.values()), axis=0)
     at = int(np.argmax(worst <= _DECORRELATED)) if worst.min() <= _DECORRELATED else len(lags) - 1
     slowest = max(curves, key=lambda name: curves[name][at])
-    return Mixing(lags[at], max(0.0, float(worst[at])), slowest, _prior_pull(trial, starts, rows))
+    return Mixing(
+        lags[at], max(0.0, float(worst[at])), slowest, _prior_pull(trial, starts, rows), starts, rows
+    )
 
 
 def _refuse_identical_rows(variable: Variable, starts: np.ndarray, rows: np.ndarray) -> None:
@@ -72,9 +89,7 @@ def _refuse_identical_rows(variable: Variable, starts: np.ndarray, rows: np.ndar
 
 
 def _varies(trial: Trial, variable: Variable) -> np.ndarray:
-    """Some elements are constant by construction, such as the diagonal of a correlation matrix."""
-    sample = flat(trial.starts.sample[variable.name])
-    return np.ptp(sample, axis=0) > 1e-12 * np.abs(sample).max(axis=0)
+    return trial.quantities.elements[variable.name].varies
 
 
 def _stuck(trial: Trial, variable: Variable, series: np.ndarray, starts: Values) -> list[str]:
@@ -84,22 +99,51 @@ def _stuck(trial: Trial, variable: Variable, series: np.ndarray, starts: Values)
     chances = np.ones(len(still))
     if variable.discrete and len(still):
         # The data can pin a label down, and then a right sampler does not move it either.
-        conditional = trial.quantities.elements[variable.name].conditional
-        chances = np.array(
-            [conditional.chance_to_move(starts, i) if conditional else 0.0 for i in still[:20]]
-        )
-        still = still[:20][chances > 0.02]
+        chances = _chances_to_move(trial, variable, starts)[still]
+        still = still[chances > 0.02]
     transitions = series.shape[0] * series.shape[1]
-    if len(still) and series.shape[1] >= 200 and transitions * chances.max() > 20 * trial.target.unknowns:
+    had_chances = series.shape[1] >= 200 and transitions * chances.max(initial=0) > 20 * trial.target.unknowns
+    if len(still) and had_chances and not _leaves_bad_states(trial, variable, still[0]):
         name = variable.name if np.isclose(series, first, 1e-12, 0).all() else variable.element(still[0])
         raise Fault(
             f"never moves `{name}`: not once in {transitions:,} transitions",
             "Usual causes: the new value is not returned, or goes under another name; a loop that stops one "
-            "short; a ratio that is NaN, so that every proposal is rejected; steps far too large.",
+            "short; a ratio that is NaN, so that every proposal is rejected.",
             variable.name,
             certain=False,
         )
     return [variable.element(int(index)) for index in still]
+
+
+def _chances_to_move(trial: Trial, variable: Variable, starts: Values) -> np.ndarray:
+    """How often a right sampler would take each discrete element to a neighbouring value."""
+    quantities = trial.quantities
+    near, values = quantities.elements[variable.name].near, quantities.completed(starts)
+    if near is None or not quantities.density.knows_conditional(variable.name):
+        return np.zeros(variable.size)
+    _, surprise = conditional_scores(near, values, near.here(values), near.turns)
+    return np.asarray(1 - np.exp(-surprise).mean(axis=0))
+
+
+def _leaves_bad_states(trial: Trial, variable: Variable, element: int) -> bool:
+    """Steps far too large are all rejected within the posterior, but not from far outside it."""
+    near, points = trial.starts.moves.neighbours.get(variable.name), trial.draw(_FAR_STARTS)
+    if near is None:
+        return False
+    reach = np.geomspace(1, 1e5 if variable.kind == "real" else 1e2, _FAR_STARTS)[:, None] * near.widths
+    steps = reach * trial.settings.next_rng().normal(size=reach.shape)
+    points[variable.name] = near.moved(points[variable.name], steps.round() if variable.discrete else steps)[
+        0
+    ]
+    points = trial.target.typed(take(points, np.isfinite(trial.target.log_density(points))))
+    for index in range(count(points)):
+        rows = trial.sampler(trial.task(take(points, [index]), _FAR_STARTS))
+        start = points[variable.name][index].flat[element]
+        if not isinstance(rows, Stopped) and not np.isclose(
+            rows[variable.name].flat[element], start, 1e-12, 0
+        ):
+            return True
+    return False
 
 
 def _refuse_moves_in_a_plane(trial: Trial, series: dict[Variable, np.ndarray]) -> None:
@@ -141,7 +185,7 @@ def _fixed_directions(moves: np.ndarray) -> np.ndarray:
 
 def _autocorrelations(trial: Trial, variable: Variable, series: np.ndarray, lags: list[int]) -> Values:
     """The correlation of ranks at each lag, within a chain, averaged over the chains."""
-    watched = spread_out(variable.size, 50)
+    watched = spread_out(variable.size, max(50, _MOST_RANKED // series[..., 0].size))
     watched = watched[_varies(trial, variable)[watched]]
     ranks = rankdata(series[..., watched], axis=1)
     variance = ranks.var(axis=1)
@@ -155,7 +199,8 @@ def _autocorrelations(trial: Trial, variable: Variable, series: np.ndarray, lags
 def _prior_pull(trial: Trial, starts: Values, rows: Values) -> dict[str, float]:
     """Dropping a term tilts the posterior by that term's sd within it."""
     density = trial.quantities.density
-    names = [name for name in density.depends if name in trial.target.variables]
+    known = (name for name, needs in density.depends.items() if needs.isdisjoint(density.to_fill))
+    names = [name for name in known if name in trial.target.variables]
     states = {name: array[:, spread_out(row_count(rows), 64)] for name, array in rows.items()}
     pulls = {}
     for name, term in density.terms(trial.row_by_row(starts, states), names).items():

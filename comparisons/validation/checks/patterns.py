@@ -43,6 +43,8 @@ _PATTERNS: dict[Aspect, tuple[float, tuple[str, str], tuple[str, str]]] = {
     "location": (1.15, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
     "spread": (1.0, ("too spread out", _TOO_WIDE), ("too narrow", _TOO_NARROW)),
     "pull": (0.9, ("held too little by the prior", _PRIOR), ("held too much by the prior", _PRIOR)),
+    "place": (0.95, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
+    "width": (0.9, ("too spread out", _TOO_WIDE), ("too narrow", _TOO_NARROW)),
     "value": (0.85, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
     "size": (0.7, ("too spread out", f"{_PRIOR}; {_TOO_WIDE}"), ("too narrow", f"{_PRIOR}; {_TOO_NARROW}")),
     "uneven spread": (
@@ -80,8 +82,12 @@ def words_and_causes(aspect: Aspect, z: float, discrete: bool = False) -> tuple[
 def clearest(pool: Pool, among: Collection[str]) -> Pattern:
     """Of the quantities that moved most, the one that is easiest to act on."""
     features, z = pool.trial.quantities.features, pool.z
+    shares = {name for name, variable in pool.trial.target.variables.items() if variable.kind == "simplex"}
     merit = [
-        _PATTERNS[feature.aspect][0] * (1.0 if feature.variable in (*among, None) else 0.3)
+        _PATTERNS[feature.aspect][0]
+        * (1.0 if feature.variable in (*among, None) else 0.3)
+        # Shares that sum to 1 cannot all be too high.
+        * (feature.quantity not in shares or feature.aspect not in ("location", "value"))
         for feature in features
     ]
     index = int(np.argmax(np.abs(z) * merit))
@@ -119,7 +125,7 @@ def scores(pool: Pool, most: int = 4) -> dict[str, np.ndarray]:
     for index in np.argsort(-np.abs(pool.z), kind="stable"):
         feature = features[index]
         if feature.shown is not None and feature.quantity not in shown:
-            both = np.column_stack(pool.values(feature.shown))
+            both = np.column_stack([side.ravel() for side in pool.values(feature.shown)])
             shown[feature.quantity] = both[both.any(axis=1)][:5_000]  # Zeros: not this element's turn.
         if len(shown) == most:
             break

@@ -1,33 +1,44 @@
-"""The main check, for a transition or a loop that starts where it is told to."""
+"""The main check: does the sampler keep the posterior, in its first transitions and late in a long run?"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from comparisons.validation.checks.explaining import SMALLEST_AIM, explain_failure, passed
-from comparisons.validation.checks.invariance import SUSPICIOUS, Pool
+from comparisons.validation.checks.explaining import SMALLEST_AIM, describe, explain_failure, passed
+from comparisons.validation.checks.invariance import LatePool, Pool
 from comparisons.validation.checks.movement import Mixing, watch
-from comparisons.validation.checks.probes import extra_entries, refuse_a_fixed_seed
+from comparisons.validation.checks.power import Bound, PlantedFaults
+from comparisons.validation.checks.probes import late_length, refuse_a_fixed_seed, same_throughout
 from comparisons.validation.checks.trial import Trial
-from comparisons.validation.results import Validation
+from comparisons.validation.results import COVERAGE_COLUMNS, Validation
 from comparisons.validation.user.loop import Loop
-from comparisons.verdict import Verdict
 
 # Length and replicates. Most mistakes are gross, and show here within a few dozen transitions.
 _SHORT_RUNS = ((1, 64), (4, 96))
-_WATCHED_CHAINS = ((64, 24), (256, 24), (1024, 16), (4096, 12))
+# A call that costs more transitions than this has a burn-in of its own, and only long runs pay.
+_CHEAP_CALL = 16
+_WATCHED_CHAINS = ((64, 24), (256, 24), (1024, 16), (4096, 12), (16_384, 8))
 # A z cannot exceed the root of the number of replicates, so fewer would miss even a gross drift.
-_LONG_RUNS = ((64, 128), (1024, 32))
-# A shift is very likely found once it is expected to give this z.
-_SURE_Z = 5.0
-# Sampling stops at the first of these shifts that it can see, once it has made that many transitions.
-_AIMS = ((0.04, 0), (0.06, 40_000), (0.1, 120_000))
-_TRANSITIONS = 500_000
+_FEWEST_REPLICATES = 32
+_FEWEST_ROWS, _MOST_ROWS = 64, 256
+# A fault that the first rows have proved is still there later if it shows again with this z.
+_SEEN_AGAIN, _SUSPECTS = 4.0, 6
+# Sampling stops at the first of these shifts that it can see, once it has spent that many transitions.
+_AIMS = ((0.04, 0), (0.06, 40_000), (0.1, 120_000), (1.0, 400_000))
+# The default budget, and the larger one for a sampler that it would bring within the tolerance.
+_TRANSITIONS, _MOST_TRANSITIONS = 500_000, 3_000_000
+# Our own work, in numbers touched: as much as a transition takes, and the most with and without a way out.
+_WORK_A_TRANSITION, _MOST_WORK = 1_000, {True: 8e8, False: 6e9}
 
 
-class TooSlow(Exception):
-    """The sampler does not mix on the simulated data sets. Its steps may suit the observed one."""
+class TooWeak(Exception):
+    """Simulated data cannot give the power in time, and the observed may. The message says why."""
+
+
+class NeedsTuning(Exception):
+    """The loop does not mix without its warm-up."""
 
 
 class _Rejected(Exception):
@@ -35,101 +46,133 @@ class _Rejected(Exception):
         self.pool = pool
 
 
+@dataclass
+class _Budget:
+    """Each check has one of its own."""
+
+    trial: Trial
+    transitions: float
+    work: float
+
+    def __post_init__(self) -> None:
+        self._began = self.trial.transitions, self.trial.work
+
+    @property
+    def effort(self) -> float:
+        return (
+            self.trial.transitions - self._began[0] + (self.trial.work - self._began[1]) / _WORK_A_TRANSITION
+        )
+
+    def calls(self, cost: int, transitions: float | None = None) -> int:
+        return int(((transitions or self.transitions) + self._began[0] - self.trial.transitions) // cost)
+
+    def replicates(self, pool: Pool, transitions: float | None = None) -> int:
+        trial = self.trial
+        each = 2 * pool.rows * trial.quantities.work if pool.size else 1
+        by_starts = trial.starts.available / pool.starts_each - pool.size
+        by_work = (self.work + self._began[1] - trial.work) / each
+        return int(min(self.calls(pool.sampler.cost(pool.length), transitions), by_work, by_starts))
+
+
 class Stationarity:
     def __init__(self, trial: Trial, *, warmup: int = 0, impatient: bool = False) -> None:
         self.trial, self._warmup, self._impatient = trial, warmup, impatient
+        self._budget = self._new_budget()
         self._mixing: Mixing | None = None
-        # A loop whose every call is long gets the replicates that a verdict needs, within reason.
-        self.budget = trial.settings.max_transitions or int(
-            np.clip(3_000 * trial.sampler.cost(1 + warmup), _TRANSITIONS, 6 * _TRANSITIONS)
+        self._throughout = 0
+
+    def _new_budget(self) -> _Budget:
+        return _Budget(
+            self.trial, self.trial.settings.max_transitions or _TRANSITIONS, _MOST_WORK[self._impatient]
         )
 
     def result(self) -> Validation:
-        if isinstance(self.trial.sampler, Loop):
-            refuse_a_fixed_seed(self.trial)
+        trial, sampler = self.trial, self.trial.sampler
+        if isinstance(sampler, Loop):
+            refuse_a_fixed_seed(trial)
+        checked: list[tuple[Pool, Bound]] = []
+        failed, cheap = None, sampler.takes_start and sampler.cost(1 + self._warmup) <= _CHEAP_CALL
+        self._throughout = same_throughout(trial) if cheap else 0
         try:
-            return self._examine(self._warmup)
+            if cheap:
+                checked.append(self._first_transitions())
         except _Rejected as rejected:
-            pool = rejected.pool
-        if isinstance(self.trial.sampler, Loop) and self.trial.sampler.takes_draws:
-            return self._after_a_burn_in(pool)
-        return explain_failure(pool)
-
-    def _after_a_burn_in(self, early: Pool) -> Validation:
-        """Many loops set part of their own start. That spoils the first rows only, and is no mistake."""
-        self._impatient = False
-        mixing = self._watch()
-        warmup = max(20, 10 * mixing.lag)
-        if self.trial.sampler.cost(early.length) >= warmup and mixing.mixes:
-            return explain_failure(early)
+            failed = rejected.pool
+        length = 0 if self._throughout else late_length(trial, self._warmup, _FEWEST_REPLICATES)
+        if not length:
+            return explain_failure(failed) if failed else passed(checked, self._watch(), None)
         try:
-            result = self._examine(warmup, at_least=4 * early.size)
-        except _Rejected as rejected:
-            return explain_failure(rejected.pool)
-        note = (
-            f"Its first rows do not follow the posterior, but rows after the first {warmup:,} "
-            "showed no fault. "
-            "That happens when a loop sets part of its own start, or adapts: drop those rows as a burn-in."
-        )
-        return replace(result, notes=(note, *result.notes))
-
-    def _examine(self, warmup: int, at_least: int = 0) -> Validation:
-        trial, cheap = self.trial, self.trial.sampler.cost(1 + warmup) <= 16
-        for length, replicates in _SHORT_RUNS if cheap else ():
-            self._fill(Pool(trial, warmup + length), replicates)
-        main = Pool(trial, warmup + 2)
-        if not cheap:
-            self._fill(main, 24)
-        mixing = self._watch()
-        # A replicate gains most in its first transitions, so many short ones see more than few long ones.
-        # Where each call has a cost of its own, as with a burn-in, it pays to run on until they decorrelate.
-        length = warmup + max(2, math.ceil(mixing.lag / 4) if cheap else mixing.lag)
-        if trial.sampler.cost(length) > 1.5 * trial.sampler.cost(main.length):
-            main = Pool(trial, length)
-        main.length = length
-        for length, replicates in self._long_runs():
-            if trial.sampler.cost(length) > 4 * trial.sampler.cost(main.length):
-                self._fill(Pool(trial, length), replicates)
-        while (main.size < at_least or not self._enough(main, mixing)) and self._add(main):
-            pass
-        result = passed(main, mixing, self._detectable(main, mixing))
-        if main.size < at_least and result.verdict == Verdict.AGREE:
-            advice = "Start every variable of the loop at `start`, or raise max_transitions."
-            reason = (
-                "the loop's first rows are wrong, and there were too few long runs to clear the later ones."
+            checked.append(self._late_rows(length, failed, alone=not checked))
+        except _Rejected as late:
+            return (
+                explain_failure(failed, late.pool) if failed else explain_failure(late.pool, only_late=cheap)
             )
-            return replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
-        return result
+        return passed(checked, self._watch(), failed)
 
-    def _long_runs(self) -> tuple[tuple[int, int], ...]:
-        """Only what carries more than the model's state from sweep to sweep can go wrong late."""
-        if isinstance(self.trial.sampler, Loop):
-            return _LONG_RUNS
-        return _LONG_RUNS[:1] if extra_entries(self.trial) else ()
+    def _first_transitions(self) -> tuple[Pool, Bound]:
+        trial = self.trial
+        for length, replicates in _SHORT_RUNS:
+            self._fill(Pool(trial, self._warmup + length), replicates)
+        mixing = self._watch()
+        # A replicate gains most in its first transitions, so many short ones see more than few long ones,
+        # unless starts are scarce or their features costly.
+        costly = trial.quantities.work > 10 * _WORK_A_TRANSITION
+        lags = 3 if math.isfinite(trial.starts.available) else 1 if costly else 1 / 4
+        self._budget = self._new_budget()
+        pool = Pool(trial, self._warmup + max(2, math.ceil(lags * mixing.lag)))
+        return pool, self._sharpen(
+            pool, "every iteration" if self._throughout else "first transitions", aims=True
+        )
+
+    def _late_rows(self, length: int, failed: Pool | None, alone: bool) -> tuple[Pool, Bound]:
+        """Many loops set part of their own start, or adapt. That spoils the first rows, and is no mistake."""
+        trial, sampler = self.trial, self.trial.sampler
+        self._impatient &= failed is None
+        self._budget = self._new_budget()
+        rows = _FEWEST_ROWS
+        if not math.isfinite(trial.starts.available):
+            rows = int(np.clip(2_000 * _WORK_A_TRANSITION // trial.quantities.work, _FEWEST_ROWS, _MOST_ROWS))
+        pool = LatePool(trial, length, sampler.as_tuned(), rows)
+        if failed:
+            self._look_again(pool, failed)
+        elif not trial.settings.max_transitions:
+            pool.length = max(length, 16 * self._watch().lag * self._watch().mixes)
+        return pool, self._sharpen(pool, "late rows", aims=alone and sampler.takes_start)
+
+    def _look_again(self, late: Pool, failed: Pool) -> None:
+        """Go on until the early fault shows again, or would have at a third of its size."""
+        describe(failed)
+        order = np.argsort(-np.abs(failed.z))[:_SUSPECTS]
+        suspects = order[np.abs(failed.z[order]) >= 0.7 * failed.worst]
+        changes = (failed.sizes * np.sqrt(failed.variance))[suspects]
+        while not late.size or (late.visible(late.size)[suspects] > np.abs(changes) / 3).all():
+            if not self._add(late):
+                return
+            if (late.z[suspects] * np.sign(changes) > _SEEN_AGAIN).any():
+                raise _Rejected(late)
+        failed.rejected = False
 
     def _watch(self) -> Mixing:
         if self._mixing:
             return self._mixing
         sampler = self.trial.sampler
         for length, chains in _WATCHED_CHAINS:
-            if self._mixing and (
-                chains > self._affordable(length) // 3 or sampler.cost(length) == sampler.cost(1)
-            ):
+            if self._mixing and length > 256 and sampler.as_tuned() is not sampler:
+                raise NeedsTuning
+            if self._mixing and length > 1024 and self._impatient:
+                raise TooWeak("the sampler mixes too slowly on simulated data")
+            cost = sampler.cost(length)
+            if self._mixing and (3 * chains > self._budget.calls(cost) or cost == sampler.cost(1)):
                 break
-            if self._mixing and self._impatient and length > 1024:
-                raise TooSlow
-            self._mixing = watch(self.trial, chains, length)
+            self._mixing = watch(self.trial, chains, length, self._warmup)
             if self._mixing.mixes:
                 break
         assert self._mixing
+        self.trial.lag, self.trial.prior_pull = self._mixing.lag, self._mixing.prior_pull
         return self._mixing
 
-    def _affordable(self, length: int) -> int:
-        left = (self.budget - self.trial.transitions) // self.trial.sampler.cost(length)
-        return int(min(left, self.trial.starts.available))
-
     def _add(self, pool: Pool, most: float = math.inf) -> bool:
-        size = int(min(pool.next_round(), self._affordable(pool.length), most))
+        size = int(min(pool.next_round(), self._budget.replicates(pool), most))
         if size > 0:
             pool.test(size)
         if pool.rejected:
@@ -137,30 +180,46 @@ class Stationarity:
         return size > 0
 
     def _fill(self, pool: Pool, replicates: int) -> None:
-        replicates = min(replicates, self._affordable(pool.length) // 8)
-        while pool.size < replicates * (4 if pool.worst > SUSPICIOUS else 1):
-            if not self._add(pool, replicates):
-                break
+        replicates = min(replicates, self._budget.replicates(pool) // 8)
+        while pool.size < replicates * (4 if pool.doubt > 0 else 1) and self._add(pool, replicates):
+            pass
 
-    def _detectable(self, pool: Pool, mixing: Mixing) -> float:
-        """A sampler whose law is off by d sd moves a score by d * (1 - r), with noise sqrt(2 * (1 - r))."""
-        if pool.size == 0 or not mixing.mixes:
-            return math.inf
-        variables, features = self.trial.target.variables, self.trial.quantities.features
-        continuous = {name for name, variable in variables.items() if not variable.discrete}
-        local = [feature.aspect == "location" and feature.variable in continuous for feature in features]
-        persistence = pool.persistence[np.array(local) & (pool.variance > 1e-3)].max(initial=0)
-        forgetting = max(1e-6, 1 - max(persistence, mixing.correlation ** (pool.length / mixing.lag)))
-        return (_SURE_Z / math.sqrt(pool.size) + self.trial.starts.slack) * math.sqrt(2 / forgetting)
+    def _sharpen(self, pool: Pool, check: str, aims: bool) -> Bound:
+        """Add replicates until planted faults of the tolerated size would show, or the budget ends."""
+        trial, budget, mixing = self.trial, self._budget, self._watch()
+        tolerance, extensible = trial.settings.tolerance, not trial.settings.max_transitions
+        if extensible:
+            budget.transitions = max(
+                budget.transitions, 2 * _FEWEST_REPLICATES * pool.sampler.cost(pool.length)
+            )
+        while pool.size < _FEWEST_REPLICATES and self._add(pool, _FEWEST_REPLICATES - pool.size):
+            pass
+        if not (pool.size and mixing.mixes):
+            while self._add(pool):
+                pass
+            return Bound(pd.DataFrame(columns=COVERAGE_COLUMNS), mixing.slowest)
+        planted = PlantedFaults(trial, mixing.starts, mixing.rows, pool.length)
+        while True:
+            bound = planted.bound(pool, check, self._throughout or pool.length)
+            if pool.doubt <= 0 and bound.within(tolerance):
+                if not (aims and trial.settings.sharp) or self._sharp_enough(pool, bound.shift):
+                    return bound
+            elif pool.size * pool.rows >= 256:  # Enough to know each feature's noise.
+                most = pool.size + budget.replicates(pool, _MOST_TRANSITIONS if extensible else None)
+                in_reach = planted.bound(pool, check, pool.length, most).within(tolerance)
+                if self._impatient and pool.doubt <= 0 and not in_reach:
+                    raise TooWeak(f"simulated data would not show a small error in `{bound.weakest}`")
+                if extensible and in_reach:
+                    budget.transitions = _MOST_TRANSITIONS
+            if not self._add(pool):
+                return bound
 
-    def _enough(self, pool: Pool, mixing: Mixing) -> bool:
-        detectable = self._detectable(pool, mixing)
-        if pool.worst > SUSPICIOUS or detectable > self.trial.settings.tolerance:
-            return False
-        # Go on until a dropped prior would show, where the budget allows that.
-        weakest = min((pull for pull in mixing.prior_pull.values() if pull >= SMALLEST_AIM), default=1.0)
-        if weakest < detectable and pool.size * ((detectable / weakest) ** 2 - 1) < self._affordable(
-            pool.length
+    def _sharp_enough(self, pool: Pool, shift: float) -> bool:
+        """Go on until a dropped prior would show, where the budget allows that."""
+        weakest = min((pull for pull in self.trial.prior_pull.values() if pull >= SMALLEST_AIM), default=1.0)
+        usual = self.trial.settings.max_transitions or _TRANSITIONS
+        if weakest < shift and pool.size * ((shift / weakest) ** 2 - 1) < self._budget.replicates(
+            pool, usual
         ):
             return False
-        return any(detectable <= aim and self.trial.transitions >= spent for aim, spent in _AIMS)
+        return any(shift <= aim and self._budget.effort >= spent for aim, spent in _AIMS)

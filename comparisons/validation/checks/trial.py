@@ -1,5 +1,6 @@
 """Runs a sampler from fresh starts, stops at any fault, and keeps count."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,19 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.checks.faults import Fault, fault_of, first_bad_state, first_impossible
-from comparisons.validation.model.batching import Values
 from comparisons.validation.model.labels import Labels
-from comparisons.validation.model.quantities import Quantities, points_and_data
+from comparisons.validation.model.quantities import Quantities
 from comparisons.validation.model.starts import Starts, extreme
-from comparisons.validation.model.target import Target, count, join, row_count, take
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import (
+    Values,
+    count,
+    join,
+    points_and_data,
+    row_count,
+    spread_out,
+    take,
+)
 from comparisons.validation.settings import Settings
 from comparisons.validation.user.loop import DROPPED_ROWS, Loop
 from comparisons.validation.user.spreading import run_tasks
@@ -21,6 +30,8 @@ from comparisons.validation.user.tasks import Sampler, Stopped, Task
 TRANSITIONS_A_TASK = 128
 """Fixed, so that a seed gives one result on any number of workers."""
 _NUMBERS_AT_ONCE = 1_000_000
+# Of a long chain of a large model, only some rows are held against the support, but at least these.
+_FEWEST_ROWS = 32
 
 
 class LeftTransform(Exception):
@@ -29,15 +40,29 @@ class LeftTransform(Exception):
 
 class Trial:
     def __init__(
-        self, target: Target, sampler: Sampler, starts: Starts, settings: Settings, *, free: bool = False
+        self,
+        target: Target,
+        sampler: Sampler,
+        starts: Starts,
+        settings: Settings,
+        *,
+        free: bool = False,
+        view: Callable[[Values], Values] | None = None,
     ) -> None:
-        """`free`: the starts ignore the model's transforms, so the sampler may too."""
+        """`free`: the starts ignore the model's transforms, so the sampler may too.
+
+        `view` sets aside part of every state before it is looked at.
+        """
         self.target, self.sampler, self.starts, self.settings = target, sampler, starts, settings
+        self.free, self.view = free, view
         self._keeps_transforms = bool(target.constrained) and not free
-        self.simulable = True
-        """The model's joint law can be simulated, whether or not these starts come from it."""
         self.transitions = 0.0
         self.replicates = 0
+        self.work = 0.0
+        """About how many numbers the features have touched."""
+        self.lag = 1
+        """The transitions after which a state is mostly forgotten, once chains have been watched."""
+        self.prior_pull: dict[str, float] = {}
         self.sorted_by: str | None = None
         """Components are compared in the order of this variable."""
 
@@ -47,34 +72,53 @@ class Trial:
 
     @cached_property
     def quantities(self) -> Quantities:
-        sample = self.starts.sample
-        if not set(self.sampler.stored) <= sample.keys():
-            sample = sample | self.target.deterministics(sample)
-        return Quantities(self.target, self.sampler.stored, self.in_order(sample), self.settings.quantities)
+        sample = self.in_order(self._with_derived(self.starts.sample))
+        return Quantities(self.target, self.sampler.stored, sample, self.settings.quantities)
 
-    def draw(self, size: int) -> Values:
-        return self.starts.draw(size, self.settings.next_rng())
+    def with_sampler(self, sampler: Sampler, view: Callable[[Values], Values] | None = None) -> "Trial":
+        other = Trial(
+            self.target, sampler, self.starts, self.settings, free=self.free, view=view or self.view
+        )
+        other.transitions, other.replicates = self.transitions, self.replicates
+        return other
 
-    def task(self, points: Values, length: int, *, every_row: bool = False) -> Task:
+    def features(self, values: Values) -> np.ndarray:
+        self.work += count(values) * self.quantities.work
+        return self.quantities(values)
+
+    def _with_derived(self, points: Values) -> Values:
+        stores_derived = not set(self.sampler.stored) <= points.keys()
+        return points | self.target.deterministics(points) if stores_derived else points
+
+    def as_stored(self, points: Values) -> Values:
+        """Starts, as the sampler's rows would show them."""
+        points = self._with_derived(points)
+        return self.in_order({name: points[name] for name in (*self.sampler.stored, *self.target.observed)})
+
+    def draw(self, size: int, used: int = 0) -> Values:
+        """`used`: the starts that this test has had before."""
+        return self.starts.draw(size, self.settings.next_rng(), used)
+
+    def task(self, points: Values, length: int, *, kept: int = 1) -> Task:
         starts = {name: points[name] for name in self.target.variables}
         if isinstance(self.sampler, Loop):
             starts |= self.target.deterministics(points)
-        return Task(starts, self.target.data(points), length, self.settings.next_seed(), every_row)
+        return Task(starts, self.target.data(points), length, self.settings.next_seed(), kept)
 
-    def pairs(self, size: int, length: int, sampler: Sampler | None = None) -> tuple[Values, Values]:
-        """Fresh starts, and where the sampler took them. Each has its data."""
-        before, rows = self.chains(self.draw(size), length, sampler, every_row=False)
+    def pairs(self, points: Values, length: int, sampler: Sampler | None = None) -> tuple[Values, Values]:
+        """The starts, and where the sampler took them. Each has its data."""
+        before, rows = self.chains(points, length, sampler, kept=1)
         after = before | {name: array[:, 0] for name, array in rows.items()}
         for name in rows:  # Rounding is no move.
             after[name] = np.where(np.isclose(after[name], before[name], 1e-12, 0), before[name], after[name])
         return before, after
 
     def chains(
-        self, points: Values, length: int, sampler: Sampler | None = None, *, every_row: bool = True
+        self, points: Values, length: int, sampler: Sampler | None = None, *, kept: int = 0
     ) -> tuple[Values, Values]:
         """The starts, and rows shaped (replicate, row, ...), both with only what the sampler stores."""
         sampler = sampler or self.sampler
-        whole = self.task(points, length, every_row=every_row)
+        whole = self.task(points, length, kept=kept)
         tasks = whole.split(max(1, TRANSITIONS_A_TASK // sampler.cost(length)))
         done: list[Values] = []
         for task, result in zip(tasks, run_tasks(sampler, tasks, self.settings.executor), strict=True):
@@ -102,10 +146,12 @@ class Trial:
         self, sampler: Sampler, points: Values, tasks: list[Task], rows: Values
     ) -> None:
         # A loop's first row is often its start, filled in only in part.
-        rows = {name: array[:, min(1, row_count(rows) - 1) :] for name, array in rows.items()}
-        at_once = max(
-            1, _NUMBERS_AT_ONCE // (row_count(rows) * (self.target.unknowns + self.target.observations))
+        first_row = min(1, row_count(rows) - 1)
+        looked_at = first_row + spread_out(
+            row_count(rows) - first_row, max(_FEWEST_ROWS, _NUMBERS_AT_ONCE // self.target.size // 16)
         )
+        rows = {name: array[:, looked_at] for name, array in rows.items()}
+        at_once = max(1, _NUMBERS_AT_ONCE // (row_count(rows) * self.target.size))
         for first in range(0, count(rows), at_once):
             part = slice(first, first + at_once)
             if found := first_impossible(self.target, self.row_by_row(take(points, part), take(rows, part))):
@@ -118,6 +164,7 @@ class Trial:
         if isinstance(sampler, Sweep):
             fault = self._traced(sampler, task, index, fault)
         start = take(task.starts | task.data, [index])
+        fault.miscalled &= self.replicates == 1
         fault.extreme_start = bool(extreme(self.target, start, certainty=1e-9)[0])
         return fault
 
@@ -137,6 +184,8 @@ class Trial:
         """Every row as a point of its own, with its replicate's data."""
         length = row_count(rows)
         values = {name: array.reshape(-1, *array.shape[2:]) for name, array in rows.items()}
+        if self.starts.one_data_set:
+            return self.target.with_observed(values)
         return values | {name: np.repeat(points[name], length, axis=0) for name in self.target.observed}
 
     def _aligned(self, before: Values, rows: Values) -> tuple[Values, Values]:
@@ -144,9 +193,9 @@ class Trial:
         last = before | {name: array[:, -1] for name, array in rows.items()}
         if self.sorted_by is None:
             self.sorted_by = self._sorting_needed(before, last)
-        if self.sorted_by is None:
+        if self.sorted_by is None and self.view is None:
             return before, rows
-        states = self.in_order({name: array.reshape(-1, *array.shape[2:]) for name, array in rows.items()})
+        states = self.in_order(self.row_by_row(before, rows))
         return self.in_order(before), {name: states[name].reshape(rows[name].shape) for name in rows}
 
     def _sorting_needed(self, before: Values, after: Values) -> str | None:
@@ -162,6 +211,7 @@ class Trial:
         return self.target.constrained[0]
 
     def in_order(self, values: Values) -> Values:
+        values = self.view(values) if self.view else values
         return self.labels.sorted_by(self.sorted_by, values) if self.labels and self.sorted_by else values
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.compile.ops import ViewOp
+from pytensor.compile.ops import TypeCastingOp, ViewOp
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import (
     Alloc,
@@ -44,12 +44,22 @@ class Batch:
         self.failed = np.zeros(size, dtype=bool)
 
 
+class CannotBatch(Exception):
+    """The points cannot share arrays, as when a length depends on a random variable."""
+
+
 type Rule = Callable[..., Any]
 """Takes the batch and a node's inputs. Gives its output, a list of them, or NotImplemented."""
 
 
 def points_in(arguments: Sequence[Any]) -> int:
     return max((value.shape[-1] for value in arguments if isinstance(value, np.ndarray)), default=1)
+
+
+def _common(lengths: np.ndarray) -> np.ndarray:
+    if (lengths != lengths[..., :1]).any():
+        raise CannotBatch
+    return lengths[..., 0]
 
 
 def for_each(value: np.ndarray, points: int) -> np.ndarray:
@@ -115,6 +125,7 @@ def _shape(op: Any, node: Any) -> Rule:
 
 @rule_for.register(SpecifyShape)
 @rule_for.register(ViewOp)
+@rule_for.register(TypeCastingOp)
 @rule_for.register(ScalarFromTensor)
 @rule_for.register(TensorFromScalar)
 def _unchanged(op: Any, node: Any) -> Rule:
@@ -123,12 +134,12 @@ def _unchanged(op: Any, node: Any) -> Rule:
 
 @rule_for.register(Reshape)
 def _reshape(op: Any, node: Any) -> Rule:
-    return lambda _, x, shape: x.reshape(*shape[:, 0], x.shape[-1])
+    return lambda _, x, shape: x.reshape(*_common(shape), x.shape[-1])
 
 
 @rule_for.register(Alloc)
 def _alloc(op: Any, node: Any) -> Rule:
-    return lambda _, x, *shape: np.broadcast_to(x, (*(length[0] for length in shape), x.shape[-1]))
+    return lambda _, x, *shape: np.broadcast_to(x, (*(int(_common(length)) for length in shape), x.shape[-1]))
 
 
 @rule_for.register(Join)
@@ -151,7 +162,7 @@ def _diagonal(op: Any, node: Any) -> Rule:
 
 @rule_for.register(Split)
 def _split(op: Any, node: Any) -> Rule:
-    return lambda _, x, lengths: np.split(x, np.cumsum(lengths[:-1, 0]), axis=op.axis % (x.ndim - 1))
+    return lambda _, x, lengths: np.split(x, np.cumsum(_common(lengths)[:-1]), axis=op.axis % (x.ndim - 1))
 
 
 @rule_for.register(IncSubtensor)
@@ -262,7 +273,7 @@ def _random(op: Any, node: Any) -> Rule | None:
     def apply(batch: Batch, _: Any, size: np.ndarray | None, *arguments: np.ndarray) -> list[Any]:
         cores = zip(arguments, op.ndims_params, strict=True)
         shapes = [x.shape[: x.ndim - 1 - core] for x, core in cores]
-        shape = np.broadcast_shapes(*shapes) if size is None else tuple(size[:, 0])
+        shape = np.broadcast_shapes(*shapes) if size is None else tuple(_common(size))
         parameters = [
             np.expand_dims(np.moveaxis(x, -1, 0), tuple(range(1, 1 + len(shape) - len(own))))
             for x, own in zip(arguments, shapes, strict=True)

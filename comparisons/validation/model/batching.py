@@ -3,7 +3,8 @@
 Compiling a model takes longer than a whole validation, and `pytensor.graph.vectorize_graph` neither
 batches a root random variable nor survives one bad point. Here every array gets a last axis for the
 points, of length 1 where all points share the value. Common operations then work as they stand, and
-any other runs point by point, through PyTensor's own implementation.
+any other runs point by point, through PyTensor's own implementation. A graph whose shapes differ from point
+to point cannot be held so, and is compiled after all.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,15 +17,13 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
+from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from comparisons.validation.model.batch_rules import Batch, Rule, for_each, points_in, rule_for
-
-type Values = dict[str, np.ndarray]
-"""Arrays by name, each with a first axis for the points."""
-
-_BAD_POINT = (ValueError, IndexError, ArithmeticError, AssertionError)
+from comparisons.validation.model.batch_rules import Batch, CannotBatch, Rule, for_each, points_in, rule_for
+from comparisons.validation.model.pointwise import BAD_POINT, AllPointsFailed, PointwiseGraph
+from comparisons.validation.model.values import Values
 
 
 class BatchedGraph:
@@ -33,15 +32,35 @@ class BatchedGraph:
     def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
         self._program = _Program(list(inputs.values()), list(outputs.values()))
         self._inputs = {name: value for name, value in inputs.items() if value in self._program.used}
-        self._outputs = list(outputs)
+        self._outputs = outputs
+        self._pointwise: PointwiseGraph | None = None
         self.needs = frozenset(self._inputs)
 
     def __call__(self, values: Values, size: int, rng: np.random.Generator | None = None) -> Values:
         """Points at which the graph raises (a negative scale, an index out of range) come back as NaN."""
+        if self._pointwise is None:
+            try:
+                return self._all_at_once(values, size, rng)
+            except CannotBatch:
+                self.stop_batching()
+        assert self._pointwise
+        return self._pointwise(values, size, rng)
+
+    def stop_batching(self) -> None:
+        self._pointwise = self._pointwise or PointwiseGraph(self._inputs, self._outputs)
+
+    def matches(self, values: Values, output: str, expected: np.ndarray) -> bool:
+        """Does it give `expected`, wherever that is finite?"""
+        try:
+            found, finite = self(values, len(expected))[output], np.isfinite(expected)
+        except AllPointsFailed:
+            return not np.isfinite(expected).any()
+        return found.shape == expected.shape and np.allclose(found[finite], expected[finite], 1e-5, 1e-8)
+
+    def _all_at_once(self, values: Values, size: int, rng: np.random.Generator | None) -> Values:
         batch = Batch(size, rng)
         given = {
-            variable: np.ascontiguousarray(np.moveaxis(values[name], 0, -1), dtype=variable.dtype)
-            for name, variable in self._inputs.items()
+            variable: _points_last(values[name], variable.dtype) for name, variable in self._inputs.items()
         }
         with np.errstate(all="ignore"):
             results = self._program.run(batch, given)
@@ -71,12 +90,17 @@ class _Program:
             arguments = [known[value] for value in node.inputs]
             try:
                 result = NotImplemented if rule is None else rule(batch, *arguments)
-            except _BAD_POINT:
+            except BAD_POINT:
                 result = NotImplemented
             if result is NotImplemented:
                 result = point_by_point(batch, arguments)
             known.update(zip(node.outputs, result if isinstance(result, list) else [result], strict=True))
         return [known[value] for value in self.outputs]
+
+
+def _points_last(array: np.ndarray, dtype: str) -> np.ndarray:
+    shared = array.strides[0] == 0
+    return np.ascontiguousarray(np.moveaxis(array[:1] if shared else array, 0, -1), dtype=dtype)
 
 
 def _shared_by_all(value: Any) -> Any:
@@ -101,11 +125,17 @@ class _PointByPoint:
         for point in range(size):
             try:
                 results[point] = self._perform(batch, [_at(value, point) for value in arguments])
-            except _BAD_POINT as error:
+            except BAD_POINT as error:
                 batch.failed[point if size > 1 else slice(None)] = True
                 last_error = error
+            except (NotImplementedError, MethodNotDefined) as error:
+                if isinstance(self.node.op, RandomVariable):  # An improper prior.
+                    raise
+                raise CannotBatch from error
         if not results:
             raise AllPointsFailed from last_error
+        if len({tuple(getattr(x, "shape", ()) for x in result) for result in results.values()}) > 1:
+            raise CannotBatch
         stand_in = next(iter(results.values()))
         columns = zip(*(results.get(point, stand_in) for point in range(size)), strict=True)
         return [
@@ -133,10 +163,6 @@ class _PointByPoint:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
         node.op.perform(node, arguments, storage)
         return [cell[0] for cell in storage]
-
-
-class AllPointsFailed(Exception):
-    """An operation raised at every point, so that not even the shape of its result is known."""
 
 
 @rule_for.register(OpFromGraph)

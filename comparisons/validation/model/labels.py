@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.target import Target, count, take
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, count, flat, take
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry
 
 
@@ -43,6 +43,32 @@ class Labels:
     def sorted_by(self, key: str, values: Values) -> Values:
         return self.symmetry.permute(values, np.argsort(self.keys(values)[key], axis=1))
 
+    def clearest_key(self, values: Values) -> str | None:
+        """The stored variable in which the components lie farthest apart."""
+        ranked = {name: np.sort(key, axis=1) for name, key in self.keys(values).items()}
+        gaps = {
+            name: np.diff(x.mean(axis=0)).min() / (x.std(axis=0).max() + 1e-300) for name, x in ranked.items()
+        }
+        return max(gaps, key=gaps.__getitem__, default=None)
+
+    def set_aside(self, values: Values) -> Values:
+        """The same for every labelling of a point."""
+        if key := self.clearest_key(values):
+            return self.sorted_by(key, values)
+        return values | {
+            name: by_first_appearance(values[name]) for name in values.keys() & self.symmetry.allocations
+        }
+
     def shuffled(self, values: Values, rng: np.random.Generator) -> Values:
         orders = np.argsort(rng.random((count(values), self.symmetry.components)), axis=1)
         return self.symmetry.permute(values, orders)
+
+
+def by_first_appearance(allocations: np.ndarray) -> np.ndarray:
+    """Each point's labels, renumbered from 0 in the order in which they first occur."""
+    labels = flat(allocations).astype(int)
+    labels = labels - labels.min()
+    firsts = np.full((len(labels), labels.max() + 1), labels.shape[1])
+    np.minimum.at(firsts, (np.arange(len(labels))[:, None], labels), np.arange(labels.shape[1]))
+    renumbered = np.take_along_axis(firsts.argsort(axis=1).argsort(axis=1), labels, axis=1)
+    return renumbered.reshape(allocations.shape)

@@ -4,18 +4,24 @@ Any such function has one mean before and after a right transition. These are ch
 mistakes move one of them a lot, and so that the one that moved says what the mistake is.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.conditional import ConditionalScores, RegressionScores
-from comparisons.validation.model.stored import StoredDensity
-from comparisons.validation.model.target import Target, Variable, count, flat
+from comparisons.validation.model.completing import Completion
+from comparisons.validation.model.neighbours import Neighbours, Pieces
+from comparisons.validation.model.scores import (
+    MarginalScores,
+    NormalScores,
+    RegressionScores,
+    conditional_scores,
+)
+from comparisons.validation.model.stored import StoredDensity, totals
+from comparisons.validation.model.target import MAX_UNKNOWNS, Target
+from comparisons.validation.model.values import Values, Variable, count, flat, points_and_data, spread_out
 from comparisons.validation.settings import Quantity
 from ppl_mixture.spec.errors import InputError
 
@@ -24,8 +30,10 @@ type Aspect = Literal[
     "spread",
     "pull",
     "uneven spread",
-    "value",  # and the next two where it lies among all replicates.
+    "value",  # the next two where it lies among all replicates,
     "size",
+    "place",  # and the next two where it lies within its posterior.
+    "width",
     "term",
     "term spread",
     "own",
@@ -35,9 +43,12 @@ type Aspect = Literal[
 
 _ELEMENT_ASPECTS: tuple[Aspect, ...] = ("location", "spread", "pull", "uneven spread", "value", "size")
 _WHOLE_ASPECTS: tuple[tuple[Aspect, Aspect], ...] = (("own", "term"), ("own spread", "term spread"))
-_MOST_ELEMENTS = 24
 _MOST_PAIRED = 8
-_KNOTS = (np.arange(256) + 0.5) / 256
+# Each conditional score costs two more densities. Elements take turns where those would touch more numbers
+# than this at one point, and the bound that is shown pays for it.
+_NUMBERS_A_POINT, _FEWEST_TURNS = 20_000, 4
+# A covariance is estimated from at least this many points for each of its columns.
+_POINTS_A_COLUMN = 10
 
 
 @dataclass(frozen=True)
@@ -51,43 +62,12 @@ class Feature:
     """The feature that holds this one's plain score, for a figure."""
 
 
-class NormalScores:
-    """Maps each column to the normal score of its mid-rank in a sample."""
-
-    def __init__(self, sample: np.ndarray) -> None:
-        self._knots = []
-        for column in np.sort(np.nan_to_num(sample), axis=0).T:
-            knots, repeats = np.unique(column[(_KNOTS * len(column)).astype(int)], return_counts=True)
-            # A column that varies only by rounding says nothing.
-            varies = knots[-1] - knots[0] > 1e-9 * np.abs(knots).max()
-            self._knots.append((knots, varies * ndtri((np.cumsum(repeats) - repeats / 2) / len(_KNOTS))))
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        scores = np.empty(values.shape)
-        for index, (knots, knot_scores) in enumerate(self._knots):
-            scores[:, index] = np.interp(values[:, index], knots, knot_scores)
-        return np.nan_to_num(scores)
-
-
-def spread_out(size: int, most: int) -> np.ndarray:
-    """At most `most` indices, with both ends: loops go wrong at their ends."""
-    return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
-
-
-def points_and_data(states: Values, data: Values) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Two dicts per point, of NumPy scalars and of arrays that the receiver may change."""
-    return zip(_points(states), _points(data) if data else iter(dict, None), strict=False)
-
-
-def _points(values: Values) -> Iterator[dict[str, Any]]:
-    columns = [np.array(array, order="C") for array in values.values()]
-    return (dict(zip(values, row, strict=True)) for row in zip(*columns, strict=True))
-
-
 def own_quantities(target: Target, quantities: Mapping[str, Quantity], values: Values) -> Values:
     """The user's quantities, an entry per element."""
     results: Values = {}
-    state = {name: array for name, array in values.items() if name not in target.observed}
+    if not quantities:
+        return results
+    state = target.typed({name: array for name, array in values.items() if name not in target.observed})
     data = target.data(values)
     for name, function in quantities.items():
         pairs = points_and_data(state, data)
@@ -100,38 +80,46 @@ def own_quantities(target: Target, quantities: Mapping[str, Quantity], values: V
                 f"state has {', '.join(state)}, and must return a number or an array of a fixed shape."
             ) from error
         shape = Variable(name, table.shape[1:], "real")
-        results |= {shape.element(i): flat(table)[:, i] for i in spread_out(shape.size, _MOST_ELEMENTS)}
+        if shape.size > MAX_UNKNOWNS:
+            raise InputError(
+                f"The quantity `{name}` has {shape.size:,} elements; the limit is {MAX_UNKNOWNS:,}."
+            )
+        results |= {shape.element(i): flat(table)[:, i] for i in range(shape.size)}
     return results
 
 
-class _Elements:
-    """The watched elements of one variable, and their three scores."""
+class Elements:
+    """Every element of one stored variable, and its three scores."""
 
-    def __init__(self, variable: Variable, density: StoredDensity, sample: Values, large: bool) -> None:
+    def __init__(self, variable: Variable, density: StoredDensity, sample: Values) -> None:
         self.variable = variable
-        self.watched = spread_out(variable.size, 4 if variable.discrete else _MOST_ELEMENTS)
-        self.names = [variable.element(index) for index in self.watched]
-        self._scores = NormalScores(flat(sample[variable.name])[:, self.watched])
-        # Each conditional score costs two more densities, so the elements of a long variable take turns.
-        costly = large or density.sums_out(variable.name)
-        self.at_once = min(len(self.watched), 1 if variable.discrete else 2 if costly else 4)
-        known = density.touching(variable.name) and density.knows_conditional(variable.name)
-        self.conditional = ConditionalScores(density, variable, sample) if known else None
+        self.names = [variable.element(index) for index in range(variable.size)]
+        own = flat(sample[variable.name])
+        self.varies = np.ptp(own, axis=0) > 1e-12 * np.abs(own).max(axis=0)
+        """Some elements are constant by construction, such as the diagonal of a correlation matrix."""
+        self._scores = NormalScores(own)
+        self.near = Neighbours(density, variable, sample) if density.touching(variable.name) else None
+        affordable = max(_FEWEST_TURNS, _NUMBERS_A_POINT // density.target.size)
+        self.turns = 0 if self.near is None else self.near.turns
+        if self.near and not self.near.grouped:
+            self.turns = min(self.turns, affordable)
         self.regression: RegressionScores | None = None
+        self.columns: dict[Aspect, np.ndarray] = {}
+        """For each aspect, the elements' places among the features."""
+
+    @property
+    def always_scored(self) -> bool:
+        return self.near is not None and self.turns == self.near.turns
 
     def values(self, values: Values) -> np.ndarray:
-        return self._scores(flat(values[self.variable.name])[:, self.watched])
+        return self._scores(flat(values[self.variable.name]))
 
-    def __call__(self, values: Values, terms: Values, data_scores: np.ndarray) -> tuple[np.ndarray, ...]:
+    def __call__(self, values: Values, here: Pieces, data_scores: np.ndarray) -> tuple[np.ndarray, ...]:
         value = self.values(values)
-        if self.regression:
-            return value, *self.regression(value, data_scores)
-        height, distance, points = np.zeros_like(value), np.zeros_like(value), np.arange(len(value))
-        for turn in range(self.at_once if self.conditional else 0):
-            assert self.conditional
-            at = (points + turn) % len(self.watched)
-            height[points, at], distance[points, at] = self.conditional(values, self.watched[at], terms)
-        return value, height, distance
+        if self.near:
+            return value, *conditional_scores(self.near, values, here, self.turns)
+        assert self.regression
+        return value, *self.regression(value, data_scores)
 
 
 class Quantities:
@@ -139,23 +127,36 @@ class Quantities:
         self, target: Target, stored: Collection[str], sample: Values, own: Mapping[str, Quantity]
     ) -> None:
         self._target, self._own = target, own
+        self._given = {*stored, *target.observed}
         self.density = StoredDensity(target, stored, sample)
-        sample = {name: array for name, array in sample.items() if name in stored or name in target.observed}
-        variables = [
-            target.variables.get(name) or Variable(name, sample[name].shape[1:], "real") for name in stored
-        ]
-        large = target.unknowns + target.observations > 500
-        self.elements = {v.name: _Elements(v, self.density, sample, large) for v in variables if v.size}
-        unknown = [e for name, e in self.elements.items() if name in target.variables and not e.conditional]
-        self._data_scores = NormalScores(self._data(sample)) if unknown else None
-        for elements in unknown:
+        self.completed = Completion(self.density, sample)
+        variables = [target.variables.get(name) or _derived(name, sample[name]) for name in stored]
+        self.elements = {v.name: Elements(v, self.density, sample) for v in variables if v.size}
+        derived = [elements for elements in self.elements.values() if not elements.near]
+        self._data_scores = NormalScores(self._data(sample)) if derived else None
+        for elements in derived:
             elements.regression = RegressionScores(elements.values(sample), self._scored_data(sample))
-        whole = self._whole(sample, self.density.terms(sample))
-        self._whole_scores = NormalScores(np.column_stack([np.empty((count(sample), 0)), *whole.values()]))
+        self._whitened = [e for e in self.elements.values() if e.always_scored and not e.variable.discrete]
+        if not 2 <= sum(e.variable.size for e in self._whitened) <= count(sample) // _POINTS_A_COLUMN:
+            self._whitened = []
+        scores, whole = self._scores(sample)
+        self._marginal = MarginalScores(self._heights(scores)) if self._whitened else None
+        self._whole_scores = NormalScores(np.column_stack(list(whole.values())))
         # The first elements of every variable, then the second ones, as far as there is room.
-        slots = [(e, i) for i in range(3) for e in self.elements.values() if i < e.at_once]
+        slots = [(e, i) for i in range(3) for e in self.elements.values() if i < e.variable.size]
         self._paired = slots[:_MOST_PAIRED]
         self.features = self._describe(whole)
+
+    @property
+    def work(self) -> int:
+        """About how many numbers the features of one point touch."""
+        turns = sum(elements.turns for elements in self.elements.values())
+        return self._target.size * (1 + 2 * turns + self.completed.evaluations) + len(self.features)
+
+    def height(self, values: Values) -> np.ndarray:
+        """The log density, from what is stored alone."""
+        given = {name: array for name, array in values.items() if name in self._given}
+        return np.sum(list(self.density.terms(self.completed(given)).values()), axis=0)
 
     def _data(self, values: Values) -> np.ndarray:
         observed = (flat(values[name]) for name in self._target.observed)
@@ -165,26 +166,33 @@ class Quantities:
     def _scored_data(self, values: Values) -> np.ndarray:
         return self._data_scores(self._data(values)) if self._data_scores else np.empty(0)
 
-    def _whole(self, values: Values, terms: Values) -> dict[tuple[bool, str], np.ndarray]:
-        own = own_quantities(self._target, self._own, values)
-        return {(False, name): term for name, term in terms.items()} | {
-            (True, name): x for name, x in own.items()
+    def _scores(
+        self, values: Values
+    ) -> tuple[dict[Elements, tuple[np.ndarray, ...]], dict[tuple[bool, str], np.ndarray]]:
+        """Each variable's scores; and the terms of the density with the user's own quantities."""
+        given = {name: array for name, array in values.items() if name in self._given}
+        values = self.completed({name: _points_adjacent(array) for name, array in given.items()})
+        here, data_scores = self.density.pieces(values), self._scored_data(values)
+        own = own_quantities(self._target, self._own, given)
+        whole = {(False, name): x for name, x in totals(here).items()} | {
+            (True, k): x for k, x in own.items()
         }
+        return {e: e(values, here, data_scores) for e in self.elements.values()}, whole
+
+    def _heights(self, scores: dict[Elements, tuple[np.ndarray, ...]]) -> np.ndarray:
+        return np.hstack([scores[elements][1] for elements in self._whitened])
 
     def __call__(self, values: Values) -> np.ndarray:
         """A row per point and a column per feature, in the order of `_describe`."""
-        terms, data_scores = self.density.terms(values), self._scored_data(values)
-        scores = {e: e(values, terms, data_scores) for e in self.elements.values()}
+        scores, terms = self._scores(values)
         columns = []
         for value, height, distance in scores.values():
-            table = np.stack(
-                [height, distance, height * value, distance * value, value, value**2 - 1], axis=1
-            )
-            if value.shape[1] > 1:
-                table = np.concatenate([table, table.mean(axis=2, keepdims=True)], axis=2)
-            columns.append(flat(table))
-        whole = np.column_stack([np.empty((count(values), 0)), *self._whole(values, terms).values()])
-        whole = self._whole_scores(whole)
+            for table in (height, distance, height * value, distance * value, value, value**2 - 1):
+                columns += [table, table.mean(axis=1, keepdims=True)] if value.shape[1] > 1 else [table]
+        if self._marginal:
+            places = self._marginal(self._heights(scores))
+            columns += [places, places**2 - 1]
+        whole = self._whole_scores(np.column_stack(list(terms.values())))
         columns += [whole, whole**2 - 1]
         if len(self._paired) > 1:
             value, height, distance = (
@@ -200,7 +208,14 @@ class Quantities:
             labels, first = elements.names + [name] * (len(elements.names) > 1), len(features)
             for aspect in _ELEMENT_ASPECTS:
                 plain = first + len(labels) * 4 * (aspect in ("value", "size"))
+                elements.columns[aspect] = len(features) + np.arange(len(elements.names))
                 features += [Feature(aspect, label, name, shown=plain + i) for i, label in enumerate(labels)]
+        marginal_aspects: tuple[Aspect, ...] = ("place", "width")
+        for aspect in marginal_aspects:
+            for elements in self._whitened:
+                elements.columns[aspect] = len(features) + np.arange(len(elements.names))
+                pairs = zip(elements.names, elements.columns["place"], strict=True)
+                features += [Feature(aspect, label, elements.variable.name, int(at)) for label, at in pairs]
         first = len(features)
         for own_aspect, term_aspect in _WHOLE_ASPECTS:
             features += [
@@ -209,8 +224,19 @@ class Quantities:
                 else Feature(term_aspect, f"log density of {name}", name, shown=first + i)
                 for i, (own, name) in enumerate(whole)
             ]
-        pairs = [
+        related = [
             Feature("dependence", f"{a.names[i]} with {b.names[j]}", a.variable.name)
             for (a, i), (b, j) in permutations(self._paired, 2)
         ]
-        return features + 4 * pairs
+        return features + 4 * related
+
+
+def _derived(name: str, sample: np.ndarray) -> Variable:
+    return Variable(name, sample.shape[1:], "real" if sample.dtype.kind == "f" else "discrete")
+
+
+def _points_adjacent(array: np.ndarray) -> np.ndarray:
+    """Laid out in memory as batching wants it, so that each of many evaluations need not copy it."""
+    if array.strides[0] == 0:
+        return array
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 0, -1)), -1, 0)

@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
+from comparisons.validation.model.starts import Starts
 from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values
 
 _CLIMBS = 40
 
 
-class ScatteredStarts:
-    slack = 0.0
-    available = float("inf")
-
+class ScatteredStarts(Starts):
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self._target = target
+        self.target = target
         self.sample = self.draw(64, rng)
 
-    def draw(self, size: int, rng: np.random.Generator) -> Values:
+    def draw(self, size: int, rng: np.random.Generator, used: int = 0) -> Values:
         """Climb the density at random for a while, so that the data are not absurdly unlikely."""
-        target = self._target
+        target = self.target
         free = {name: np.zeros((size, *shape)) for name, shape in target.free_shapes.items()}
         height = self._height(free)
         for climb in range(_CLIMBS + 3):
@@ -31,22 +29,22 @@ class ScatteredStarts:
         return target.typed(self._natural(free))
 
     def _natural(self, free: Values) -> Values:
-        return self._target.with_observed(self._target.from_free(free))
+        return self.target.with_observed(self.target.from_free(free))
 
     def _height(self, free: Values) -> np.ndarray:
-        height = self._target.log_density(self._natural(free))
+        height = self.target.log_density(self._natural(free))
         return np.where(np.isfinite(height), height, -np.inf)
 
     def _moved(self, name: str, free: np.ndarray, rng: np.random.Generator, far: bool) -> np.ndarray:
-        bounded = self._target.model.rvs_to_transforms[self._target.model[name]] is not None
-        reach = np.log10(max([10.0, *(np.abs(y).max(initial=0) for y in self._target.observed.values())]))
+        bounded = self.target.model.rvs_to_transforms[self.target.model[name]] is not None
+        reach = np.log10(max([10.0, *(np.abs(y).max(initial=0) for y in self.target.observed.values())]))
         scale = (
             10 ** rng.uniform(-1, 0 if bounded else reach, (len(free), *[1] * (free.ndim - 1)))
             if far
             else 0.2
         )
         step = scale * rng.normal(size=free.shape)
-        if self._target.variables[name].discrete:
+        if self.target.variables[name].discrete:
             few = rng.random(free.shape) < 2 / free[0].size
             return free + few * np.sign(step) * np.ceil(np.abs(step))
         return np.clip(free + step, -6, 20) if bounded else free + step

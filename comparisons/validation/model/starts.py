@@ -1,28 +1,59 @@
 """Where replicates start: in the model's joint law if it can be simulated, else in a reference fit."""
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
-from comparisons.validation.model.batching import AllPointsFailed, Values
-from comparisons.validation.model.target import Target, count, flat, join, take
+from comparisons.validation.model.batching import AllPointsFailed
+from comparisons.validation.model.moves import Moves
+from comparisons.validation.model.scores import NormalScores
+from comparisons.validation.model.stored import StoredDensity
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, count, flat, join, spread_out, take
 
 _SAMPLE = 2_000
 _NUMBERS_AT_ONCE = 2_000_000
 # Simulated data sets are kept if they are at most this many times as large as the observed one.
 _LIKE_THE_DATA = 5
 _LEAST_SHARE = 0.02
+# Right starts pass this z, in any of a thousand quantities, about once in 25,000 runs.
+_UNLIKE_THE_DENSITY = 5.5
 
 
-class Starts(Protocol):
+class Starts(ABC):
+    target: Target
     sample: Values
     """Points that set the scale of the test quantities."""
-    slack: float
+    slack = 0.0
     """The error of the starting points themselves, in sd: smaller changes are not held against a sampler."""
-    available: float
+    available = math.inf
+    """How many one test can have."""
+    one_data_set = True
 
-    def draw(self, size: int, rng: np.random.Generator) -> Values: ...
+    @abstractmethod
+    def draw(self, size: int, rng: np.random.Generator, used: int = 0) -> Values:
+        """`used`: how many the same test has had before."""
+
+    @cached_property
+    def moves(self) -> Moves:
+        names = self.target.variables
+        return Moves(StoredDensity(self.target, names, self.sample), names, self.sample)
+
+    def follow_the_density(self, points: Values, rng: np.random.Generator, sweeps: int) -> bool:
+        """Does a sampler that we know to be right leave their law unchanged?"""
+        target = self.target
+
+        def table(values: Values) -> np.ndarray:
+            elements = [flat(values[name])[:, spread_out(v.size, 50)] for name, v in target.variables.items()]
+            return np.column_stack([*elements, *target.terms(values).values()])
+
+        before, after = table(points), table(self.moves.metropolis(points, rng, sweeps))
+        before, after = map(NormalScores(before), (before, after))
+        change = np.hstack([after - before, after**2 - before**2]).round(6)
+        z = np.abs(change.sum(axis=0)) / np.sqrt((change**2).sum(axis=0) + 1e-300)
+        return bool(z.max() - self.slack * math.sqrt(len(change)) < _UNLIKE_THE_DENSITY)
 
 
 class Unavailable(Exception):
@@ -62,10 +93,10 @@ def overflowing_priors(target: Target, rng: np.random.Generator) -> set[str]:
 
 
 def sample_size(target: Target) -> int:
-    return int(np.clip(_NUMBERS_AT_ONCE // (target.unknowns + target.observations), 100, _SAMPLE))
+    return int(np.clip(_NUMBERS_AT_ONCE // target.size, 100, _SAMPLE))
 
 
-class SimulatedStarts:
+class SimulatedStarts(Starts):
     """Parameters from the prior, each with a data set of its own.
 
     Keeping only some replicates leaves each start an exact posterior draw, as long as the choice looks
@@ -73,15 +104,12 @@ class SimulatedStarts:
     prior, so draws outside it are dropped too.
     """
 
-    slack = 0.0
-    available = math.inf
+    one_data_set = False
 
     def __init__(self, target: Target, rng: np.random.Generator, *, within_transforms: bool = True) -> None:
-        self._target, self._within_transforms = target, within_transforms
-        if target.model.potentials:
-            raise Unavailable("the model has a Potential, which simulation ignores")
-        if target.data_in_graph:
-            raise Unavailable("the model is itself computed from the observed data")
+        self.target, self._within_transforms = target, within_transforms
+        if target.unlike_its_simulation:
+            raise Unavailable(target.unlike_its_simulation)
         try:
             trial = target.simulate(sample_size(target), rng)
         except (NotImplementedError, AllPointsFailed):
@@ -98,12 +126,14 @@ class SimulatedStarts:
         broken = ~np.isfinite(target.log_density(self.sample))
         if share_extreme > 0.2 or broken.any() or self._spans_too_many_scales():
             raise Unavailable("the priors are so vague that simulated values overflow or round off")
+        if within_transforms and not self.follow_the_density(self.sample, rng, sweeps=1):
+            raise Unavailable("what the model simulates does not follow its density")
         self.vague = bool(self._cutoff > 1 or share_extreme > 0.01)
         """Even the mildest simulated data sets may be more than right code was written for."""
 
     def _size_limits(self, trial: Values) -> dict[str, float]:
-        observed = self._target.observed
-        if not placeholder_data(self._target):
+        observed = self.target.observed
+        if not placeholder_data(self.target):
             return {name: _LIKE_THE_DATA * (np.abs(y).max(initial=0) or 1.0) for name, y in observed.items()}
         typical = {name: np.quantile(_magnitude(trial[name]), 0.1, method="lower") for name in observed}
         return {name: float(np.clip(100 * size, 1e3, 1e9)) for name, size in typical.items()}
@@ -114,12 +144,12 @@ class SimulatedStarts:
 
     def _kept(self, values: Values) -> np.ndarray:
         kept = self._excess(values) <= self._cutoff
-        return kept & self._target.within_transforms(values) if self._within_transforms else kept
+        return kept & self.target.within_transforms(values) if self._within_transforms else kept
 
     def _spans_too_many_scales(self) -> bool:
-        for name, variable in self._target.variables.items():
+        for name, variable in self.target.variables.items():
             values = flat(self.sample[name])
-            if _near_overflow(self._target, name, values).any():
+            if _near_overflow(self.target, name, values).any():
                 return True
             low, middle, high = np.quantile(np.abs(values), [0.01, 0.5, 0.99], axis=0)
             if (
@@ -130,14 +160,14 @@ class SimulatedStarts:
                 return True
         return False
 
-    def draw(self, size: int, rng: np.random.Generator) -> Values:
+    def draw(self, size: int, rng: np.random.Generator, used: int = 0) -> Values:
         parts, missing = [], size
-        at_once = 10 * sample_size(self._target)
+        at_once = 10 * sample_size(self.target)
         while missing > 0:
-            values = self._target.simulate(min(int(1.1 * missing / self._share) + 8, at_once), rng)
+            values = self.target.simulate(min(int(1.1 * missing / self._share) + 8, at_once), rng)
             parts.append(take(values, self._kept(values)))
             missing -= count(parts[-1])
-        return self._target.typed(take(join(parts), slice(size)))
+        return self.target.typed(take(join(parts), slice(size)))
 
 
 def _magnitude(values: np.ndarray) -> np.ndarray:

@@ -4,62 +4,68 @@ from collections.abc import Collection
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.target import Target, count, flat
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, count, flat
 
 _MOST_LABELS = 50
 
 
 class StoredDensity:
-    """Terms whose variables are all stored, and terms from which unstored allocations can be summed out."""
+    """The model's terms, with unstored allocations summed out. Other unstored variables must be filled in."""
 
     def __init__(self, target: Target, stored: Collection[str], sample: Values) -> None:
-        self._target = target
+        self.target = target
+        self.depends = dict(target.depends)
         self.missing = [name for name in target.variables if name not in stored]
-        self.depends = {
-            term: needs for term, needs in target.depends.items() if needs.isdisjoint(self.missing)
-        }
         self._summed: dict[str, tuple[str, list[str], np.ndarray]] = {}
-        for name in self.missing:
-            self._sum_out(name, sample)
-        covered = {*self.depends, *(term for _, terms, _ in self._summed.values() for term in terms)}
-        self._lost = [needs for term, needs in target.depends.items() if term not in covered]
-        self.likelihood = [term for term in self.depends if term in target.likelihood]
+        self.to_fill = [name for name in self.missing if not self._sum_out(name, sample)]
 
-    def _sum_out(self, name: str, sample: Values) -> None:
-        target, variable = self._target, self._target.variables[name]
-        terms = [term for term, needs in target.depends.items() if name in needs]
-        needs = frozenset().union(*(target.depends[term] for term in terms)) - {name}
+    def _sum_out(self, name: str, sample: Values) -> bool:
+        target, variable = self.target, self.target.variables[name]
+        terms = self.touching(name)
+        if not variable.discrete or self._summed.keys() & terms:
+            return False
         labels = np.unique(sample[name])
-        if not variable.discrete or len(labels) > _MOST_LABELS or not needs.isdisjoint(self.missing):
-            return
         shapes = {term.shape[1:] for term in target.elementwise_terms(sample, terms).values()}
-        if not variable.shape or shapes == {variable.shape}:
-            self._summed[terms[-1]] = name, terms, labels
-            self.depends[terms[-1]] = needs
+        if len(labels) > _MOST_LABELS or (variable.shape and shapes != {variable.shape}):
+            return False
+        self._summed[terms[-1]] = name, terms, labels
+        self.depends[terms[-1]] = frozenset().union(*map(self.depends.pop, terms)) - {name}
+        return True
 
     def touching(self, name: str) -> list[str]:
         return [term for term, needs in self.depends.items() if name in needs]
 
-    def sums_out(self, name: str) -> bool:
-        return any(term in self._summed for term in self.touching(name))
-
     def knows_conditional(self, name: str) -> bool:
-        return not any(name in needs for needs in self._lost)
+        """Is this variable's full conditional free of anything that must be filled in?"""
+        terms = self.touching(name)
+        return bool(terms) and all(self.depends[term].isdisjoint(self.to_fill) for term in terms)
+
+    def pieces(self, values: Values, names: Collection[str] | None = None) -> dict[str, list[np.ndarray]]:
+        """Each term as the summands that it is made of."""
+        return {
+            name: [self._marginal(name, values)] if name in self._summed else self.target.pieces(values, name)
+            for name in (self.depends if names is None else names)
+        }
 
     def terms(self, values: Values, names: Collection[str] | None = None) -> Values:
-        names = self.depends if names is None else names
-        plain = self._target.terms(values, [name for name in names if name not in self._summed])
-        return {name: plain[name] if name in plain else self._marginal(name, values) for name in names}
+        return totals(self.pieces(values, names))
 
     def _marginal(self, term: str, values: Values) -> np.ndarray:
         name, terms, labels = self._summed[term]
-        shape = self._target.variables[name].shape
-        evaluate = self._target.elementwise_terms if shape else self._target.terms
-        joint = [
-            sum(evaluate(values | {name: np.full((count(values), *shape), label)}, terms).values())
-            for label in labels
-        ]
+        shape = self.target.variables[name].shape
+        evaluate = self.target.elementwise_terms if shape else self.target.terms
         with np.errstate(all="ignore"):
+            joint = [
+                sum(
+                    evaluate(values | {name: np.broadcast_to(label, (count(values), *shape))}, terms).values()
+                )
+                for label in labels
+            ]
             top = np.nan_to_num(np.max(joint, axis=0))
-            return flat(top + np.log(sum(np.exp(part - top) for part in joint))).sum(axis=1)
+            return flat(top + np.log(sum(np.exp(part - top) for part in joint)))
+
+
+def totals(pieces: dict[str, list[np.ndarray]]) -> Values:
+    with np.errstate(all="ignore"):
+        return {name: np.sum([part.sum(axis=1) for part in parts], axis=0) for name, parts in pieces.items()}

@@ -3,9 +3,8 @@
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,73 +12,26 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
-from comparisons.agreement.names import element_name
-from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph, Values
+from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph
+from comparisons.validation.model.pieces import pieces_of
+from comparisons.validation.model.pointwise import PointwiseGraph
+from comparisons.validation.model.values import Kind, Values, Variable, count, flat
 from ppl_mixture.spec.errors import InputError
 
 MAX_UNKNOWNS = 5_000
 MAX_OBSERVATIONS = 200_000
-_TINY = 1e-300
-
-type Kind = Literal["real", "positive", "probability", "simplex", "discrete"]
+_CHECKED_POINTS = 8
 _KINDS: dict[str, Kind] = {
     "LogTransform": "positive",
     "LogOddsTransform": "probability",
     "SimplexTransform": "simplex",
 }
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    shape: tuple[int, ...]
-    kind: Kind
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def discrete(self) -> bool:
-        return self.kind == "discrete"
-
-    def element(self, flat_index: int) -> str:
-        return element_name(self.name, [int(i) for i in np.unravel_index(flat_index, self.shape)])
-
-    def off_the_edge(self, values: np.ndarray) -> np.ndarray:
-        """A right draw can round onto the edge of the support. Move it just inside."""
-        if self.kind in ("real", "discrete"):
-            return values
-        values = np.where(values == 0, _TINY, values)
-        return np.where(values == 1, 1 - 2**-53, values) if self.kind == "probability" else values
-
-
-def count(values: Values) -> int:
-    return len(next(iter(values.values())))
-
-
-def row_count(rows: Values) -> int:
-    """The length of chains that are shaped (chain, row, ...)."""
-    return int(next(iter(rows.values())).shape[1])
-
-
-def take(values: Values, points: Any) -> Values:
-    return {name: array[points] for name, array in values.items()}
-
-
-def join(parts: Iterable[Values]) -> Values:
-    parts = list(parts)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def flat(array: np.ndarray) -> np.ndarray:
-    """A row per point."""
-    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 class Target:
@@ -105,11 +57,47 @@ class Target:
         }
         """The observed variable that each `pm.Data` holds, for those that hold one."""
         self._placeholders = {rv: rv.type(rv.name) for rv in model.basic_RVs}
-        self._terms = self._log_density_terms()
-        self._graphs: dict[tuple[str, ...], BatchedGraph] = {}
-        self.depends = {name: self._graph((name,)).needs for name in self._terms}
+        self._inputs = {value.name: value for value in self._placeholders.values()}
+        declared = self._declared_terms()
+        rewrites = ("lower_xtensor", "canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
+        self._terms = dict(
+            zip(declared, rewrite_graph(list(declared.values()), include=rewrites), strict=True)
+        )
+        self._graphs = {name: self._function({name: term}) for name, term in self._terms.items()}
+        self._pieces = {name: self._function(pieces_of(term)) for name, term in self._terms.items()}
+        derived = self._given_values({value.name: value for value in model.deterministics})
+        self._derived = {name: self._function({name: value}) for name, value in derived.items()}
+        self._forward = BatchedGraph({}, {rv.name: rv for rv in model.basic_RVs})
+        self.depends = {name: graph.needs for name, graph in self._graphs.items()}
         """For each term of the log density, the variables in it. Parents come before their children."""
+        self.made_of = {name: graph.needs for name, graph in self._derived.items()}
+        """For each Deterministic, the variables in it."""
         self.likelihood = [name for name in self._terms if name not in self.variables]
+        self._hold_against_pymc(declared | derived)
+
+    @property
+    def size(self) -> int:
+        """About how many numbers one evaluation of the density touches."""
+        return self.unknowns + self.observations
+
+    def _hold_against_pymc(self, declared: dict[str, Any]) -> None:
+        """Batching is a shortcut. Wherever it differs from PyMC's own result, PyMC's is used instead."""
+        rng = np.random.default_rng(0)
+        free = {name: rng.normal(size=(_CHECKED_POINTS, *shape)) for name, shape in self.free_shapes.items()}
+        free = {name: x.round() if self.variables[name].discrete else x for name, x in free.items()}
+        try:
+            points = self._inside(self.with_observed(self.simulate(_CHECKED_POINTS, rng, free_only=True)))
+        except (NotImplementedError, AllPointsFailed):
+            points = self.with_observed(self.from_free(free))
+        try:
+            expected = PointwiseGraph(self._inputs, declared, compiled=False)(points, _CHECKED_POINTS)
+        except AllPointsFailed:
+            return
+        for name, right in expected.items():
+            graph = (self._graphs | self._derived)[name]
+            if not graph.matches(points, name, right):
+                for doubted in (graph, self._pieces.get(name, graph), self._forward):
+                    doubted.stop_batching()
 
     def _check_size(self) -> None:
         for size, limit, what in (
@@ -122,16 +110,14 @@ class Target:
                     "same model with 5 to 20 observations: mistakes show best there."
                 )
 
-    def _log_density_terms(self) -> dict[str, Any]:
+    def _declared_terms(self) -> dict[str, Any]:
         model = self.model
         try:
             terms = {value.name: term for value, term in conditional_logp(self._placeholders).items()}
         except (NotImplementedError, RuntimeError, TypeError) as error:
             raise InputError(f"PyMC cannot give the log density of this model: {error}") from None
         terms = {rv.name: terms[rv.name] for rv in model.basic_RVs}
-        terms |= self._given_values({potential.name: potential for potential in model.potentials})
-        rewrites = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
-        return dict(zip(terms, rewrite_graph(list(terms.values()), include=rewrites), strict=True))
+        return terms | self._given_values({potential.name: potential for potential in model.potentials})
 
     def _given_values(self, expressions: dict[str, Any]) -> dict[str, Any]:
         if not expressions:
@@ -140,12 +126,7 @@ class Target:
         return dict(zip(expressions, replaced, strict=True))
 
     def _function(self, outputs: dict[str, Any]) -> BatchedGraph:
-        return BatchedGraph({value.name: value for value in self._placeholders.values()}, outputs)
-
-    def _graph(self, names: tuple[str, ...]) -> BatchedGraph:
-        if names not in self._graphs:
-            self._graphs[names] = self._function({name: self._terms[name] for name in names})
-        return self._graphs[names]
+        return BatchedGraph(self._inputs, outputs)
 
     def _inside(self, values: Values) -> Values:
         return values | {
@@ -155,11 +136,12 @@ class Target:
         }
 
     def elementwise_terms(self, values: Values, names: Iterable[str]) -> Values:
-        names, size = tuple(names), count(values)
-        try:
-            return self._graph(names)(self._inside(values), size)
-        except AllPointsFailed:
-            return {name: np.full(size, np.nan) for name in names}
+        inside = self._inside(values)
+        return {name: _evaluated(self._graphs[name], inside)[0] for name in names}
+
+    def pieces(self, values: Values, name: str) -> list[np.ndarray]:
+        """One term as the summands that it is made of, each with a row per point."""
+        return [flat(piece) for piece in _evaluated(self._pieces[name], self._inside(values))]
 
     def terms(self, values: Values, names: Iterable[str] | None = None) -> Values:
         """The terms of the log density, each summed to one number a point."""
@@ -173,16 +155,8 @@ class Target:
         with np.errstate(all="ignore"):
             return np.sum(list(self.terms(values).values()), axis=0)
 
-    @cached_property
-    def _deterministics(self) -> BatchedGraph:
-        return self._function(self._given_values({value.name: value for value in self.model.deterministics}))
-
     def deterministics(self, values: Values) -> Values:
-        return self._deterministics(values, count(values))
-
-    @cached_property
-    def _forward(self) -> BatchedGraph:
-        return BatchedGraph({}, {rv.name: rv for rv in self.model.basic_RVs})
+        return {name: graph(values, count(values))[name] for name, graph in self._derived.items()}
 
     def simulate(self, size: int, rng: np.random.Generator, *, free_only: bool = False) -> Values:
         """Parameters and data from the joint law, as `pm.draw` gives them: transforms play no part."""
@@ -191,13 +165,23 @@ class Target:
             return graph({}, size, rng)
 
     @cached_property
-    def data_in_graph(self) -> bool:
-        """Does the density read the `pm.Data` behind an observed variable, other than for its shape?"""
-        sources = {self.model[name] for name in self.containers}
-        return any(
+    def unlike_its_simulation(self) -> str | None:
+        """Why simulating the model would not give draws from its density, as far as its graph shows."""
+        model = self.model
+        if model.potentials or any(
+            isinstance(rv.owner.op, MinibatchRandomVariable) for rv in model.basic_RVs
+        ):
+            return "the model has a Potential or a total_size, which simulation ignores"
+        observations = ancestors([model.rvs_to_values[rv] for rv in model.observed_RVs])
+        if any(source.name in self.covariates.keys() - self.containers for source in observations):
+            return "the observations are computed from other data"
+        sources = {model[name] for name in self.containers}
+        if any(
             sources.intersection(node.inputs) and not isinstance(node.op, Shape | Shape_i)
             for node in toposort(list(self._terms.values()))
-        )
+        ):
+            return "the model is itself computed from the observed data"
+        return None
 
     def constants(self, term: str) -> list[np.ndarray]:
         """The numbers that the user wrote into a variable's distribution."""
@@ -242,6 +226,11 @@ class Target:
         values = self.model.rvs_to_values
         return {rv.name: tuple(self._shapes[values[rv].name]) for rv in self.model.free_RVs}
 
+    def obeys_an_equation(self, name: str) -> bool:
+        """Such as a sum of zero or a symmetry, which one element cannot keep. A simplex is rescaled."""
+        variable = self.variables[name]
+        return variable.kind != "simplex" and math.prod(self.free_shapes[name]) < variable.size
+
     @cached_property
     def _backward(self) -> dict[str, BatchedGraph]:
         graphs = {}
@@ -250,8 +239,7 @@ class Target:
             natural = (
                 free + support_point(rv) if transform is None else transform.backward(free, *rv.owner.inputs)
             )
-            inputs = {value.name: value for value in self._placeholders.values()} | {"": free}
-            graphs[rv.name] = BatchedGraph(inputs, self._given_values({rv.name: natural}))
+            graphs[rv.name] = BatchedGraph(self._inputs | {"": free}, self._given_values({rv.name: natural}))
         return graphs
 
     def from_free(self, free: Values) -> Values:
@@ -267,8 +255,9 @@ class Target:
         return values | {name: np.broadcast_to(y, (size, *y.shape)) for name, y in self.observed.items()}
 
     def typed(self, values: Values) -> Values:
-        """Free and observed variables in the types that users' code expects."""
-        whole = {rv.name for rv in self.model.basic_RVs if np.dtype(rv.dtype).kind != "f"}
+        """The model's variables in the types that users' code expects."""
+        named = [*self.model.basic_RVs, *self.model.deterministics]
+        whole = {value.name for value in named if np.dtype(value.dtype).kind != "f"}
         return {name: array.astype(np.int64 if name in whole else float) for name, array in values.items()}
 
     def data(self, values: Values) -> Values:
@@ -277,6 +266,13 @@ class Target:
         data = {name: np.broadcast_to(x, (size, *x.shape)) for name, x in self.covariates.items()}
         data |= {container: values[name] for container, name in self.containers.items()}
         return data | {name: values[name] for name in self.observed}
+
+
+def _evaluated(graph: BatchedGraph, values: Values) -> list[np.ndarray]:
+    try:
+        return list(graph(values, count(values)).values())
+    except AllPointsFailed:
+        return [np.full(count(values), np.nan)]
 
 
 def _describe(rv: Any, shape: Iterable[int]) -> Variable:

@@ -1,19 +1,21 @@
 """A user's whole loop, called with whatever its parameters ask for."""
 
+import copy
 import re
-import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from inspect import Parameter
 from typing import Any
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import points_and_data
-from comparisons.validation.model.target import Target, row_count, take
+from comparisons.validation.model.target import Target
+from comparisons.validation.model.values import Values, count, points_and_data, row_count, take
 from comparisons.validation.user.rows import RowReader, UnevenRows, WrongShape, recover
 from comparisons.validation.user.signatures import parameters_of, required
-from comparisons.validation.user.surroundings import in_users_file, surroundings
+from comparisons.validation.user.surroundings import surroundings
 from comparisons.validation.user.tasks import Stopped, Task
+from comparisons.validation.user.tracing import jumps_taken
 from ppl_mixture.spec.errors import InputError
 
 _START = "start|init|initial"
@@ -26,6 +28,8 @@ _ROLES = {
     "seed": "seed|random_seed|random_state",
 }
 _LONGEST_REQUEST = 2**15
+# What a loop gets that wants a warm-up and has no default for it.
+_WARMUP = 500
 DROPPED_ROWS = (
     "A rejected proposal must store the current state again, so that there is a row for every iteration. "
     "Keeping only accepted draws gives too little weight to the states that are hard to leave."
@@ -35,12 +39,19 @@ DROPPED_ROWS = (
 class Loop:
     noun = "the loop"
 
-    def __init__(self, run: Callable[..., Any], target: Target, names: Sequence[str] | None) -> None:
+    def __init__(self, run: Any, target: Target, names: Sequence[str] | None) -> None:
         self.functions: Sequence[Callable[..., Any]] = [run]
         self._roles = _roles(run, target)
         roles = {role for role, _ in self._roles.values()}
         self.takes_start = bool(roles & {"start", "start of"})
         self.takes_draws = "draws" in roles
+        defaults = {p.name: p.default for p in parameters_of(run, "run") if p.name in self._roles}
+        asked = {role: defaults[name] for name, (role, _) in self._roles.items()}
+        self.usual_draws = asked["draws"] if isinstance(asked.get("draws"), int) else 0
+        self._usual_warmup = _WARMUP if asked.get("warmup") is Parameter.empty else asked.get("warmup", 0)
+        # From its own start a loop needs its own burn-in.
+        self._warmup = 0 if self.takes_start or asked.get("warmup") is Parameter.empty else self._usual_warmup
+        self._tuned: Loop | None = None
         self._free = list(target.variables)
         self._names = names
         self._requests: dict[int, tuple[int, int]] = {}
@@ -50,6 +61,7 @@ class Loop:
 
     def try_out(self, target: Target, sample: Values, seed: np.random.SeedSequence) -> Stopped | None:
         """Learn what the loop returns and what a call costs, from the first point of `sample`."""
+        self._tuned = None
         derived = target.deterministics(sample)
         starts = {name: sample[name] for name in target.variables} | derived
         shapes = {name: values.shape[1:] for name, values in starts.items()}
@@ -70,9 +82,27 @@ class Loop:
         self._unstored_iterations = self._count_unstored_iterations()
         return None
 
+    def as_tuned(self) -> "Loop":
+        """From a start in the posterior no warm-up is needed. But the code after it may differ."""
+        if self._warmup == self._usual_warmup:
+            return self
+        if self._tuned is None:
+            tuned = self._tuned = copy.copy(self)
+            tuned._warmup, tuned._requests = self._usual_warmup, {}
+            if self.stored:
+                tuned._unstored_iterations = tuned._count_unstored_iterations()
+        return self._tuned
+
     @property
     def unmatched(self) -> list[str]:
         return list(self._read.unmatched)
+
+    def might_stand_for(self, shape: tuple[int, ...]) -> list[str]:
+        """The names that the model lacks, and whose draws have this shape."""
+        return [name for name, found in self._read.unmatched.items() if found == shape]
+
+    def run_once(self, rows: int) -> None:
+        self._probe_once(self._request(1)[0] + rows)
 
     def _shortest_call(self, rows: int) -> tuple[int, Values | Stopped]:
         """Ask for more until enough rows come back: a loop may drop a burn-in, thin, or fail when short."""
@@ -105,29 +135,10 @@ class Loop:
         Its length shows in the lines of Python that a short and a longer call execute.
         """
         short = self._request(1)[0]
-        lines = [self._lines_run(draws) for draws in (short, short + 64)]
+        lines = [jumps_taken(partial(self.run_once, more)).total() for more in (0, 64)]
         per_iteration = (lines[1] - lines[0]) / 64
         unstored = lines[0] / per_iteration - short if per_iteration >= 2 else 0
         return int(unstored) if unstored >= 50 else 0
-
-    def _lines_run(self, draws: int) -> int:
-        """Only the user's own lines count: libraries spend theirs on setting up."""
-        lines = 0
-
-        def note(frame: Any, event: str, argument: Any) -> Any:
-            nonlocal lines
-            if not in_users_file(frame.f_code):
-                return None
-            lines += 1
-            return note
-
-        previous = sys.gettrace()
-        sys.settrace(note)
-        try:
-            self._probe_once(draws)
-        finally:
-            sys.settrace(previous)
-        return lines
 
     def _request(self, length: int) -> tuple[int, int]:
         """What to ask for so that `length` rows follow the first, and the iterations that this takes."""
@@ -152,21 +163,48 @@ class Loop:
                 if stop := _unusable(index, rows, lengths):
                     return stop
                 chain = index % len(next(iter(rows.values())))
-                kept.append(
-                    {
-                        k: x[chain, slice(None) if task.every_row else slice(-1, None)].copy()
-                        for k, x in rows.items()
-                    }
-                )
-        values = {name: np.array([rows[name] for rows in kept]) for name in kept[0]}
+                picks = task.picks(row_count(rows))
+                kept.append({name: x[chain, picks] for name, x in rows.items()})
+        return self._as_stored({name: np.array([rows[name] for rows in kept]) for name in kept[0]})
+
+    def _as_stored(self, values: Values) -> Values:
         with np.errstate(all="ignore"):
-            values |= {name: inverse(values[source]) for name, (source, inverse) in self._recovered.items()}
+            values = values | {name: undo(values[source]) for name, (source, undo) in self._recovered.items()}
         return {name: values[name] for name in self.stored}
+
+    def carries_on(self, task: Task, more: int) -> bool:
+        """Stopped after `task.length` rows and started again, does it make the very rows of a longer run?
+
+        Then it holds nothing but what it returns, and does late exactly what it does first.
+        """
+        tuned = self.as_tuned()
+        first, second = tuned._request(task.length)[0], self._request(more)[0]
+
+        def run(loop: Loop, starts: Values, draws: int, rng: np.random.Generator) -> Values:
+            rows = loop._call(0, *next(points_and_data(starts, task.data)), draws, rng)
+            return {} if isinstance(rows, Stopped) else take(self._as_stored(rows), 0)
+
+        with surroundings(self.functions, task.seed) as rng:
+            whole = run(tuned, task.starts, first + second, rng)
+        with surroundings(self.functions, task.seed) as rng:
+            ends = {
+                name: x[-1:].astype(task.starts[name].dtype)
+                for name, x in run(tuned, task.starts, first, rng).items()
+            }
+            rest = run(self, task.starts | ends, second, rng)
+        if not (whole and rest) or count(whole) < count(rest) + 2:
+            return False
+        # A loop whose first row is its start makes one transition fewer in each call.
+        ends_of_whole = (slice(-count(rest) + 1 - late, count(whole) - late) for late in range(3))
+        return any(
+            all(np.allclose(whole[name][end], rows[1:], 1e-9, 0) for name, rows in rest.items())
+            for end in ends_of_whole
+        )
 
     def _call(
         self, index: int, start: dict[str, Any], data: dict[str, Any], draws: int, rng: np.random.Generator
     ) -> Values | Stopped:
-        offered = {"data": data, "start": start, "draws": draws, "rng": rng, "warmup": 0}
+        offered = {"data": data, "start": start, "draws": draws, "rng": rng, "warmup": self._warmup}
         arguments = {}
         for parameter, (role, name) in self._roles.items():
             if name:
@@ -231,8 +269,4 @@ def _roles(run: Callable[..., Any], target: Target) -> dict[str, tuple[str, str 
             f"run takes no data, but validate must try it on data sets of its own. Give it a parameter "
             f"`data`, a dict with {', '.join(data_names)}."
         )
-    # From its own start a loop needs its own burn-in, so one with a default is left alone.
-    if all(role not in ("start", "start of") for role, _ in roles.values()):
-        optional = {parameter.name for parameter in parameters if not required(parameter)}
-        roles = {name: role for name, role in roles.items() if role[0] != "warmup" or name not in optional}
     return roles

@@ -9,8 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.agreement.names import assemble
-from comparisons.validation.model.batching import Values
+from comparisons.validation.model.values import Values
 from ppl_mixture.spec.errors import InputError
+
+# What samplers record besides their draws.
+_STATISTIC = re.compile(
+    r"acc|log_?(p|lik|dens)|^l[lp]_*$|^iter|^draw$|^chain$|step|diverg|energy", re.IGNORECASE
+)
 
 
 class UnevenRows(Exception):
@@ -33,8 +38,8 @@ class RowReader:
         self._names = None if names is None else tuple(map(str, names))
         self._only = only
         self._layouts: dict[tuple[Any, ...], dict[str, np.ndarray]] = {}
-        self.unmatched: dict[str, None] = {}
-        """Names that came back, but that the model lacks."""
+        self.unmatched: dict[str, tuple[int, ...] | None] = {}
+        """Names that came back, but that the model lacks, with the shape of one draw if they hold draws."""
 
     def __call__(self, returned: Any) -> Values:
         rows = {name: self._with_chains(name, x) for name, x in self._by_name(returned).items()}
@@ -93,7 +98,11 @@ class RowReader:
         if len(found) == len(returned):
             return found
         others = [key for key in returned if key not in found]
-        for name, columns in self._layout(tuple(map(str, others))).items():
+        layout = self._layout(tuple(map(str, others)))
+        for key in others:
+            if self.unmatched.get(str(key)) == ():
+                self.unmatched[str(key)] = _shape_of_a_draw(returned[key])
+        for name, columns in layout.items():
             parts = [_numbers(returned[others[column]], name) for column in columns.flat]
             if len({part.shape for part in parts}) > 1:
                 raise UnevenRows(f"different numbers of rows for the elements of `{name}`")
@@ -123,7 +132,7 @@ class RowReader:
                 elif element := self._element(name):
                     elements.append((element, np.array([[end - 1]])))
                 else:
-                    self.unmatched[name] = None
+                    self.unmatched[name] = None if _STATISTIC.search(name) else ()
             self._layouts[names] = layout | {name: at[0, 0] for name, at in assemble(elements).items()}
         return self._layouts[names]
 
@@ -144,9 +153,21 @@ class RowReader:
             array = array.reshape(-1, *shape)
         leading = array.ndim - len(shape)
         if leading not in (1, 2) or array.shape[leading:] != shape:
+            if shape and array.shape[:-1] == shape:
+                raise InputError(
+                    f"run returned `{name}` with shape {array.shape}, which has the draws last. "
+                    "Give a row for each draw: np.moveaxis(x, -1, 0), or x.T for a matrix."
+                )
             wanted = ", ".join(map(str, ["draws", *shape]))
             raise WrongShape(name, f"returned `{name}` with shape {array.shape}, where ({wanted}) is needed")
         return array[None] if leading == 1 else array
+
+
+def _shape_of_a_draw(value: Any) -> tuple[int, ...] | None:
+    rows = (
+        isinstance(value, list | np.ndarray | pd.Series) and np.ndim(np.array(value, object)) and len(value)
+    )
+    return np.shape(np.array(next(iter(value)), object)) if rows else None
 
 
 def _numbers(value: Any, name: str) -> np.ndarray:

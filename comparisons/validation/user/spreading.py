@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 
 import cloudpickle
 
-from comparisons.validation.model.batching import Values
+from comparisons.validation.model.values import Values
 from comparisons.validation.user.surroundings import is_users, reachable
 from comparisons.validation.user.tasks import Sampler, Stopped, Task
 from ppl_mixture.spec.errors import InputError

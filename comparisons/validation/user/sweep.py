@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.quantities import points_and_data
-from comparisons.validation.model.target import Variable
+from comparisons.validation.model.values import Values, Variable, points_and_data
 from comparisons.validation.user.signatures import Adapted
 from comparisons.validation.user.surroundings import surroundings
 from comparisons.validation.user.tasks import Stopped, Task, Trail, snapshot
@@ -19,6 +17,7 @@ type Step = Callable[..., Any]
 
 class Sweep:
     noun = "the step"
+    takes_start = True
 
     def __init__(self, step: Step | Mapping[str, Step], variables: Mapping[str, Variable]) -> None:
         if isinstance(step, list | tuple):
@@ -35,6 +34,7 @@ class Sweep:
         }
         self.variables = variables
         self.stored: Sequence[str] = list(variables)
+        self._keeps_extras = True
 
     @property
     def functions(self) -> Sequence[Step]:
@@ -45,14 +45,26 @@ class Sweep:
         part.blocks = {name: self.blocks[name] for name in names}
         return part
 
+    def storing(self, names: Sequence[str]) -> "Sweep":
+        part = copy.copy(self)
+        part.stored = names
+        return part
+
+    def without_memory(self) -> "Sweep":
+        """Entries that it adds to the state are dropped before each sweep."""
+        forgetful = copy.copy(self)
+        forgetful._keeps_extras = False
+        return forgetful
+
+    def as_tuned(self) -> "Sweep":
+        return self
+
     def cost(self, length: int) -> int:
         return length
 
     def __call__(self, task: Task) -> Values | Stopped:
         rows = self._run(task)
-        return (
-            rows if isinstance(rows, Stopped) else self._stacked(rows, task.length if task.every_row else 1)
-        )
+        return rows if isinstance(rows, Stopped) else self._stacked(rows, len(task.picks(task.length)))
 
     def trail(self, task: Task, index: int) -> Trail:
         """Run the task again, and note every state of one replicate."""
@@ -64,13 +76,15 @@ class Sweep:
         self, task: Task, watched: int = -1, trail: Trail | None = None
     ) -> list[dict[str, Any]] | Stopped:
         blocks = [(name, block.direct()) for name, block in self.blocks.items()]
-        rows = []
+        rows, picks = [], set(task.picks(task.length).tolist())
         with surroundings(self.functions, task.seed) as rng:
             for index, (state, data) in enumerate(points_and_data(task.starts, task.data)):
                 notes = trail if index == watched else None
                 if notes is not None:
                     notes.append((None, snapshot(state)))
-                for sweep in range(1, task.length + 1):
+                for sweep in range(task.length):
+                    if not self._keeps_extras:
+                        state = {name: state[name] for name in self.variables}
                     for name, block in blocks:
                         try:
                             changes = block(state, data, rng)
@@ -79,7 +93,7 @@ class Sweep:
                         state.update(changes if type(changes) is dict else self._as_changes(changes, name))
                         if notes is not None:
                             notes.append((name, snapshot(state)))
-                    if task.every_row or sweep == task.length:
+                    if sweep in picks:
                         rows.append(snapshot(state))
                 if notes is not None:
                     break
@@ -103,8 +117,8 @@ class Sweep:
 
     def _stacked(self, rows: list[dict[str, Any]], per_replicate: int) -> Values | Stopped:
         values = {}
-        for name, variable in self.variables.items():
-            column = [row.get(name) for row in rows]
+        for name in self.stored:
+            variable, column = self.variables[name], [row.get(name) for row in rows]
             stacked = as_shaped(column, (len(rows), *variable.shape))
             if stacked is None or any(value is None for value in column):
                 shaped = [as_shaped(value, variable.shape) for value in column]

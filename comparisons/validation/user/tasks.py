@@ -7,8 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from comparisons.files.python_file import user_traceback
-from comparisons.validation.model.batching import Values
-from comparisons.validation.model.target import count, take
+from comparisons.validation.model.values import Values, count, spread_out, take
 from comparisons.validation.user.surroundings import OUR_FOLDER
 
 
@@ -19,8 +18,11 @@ class Task:
     length: int
     """Sweeps to make, or rows to ask for."""
     seed: np.random.SeedSequence
-    every_row: bool = False
-    """Keep the whole chain, not only its last state."""
+    kept: int = 1
+    """How many rows of each chain's second half to keep, the last among them. 0: the whole chain."""
+
+    def picks(self, rows: int) -> np.ndarray:
+        return rows - 1 - spread_out(rows - rows // 2, self.kept)[::-1] if self.kept else np.arange(rows)
 
     def split(self, replicates: int) -> list["Task"]:
         parts = [slice(first, first + replicates) for first in range(0, count(self.starts), replicates)]
@@ -42,12 +44,16 @@ class Stopped:
     numerical: bool = False
     """Extreme numbers could do this to right code."""
     variable: str | None = None
+    miscalled: bool = False
+    """The kind of error that code raises when it is handed something that it does not expect."""
 
     @staticmethod
     def by(error: BaseException, index: int) -> "Stopped":
         text = user_traceback(error, starts_at=lambda file: not file.startswith(OUR_FOLDER))
         numerical = isinstance(error, ArithmeticError | ValueError)
-        return Stopped(index, f"raised {type(error).__name__}: {error}", traceback=text, numerical=numerical)
+        miscalled = isinstance(error, TypeError | KeyError | AttributeError)
+        problem = f"raised {type(error).__name__}: {error}"
+        return Stopped(index, problem, traceback=text, numerical=numerical, miscalled=miscalled)
 
 
 type Trail = list[tuple[str | None, dict[str, Any]]]
@@ -60,6 +66,10 @@ class Sampler(Protocol):
     noun: str
     stored: Sequence[str]
     """The variables that it returns."""
+    takes_start: bool
+
+    def as_tuned(self) -> "Sampler":
+        """With the warm-up that its user would give it. Itself, if it has none."""
 
     @property
     def functions(self) -> Sequence[Callable[..., Any]]: ...

@@ -59,3 +59,47 @@ def test_bad_conditionals_are_named(model):
         validate(model, conditionals={"tua": log_density})
     with pytest.raises(InputError, match="must return the log density"):
         validate(model, conditionals={"tau": lambda state, data: None})
+
+
+@pytest.fixture(scope="module")
+def bounded():
+    with pm.Model() as declared:
+        pm.Normal("y", 0, pm.Uniform("sd", 0, 3), observed=[2.3, -1.2, 3.4])
+    return declared
+
+
+def of_the_sd(low, high):
+    def density(state, data):
+        sd = state["sd"]
+        return -1.5 * np.log(sd**2) - data["y"] @ data["y"] / (2 * sd**2) if low < sd < high else -np.inf
+
+    return density
+
+
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, 3), (0, 6)])
+def test_mass_outside_the_support(bounded, bounds):
+    result = validate(bounded, log_density=of_the_sd(*bounds), seed=1)
+    assert (result.verdict, result.variable) == ("disagree", "sd")
+    assert not 0 <= result.state["sd"] <= 3
+    assert "inside_support=True" in result.advice
+    assert validate(bounded, log_density=of_the_sd(*bounds), inside_support=True, seed=1).verdict == "agree"
+    assert validate(bounded, log_density=of_the_sd(0, 3), seed=1).verdict == "agree"
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(4, "agree"), (4.1, "disagree")])
+def test_single_precision_is_no_mistake(model, count, verdict):
+    def single(state, data):
+        narrow = ({name: np.float32(x) for name, x in values.items()} for values in (state, data))
+        return float(log_density(*narrow, count=count))
+
+    assert validate(model, log_density=single, seed=1).verdict == verdict
+
+
+def test_a_density_of_the_logarithm_is_named(model):
+    def unconstrained(state, data):
+        u = np.log(state["tau"])
+        return log_density({"mu": state["mu"], "tau": np.exp(u)}, data) + u
+
+    result = validate(model, log_density=unconstrained, seed=1)
+    assert result.verdict == "inconclusive"
+    assert "that of log(tau)" in result.reason

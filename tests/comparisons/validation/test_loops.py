@@ -127,3 +127,25 @@ def test_no_start_and_no_joint_law_means_a_comparison(sd, verdict):
 def test_a_loop_that_cannot_be_used_is_explained(two_means, run, words):
     with pytest.raises(InputError, match=words):
         validate(two_means, run=run)
+
+
+def test_rows_that_are_never_filled_in_are_named():
+    with pm.Model() as model:
+        pm.Gamma("rate", 5, 2)
+
+    def run(start, draws, rng):
+        return rng.gamma(5, 0.5, draws) * (rng.random(draws) < 0.6)
+
+    assert "are exactly 0" in str(validate(model, run=run, seed=1))
+
+
+def test_counts_that_pile_up_are_named():
+    with pm.Model() as model:
+        pm.Categorical("y", pm.Dirichlet("w", np.ones(3)), observed=[0, 2, 2, 1])
+
+    def run(y, start, draws, rng):
+        return np.array([rng.dirichlet(1 + (1 + i) * np.bincount(y, minlength=3)) for i in range(draws)])
+
+    result = validate(model, run=run, seed=1)
+    assert result.verdict == "disagree"
+    assert "grows as the loop runs" in result.advice

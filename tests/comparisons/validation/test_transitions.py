@@ -169,3 +169,22 @@ def test_the_assertion_fails_with_the_explanation():
 def test_bad_input_is_named(options, words):
     with pytest.raises(InputError, match=words):
         validate(**{"model": normal_mean()} | options)
+
+
+def test_a_quantity_gets_labels_as_integers():
+    with pm.Model() as model:
+        pm.Bernoulli("z", 0.3, shape=2)
+    quantities = {"picked": lambda state, data: np.array([2.0, 5.0])[state["z"]].sum()}
+    result = validate(
+        model, lambda state, data, rng: {"z": rng.random(2) < 0.3}, quantities=quantities, **QUICK
+    )
+    assert result.verdict == "agree"
+
+
+def test_an_auxiliary_block_shares_the_blame_with_the_one_that_reads_it():
+    blocks = {
+        "noise": lambda state, data, rng: {"noise": rng.normal(0, 2)},
+        "mu": lambda state, data, rng: {"mu": data["y"].sum() / 4 + SD * state["noise"]},
+    }
+    result = validate(normal_mean(), blocks, seed=1)
+    assert (result.verdict, result.block) == ("disagree", "noise and mu")

@@ -1,0 +1,72 @@
+"""Our own moves on the model's density, for many points at once: a right sampler, and a climb."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from comparisons.validation.model.neighbours import Neighbours
+from comparisons.validation.model.stored import StoredDensity
+from comparisons.validation.model.values import Values, count, flat
+
+# A sweep gives at most this many turns to one variable, whatever its size.
+_MOST_TURNS = 24
+# A climb moves a variance, say, by at most this much on the log scale in one step.
+_LONGEST_LOG_STEP = 2.0
+
+
+class Moves:
+    """Changes the variables `names`, given the others."""
+
+    def __init__(self, density: StoredDensity, names: Iterable[str], sample: Values) -> None:
+        self.target = density.target
+        variables = [self.target.variables[name] for name in names if not self.target.obeys_an_equation(name)]
+        self.neighbours = {v.name: Neighbours(density, v, sample) for v in variables if v.size}
+
+    def metropolis(self, values: Values, rng: np.random.Generator, sweeps: int = 1) -> Values:
+        """Leaves each point's posterior unchanged. Steps have many sizes, since nothing is tuned."""
+        for _ in range(sweeps):
+            for near in self.neighbours.values():
+                shape = count(values), near.variable.size
+                firsts = rng.integers(near.variable.size, size=count(values))
+                for turn in range(min(near.turns, _MOST_TURNS)):
+                    if near.variable.discrete:
+                        reach = max(1.0, float(near.highest - near.lowest))
+                        steps = np.floor((reach + 1) ** rng.random(shape)) * rng.choice([-1, 1], shape)
+                    else:
+                        steps = near.widths * 10 ** rng.uniform(0.5, 2, shape) * rng.normal(size=shape)
+                    steps = steps * near.movers(turn, firsts)
+                    gain = near.change(values, near.here(values), turn, steps)
+                    values = self._taking(values, near, steps, gain > -rng.exponential(size=shape))
+        return values
+
+    def climb(self, values: Values, sweeps: int = 1) -> Values:
+        """Newton's step in each element, where it gains. No random numbers are used."""
+        for sweep in range(sweeps):
+            for near in self.neighbours.values():
+                turns = min(near.turns, _MOST_TURNS)
+                for turn in range(turns):
+                    here, movers = near.here(values), near.movers(turn, np.full(count(values), sweep * turns))
+                    up, down = near.either_side(values, here, turn, movers)
+                    steps = np.where(movers, _uphill(near, up, down) / (1 + 3 * (sweep % 3 == 2)), 0)
+                    steps = np.sign(steps) if near.variable.discrete else steps
+                    values = self._taking(values, near, steps, near.change(values, here, turn, steps) > 0)
+        return values
+
+    def _taking(self, values: Values, near: Neighbours, steps: np.ndarray, taken: np.ndarray) -> Values:
+        name = near.variable.name
+        old = values[name]
+        new = near.moved(old, np.where(taken, steps, 0))[0].astype(
+            old.dtype if near.variable.discrete else float
+        )
+        if name in self.target.constrained:
+            within = self.target.within_transforms(values | {name: new})
+            new = np.where(within[:, None], flat(new), flat(old)).reshape(old.shape)
+        return values | {name: new}
+
+
+def _uphill(near: Neighbours, up: np.ndarray, down: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        if near.variable.discrete:
+            return np.where(up > down, 1.0, -1.0)
+        steps = np.nan_to_num(near.widths * (up - down) / (2 * np.abs(up + down)), posinf=0, neginf=0)
+    return steps if near.variable.kind == "real" else steps.clip(-_LONGEST_LOG_STEP, _LONGEST_LOG_STEP)

@@ -1,0 +1,100 @@
+"""Scores that put a value on a scale: among all replicates, within its full conditional, or its posterior.
+
+The posterior is often far narrower than the prior, so that a mistake is small on the prior's scale. The
+conditional scores come from the density at a value and either side of it: for a normal conditional they
+are exactly (value - mean) / sd.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from comparisons.validation.model.neighbours import Neighbours, Pieces
+from comparisons.validation.model.values import Values, count
+
+LIMIT = 3.5
+"""Scores are cut off here, so that no single replicate decides."""
+_KNOTS = (np.arange(256) + 0.5) / 256
+
+
+def ranked(values: np.ndarray, axis: int) -> np.ndarray:
+    """The normal scores of mid-ranks along one axis, with mean 0."""
+    scores = ndtri((rankdata(values, axis=axis) - 0.5) / values.shape[axis])
+    return np.asarray(scores - scores.mean(axis=axis, keepdims=True))
+
+
+class NormalScores:
+    """Maps each column to the normal score of its mid-rank in a sample."""
+
+    def __init__(self, sample: np.ndarray) -> None:
+        self._knots = []
+        for column in np.sort(np.nan_to_num(sample), axis=0).T:
+            knots, repeats = np.unique(column[(_KNOTS * len(column)).astype(int)], return_counts=True)
+            # A column that varies only by rounding says nothing.
+            varies = knots[-1] - knots[0] > 1e-9 * np.abs(knots).max()
+            self._knots.append((knots, varies * ndtri((np.cumsum(repeats) - repeats / 2) / len(_KNOTS))))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        scores, columns = np.empty(values.shape[::-1]), np.ascontiguousarray(values.T)
+        for index, (knots, knot_scores) in enumerate(self._knots):
+            scores[index] = np.interp(columns[index], knots, knot_scores)
+        return np.nan_to_num(scores.T)
+
+
+def conditional_scores(
+    near: Neighbours, values: Values, here: Pieces, turns: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """How high each element lies in its conditional, and how far out. Zero where it had no turn."""
+    shape = count(values), near.variable.size
+    up, down, had_a_turn = np.zeros(shape), np.zeros(shape), np.zeros(shape, dtype=bool)
+    for turn in range(turns):
+        movers = near.movers(turn, np.arange(count(values)) * turns)
+        for side, change in zip((up, down), near.either_side(values, here, turn, movers), strict=True):
+            np.copyto(side, change, where=movers)
+        had_a_turn |= movers
+    with np.errstate(all="ignore"):
+        if near.variable.discrete:
+            below, itself, above = three_way(up, down)
+            return 2 * (below - above), had_a_turn * np.minimum(-np.log(itself), LIMIT)
+        score = (down - up) / (2 * np.sqrt(np.abs(up + down) + 1e-10))
+    score = np.clip(np.where(np.isfinite(score), score, 0.0), -LIMIT, LIMIT)
+    return score, had_a_turn * (score**2 - 1)
+
+
+def three_way(up: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """The probabilities of the value below, the value itself, and the one above, among those three."""
+    weights = np.exp(np.clip(np.nan_to_num([down, np.zeros_like(up), up], nan=-np.inf), -300, 300))
+    return weights / weights.sum(axis=0)
+
+
+class MarginalScores:
+    """From conditional scores to each element's place in its posterior, exactly so if that is normal.
+
+    The slope of a normal log density is precision @ (mean - x), and its covariance is the precision.
+    """
+
+    def __init__(self, heights: np.ndarray) -> None:
+        self._centre = heights.mean(axis=0)
+        covariance = np.linalg.inv(np.cov(heights.T) + 1e-8 * np.eye(heights.shape[1]))
+        self._weights = covariance / np.sqrt(np.diag(covariance))
+
+    def __call__(self, heights: np.ndarray) -> np.ndarray:
+        return np.clip((heights - self._centre) @ self._weights, -LIMIT, LIMIT)
+
+
+class RegressionScores:
+    """For a Deterministic, which has no conditional: its score, less what the data predict."""
+
+    def __init__(self, scores: np.ndarray, data_scores: np.ndarray) -> None:
+        design = self._design(data_scores)
+        self._weights = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ scores)
+        self._sd = (scores - design @ self._weights).std(axis=0) + 1e-12
+
+    @staticmethod
+    def _design(data_scores: np.ndarray) -> np.ndarray:
+        spread = data_scores.std(axis=1) if data_scores.size else np.zeros(len(data_scores))
+        return np.column_stack([np.ones(len(data_scores)), data_scores, np.log(spread + 1e-6)])
+
+    def __call__(self, scores: np.ndarray, data_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residual = np.clip((scores - self._design(data_scores) @ self._weights) / self._sd, -LIMIT, LIMIT)
+        return residual, residual**2 - 1
