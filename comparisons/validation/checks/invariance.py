@@ -20,6 +20,8 @@ from comparisons.validation.user.tasks import Sampler
 # How far past the suspicious z an error's own must lie, to be found nine times in ten.
 MARGIN = 1.3
 _FIRST_ROUND = 12
+_ROUNDING = 1e-6
+"""A smaller change in a feature is none."""
 _MOST_NUMBERS_A_ROUND = 2_000_000
 _MOST_NUMBERS_KEPT = 10_000_000
 # A sampler that adapts, or sets its own start, only approaches its law. So much of an sd is let pass.
@@ -102,7 +104,9 @@ class Pool:
         z = suspicious_z(self._sums.shape[1])
         if size <= z**2 + 1:  # No z can exceed the root of the number of replicates.
             return np.full(self._sums.shape[1], np.inf)
-        return self._noise * (z / math.sqrt(size - z**2) + MARGIN / math.sqrt(size)) + self._allowed
+        return (
+            _ROUNDING + self._noise * (z / math.sqrt(size - z**2) + MARGIN / math.sqrt(size)) + self._allowed
+        )
 
     @property
     def _noise(self) -> np.ndarray:
@@ -140,7 +144,7 @@ class Pool:
         """Add a round that has no say in the verdict."""
         before, after = self._features(size)
         change = (after - before).mean(axis=1)
-        change[np.abs(change) < 1e-6] = 0  # Rounding is no change.
+        change[np.abs(change) < _ROUNDING] = 0
         parts = change, change**2, before.mean(axis=1), (before**2).mean(axis=1)
         self._sums = self._sums + np.array([part.sum(axis=0, dtype=float) for part in parts])
         self.size += size

@@ -118,7 +118,7 @@ def _fitted(target: Target, fitter: ModelFitter, rng: np.random.Generator) -> _D
             tree = fitter.fit(size, int(rng.integers(2**31)), thin, acceptance, names=[])
         except (InputError, RuntimeError) as error:
             raise Unavailable(f"PyMC could not fit the observed data ({error})") from None
-        found = _Draws(target, {name: tree["posterior"][name].values for name in target.variables})
+        found = _Draws(target, {name: tree["posterior"].dataset[name].values for name in target.variables})
         divergent = record_of(tree)["divergent_share"]
         if modes := record_of(tree)["unweighed_modes"]:
             raise Unavailable(f"PyMC's fit of the observed data has {modes} modes that it could not weigh")

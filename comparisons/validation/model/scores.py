@@ -75,8 +75,9 @@ class MarginalScores:
 
     def __init__(self, heights: np.ndarray) -> None:
         self._centre = heights.mean(axis=0)
-        covariance = np.linalg.inv(np.cov(heights.T) + 1e-8 * np.eye(heights.shape[1]))
-        self._weights = covariance / np.sqrt(np.diag(covariance))
+        # Two shares that sum to 1 have opposite scores, which leaves a direction with nothing but rounding.
+        covariance = np.linalg.pinv(np.cov(heights.T), rtol=1e-9, hermitian=True)
+        self._weights = covariance / (np.sqrt(np.abs(np.diag(covariance))) + 1e-300)
 
     def __call__(self, heights: np.ndarray) -> np.ndarray:
         return np.clip((heights - self._centre) @ self._weights, -LIMIT, LIMIT)

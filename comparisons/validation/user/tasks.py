@@ -22,7 +22,9 @@ class Task:
     """How many rows of each chain's second half to keep, the last among them. 0: the whole chain."""
 
     def picks(self, rows: int) -> np.ndarray:
-        return rows - 1 - spread_out(rows - rows // 2, self.kept)[::-1] if self.kept else np.arange(rows)
+        if self.kept <= 1:
+            return np.arange(rows - 1 if self.kept else 0, rows)
+        return rows - 1 - spread_out(rows - rows // 2, self.kept)[::-1]
 
     def split(self, replicates: int) -> list["Task"]:
         parts = [slice(first, first + replicates) for first in range(0, count(self.starts), replicates)]
