@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from comparisons.validation.checks.data_dependence import Doubt, data_dependence
 from comparisons.validation.checks.examining import Outcome, examine
 from comparisons.validation.checks.explaining import result_of
 from comparisons.validation.checks.faults import Fault
-from comparisons.validation.checks.reaching import NeedsComparison, with_reach
+from comparisons.validation.checks.own_data import TOLERANCES, Look, is_quick, look_at_own_data
+from comparisons.validation.checks.reaching import reaching_on_simulated_data, reaching_the_reference
 from comparisons.validation.checks.readings import other_reading
 from comparisons.validation.checks.stationarity import TooWeak
 from comparisons.validation.checks.trial import LeftTransform, Trial
@@ -58,10 +61,9 @@ class Strategy:
             return self._without_transforms()
         except TooWeak as why:
             return self._on_observed_data(str(why), trial.transitions)
-        except NeedsComparison:
-            return self._on_observed_data(
-                "the loop may not find the posterior of your data", trial.transitions
-            )
+        if first.result.verdict == Verdict.AGREE and self.whole:
+            first = replace(first, result=reaching_on_simulated_data(first.trial, first.result))
+            return first if placeholder_data(self.target) else self._on_own_data_too(first)
         if first.result.verdict != Verdict.DISAGREE or (first.fault and first.fault.certain):
             return first
         doubt = data_dependence(first.trial)
@@ -77,8 +79,8 @@ class Strategy:
         result, trial = found.result, found.trial
         if result.method == "comparison":
             return found
-        if len(result.coverage) and self.whole:
-            return replace(found, result=with_reach(trial, result, self._posterior))
+        if len(result.coverage) and self.whole and trial.starts.one_data_set:
+            return replace(found, result=reaching_the_reference(trial, result))
         if result.verdict != Verdict.DISAGREE or not (reading := other_reading(trial)):
             return found
         again = examine(trial.with_sampler(reading.sampler, reading.view), self.warmup)
@@ -87,6 +89,36 @@ class Strategy:
         reason, advice = reading.reason, reading.advice
         result = replace(again.result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice, notes=())
         return replace(again, result=result)
+
+    def _on_own_data_too(self, first: Outcome) -> Outcome:
+        """Simulated data showed no fault. The observed may have what they lack."""
+        trial, result = first.trial, first.result
+        look = look_at_own_data(trial) if is_quick(trial) else None
+        if look is None or not look.clears(self.settings.tolerance):
+            brief = replace(
+                self,
+                sampler=trial.sampler,
+                settings=replace(self.settings, tolerance=TOLERANCES * self.settings.tolerance),
+            )
+            second = brief._on_observed_data("they may have what simulated data lack", trial.transitions)
+            trial.transitions = second.result.transitions
+            if second.result.verdict == Verdict.AGREE:
+                look = Look(True, second.result.coverage.assign(check="your own data"))
+            elif second.ran or not (look := look or look_at_own_data(trial)).clean:
+                return _only_on_own_data(second)
+        covered = (
+            f"a shift of {look.bound:.2g} sd would have shown"
+            if look.bound < 1
+            else "little else could be checked"
+        )
+        own = f"On your own data its chains forget their start, and {covered}."
+        result = replace(
+            result,
+            reason=f"on simulated data {result.reason} {own}" if self.target.observed else result.reason,
+            coverage=pd.concat([result.coverage, look.coverage], ignore_index=True),
+            transitions=round(trial.transitions),
+        )
+        return replace(first, result=result)
 
     @cached_property
     def _posterior(self) -> Callable[[], Any]:
@@ -118,12 +150,12 @@ class Strategy:
             found = self._against_the_reference(starts, spent)
         except Unavailable as why:
             trial = Trial(self.target, self.sampler, ScatteredStarts(self.target, rng), self.settings)
-            reason = f"the exact check is impossible because {because}, and {why}."
+            reason = f"the observed data must decide, because {because}, but {why}."
             advice, transitions = f"{_GIVE_A_REFERENCE} Or else: {_NARROW_THE_PRIORS}", round(spent)
             result = result_of(
                 trial, Verdict.INCONCLUSIVE, reason, advice, approximate=True, transitions=transitions
             )
-            return Outcome(result, trial)
+            return Outcome(result, trial, ran=False)
         if found.fault and found.fault.numerical:
             # An empty group is drawn from its prior, however much data there is.
             wild = [
@@ -200,6 +232,18 @@ class Strategy:
             f"{self.sampler.noun} leaves the region to which the model's transform confines {names}.",
             "Remove the transform from the model, or make the sampler reject such states.",
         )
+
+
+def _only_on_own_data(found: Outcome) -> Outcome:
+    if found.result.verdict != Verdict.DISAGREE:
+        return found
+    advice = (
+        "Simulated data showed no fault, so look for what only yours have: ties, zeros, outliers, or values "
+        "beyond a grid, a table or a floor in the code."
+    )
+    return replace(
+        found, result=replace(found.result, reason=f"on your data, {found.result.reason}", advice=advice)
+    )
 
 
 def _unsettled(failure: Outcome, because: str, advice: str) -> Outcome:

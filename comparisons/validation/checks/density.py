@@ -14,6 +14,7 @@ import pandas as pd
 from comparisons.agreement.names import near_matches
 from comparisons.validation.checks.faults import Fault, fault_of
 from comparisons.validation.checks.outside import outside_the_support
+from comparisons.validation.model.dispersed import settled
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.starts import SimulatedStarts, Unavailable, placeholder_data
 from comparisons.validation.model.target import Target
@@ -32,6 +33,10 @@ type Density = Callable[..., Any]
 _POINTS = 64
 _FEWEST_PAIRS = 5
 _UNDERFLOW = -700
+# A state whose log density is this far below the best, and 1 more for each unknown, is never visited.
+_FAR_DOWN = 50
+_BEST = ""
+"""The key, beside the variables, of the highest log density known for each point's data."""
 # An error under this changes no probability by more than a ten-thousandth.
 _HARMLESS = 1e-4
 # What a sum of single-precision terms may lose, as a share of their sizes.
@@ -121,18 +126,22 @@ def _subject(block: str | None) -> str:
 
 
 def _points(target: Target, settings: Settings) -> Values:
-    """Points from the prior, and near the posterior. Rows i and i + 1, for even i, share their data."""
-    rng = settings.next_rng()
-    parts = []
-    try:
+    """Points from the prior, near the posterior and in it. Rows i and i + 1, for even i, share their data."""
+    rng, parts = settings.next_rng(), []
+    scattered = ScatteredStarts(target, rng)
+    with suppress(Unavailable):
         simulated = take(SimulatedStarts(target, rng).sample, slice(_POINTS))
-    except Unavailable:
-        pass
-    else:
         # Placeholder zeros would hide most mistakes in the likelihood.
         own_data = {name: np.repeat(simulated[name][::2], 2, axis=0) for name in target.observed}
         parts.append(simulated | own_data if placeholder_data(target) else target.with_observed(simulated))
-    return join([*parts, ScatteredStarts(target, rng).sample])
+    if not placeholder_data(target):
+        parts.append(target.typed(settled(scattered.moves, take(scattered.sample, slice(_POINTS // 2)), rng)))
+    points = join([*parts, scattered.sample])
+    heights = np.nan_to_num(target.log_density(points), nan=-np.inf)
+    best = np.full(len(heights), np.inf if placeholder_data(target) else heights.max())
+    if placeholder_data(target) and parts:  # The first of each pair is a draw from its own posterior.
+        best[:_POINTS] = np.repeat(heights[:_POINTS:2], 2)
+    return points | {_BEST: best}
 
 
 @dataclass(frozen=True)
@@ -195,7 +204,9 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
     first, second = take(first, usable), take(second, usable)
     heights = np.array([target.log_density(side) for side in (first, second)])
     rounding = _rounding(target, first) + _rounding(target, second)
-    fragile = (heights.min(axis=0) < _UNDERFLOW) | (rounding > 1e-3)
+    # Underflow is excused only where a sampler would never go.
+    remote = heights < np.minimum(_UNDERFLOW, first[_BEST] - _FAR_DOWN - target.unknowns)
+    fragile = remote.any(axis=0) | (rounding > 1e-3)
     with np.errstate(all="ignore"):
         right = heights[1] - heights[0]
         given = np.array([mine(side, fragile) for side in (first, second)])
@@ -208,13 +219,16 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
         else:
             single = 0.0
     # A density that is exponentiated on the way loses its digits just before it underflows.
-    counted = (np.isfinite(error) | ~fragile) & (np.abs(heights + 730) > 30).all(axis=0) & (rounding < 1e-3)
+    counted = (np.isfinite(error) | ~fragile) & ((np.abs(heights + 730) > 30) | ~remote).all(axis=0)
+    lost = (~np.isfinite(given) & ~remote).any(axis=0) & (rounding < 1e-3)
+    counted = counted & (rounding < 1e-3) | lost
     allowed = 1e-6 * (1 + np.abs(right)) + 1e-11 * np.abs(heights).max(axis=0) + rounding + single
     excess = np.where(
         counted, np.nan_to_num(np.abs(error) / (allowed + _HARMLESS), nan=np.inf, posinf=np.inf), 0
     )
     # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so ordinary pairs decide.
     wrong = (excess > 1) & ~fragile if (counted & ~fragile).sum() >= _FEWEST_PAIRS else excess > 1
+    wrong |= lost
     largest = float(
         np.abs(
             np.nan_to_num(error[wrong if wrong.any() else counted], nan=np.inf, posinf=np.inf, neginf=np.inf)
@@ -286,7 +300,7 @@ def _cause(
     if not np.isfinite(error).all():
         return (
             "It is not finite at a state that the model allows. Usual causes: a wrong bound; the "
-            "logarithm of 0."
+            "logarithm of 0, or of a product or a factorial that is out of range."
         )
     ends = [target.terms(side) for side in (first, second)]
     parts = {f"the term of `{term}`": ends[1][term] - ends[0][term] for term in ends[0]}

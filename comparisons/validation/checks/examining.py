@@ -23,6 +23,8 @@ class Outcome:
     result: Validation
     trial: Trial
     fault: Fault | None = None
+    ran: bool = True
+    """False: there were no starts to run from."""
 
 
 def examine(

@@ -233,7 +233,9 @@ def _obstacle(pool: Pool, mixing: Mixing, bound: Bound, failed: Pool | None) -> 
     if failed and failed.rejected:
         words = patterns.clearest(failed, failed.changed).words
         reason = f"in the first rows {words}, and there were too few long runs to clear the later ones."
-        return reason, "Start every variable of the loop at `start`, or raise max_transitions."
+        mend = "Start every variable of the loop at `start`"
+        mend = mend if isinstance(pool.sampler, Loop) else "Compute afresh whatever it keeps in the state"
+        return reason, f"{mend}, or raise max_transitions."
     if not mixing.mixes:
         reason = (
             f"no fault showed, but `{mixing.slowest}` moves too slowly for one to show: after {mixing.lag:,} "

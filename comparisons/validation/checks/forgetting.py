@@ -4,7 +4,7 @@ Chains run on one data set from starts that lie far apart. Up to the model's exa
 alike, unless they stay where the posterior has no mass to speak of.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -17,7 +17,9 @@ from comparisons.validation.model.scores import ranked
 from comparisons.validation.model.values import Values, count, flat, row_count, take
 
 # Each chain's second half is cut into batches. Chains differ if their means vary more than batches explain.
-_BATCHES, _ROWS = 4, 128
+_BATCHES = 4
+# The rows that are looked at, as far as they hold no more than so many numbers.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 128, 512, 200_000
 _FALSE_ALARMS = 0.002
 # A start that explains less of a quantity's variance than this moves it by under 0.15 sd.
 _HARMLESS_SHARE = 0.15**2
@@ -40,14 +42,23 @@ class Memory:
     """Chains that stayed where the posterior has no mass."""
     height: float = -np.inf
     """The highest log density that the chains met."""
+    rows: Values = field(default_factory=dict)
 
 
-def memory_of(trial: Trial, starts: Values, transitions: float, *, thorough: bool = True) -> Memory:
+def memory_of(
+    trial: Trial, starts: Values, transitions: float, *, thorough: bool = True, shortest: int = 0
+) -> Memory:
     """`starts` share one data set. Chains that have not shown that they forget are run again, for longer."""
-    sampler, length = trial.sampler.as_tuned(), max(_SHORTEST, _LAGS_A_CHAIN * trial.lag)
+    sampler, length = (
+        trial.sampler.as_tuned(),
+        max(shortest, (1 + thorough) * max(_SHORTEST, _LAGS_A_CHAIN * trial.lag)),
+    )
+    kept = int(
+        np.clip(thorough * _MOST_NUMBERS // (count(starts) * trial.target.size), _FEWEST_ROWS, _MOST_ROWS)
+    )
     while True:
         try:
-            _, rows = trial.chains(starts, length, sampler, kept=_ROWS)
+            _, rows = trial.chains(starts, length, sampler, kept=kept)
         except (Fault, LeftTransform):  # These starts are no posterior draws, and convict nobody.
             return Memory("unknown", length)
         memory = _judge(trial, starts, rows, length, thorough)
@@ -68,7 +79,8 @@ def _judge(trial: Trial, starts: Values, rows: Values, length: int, thorough: bo
     chains, kept = count(rows), row_count(rows) // _BATCHES * _BATCHES
     if not kept:
         return Memory("unknown", length)
-    states = trial.row_by_row(starts, take(rows, (slice(None), slice(-kept, None))))
+    rows = take(rows, (slice(None), slice(-kept, None)))
+    states = trial.row_by_row(starts, rows)
     states = trial.labels.set_aside(states) if trial.labels else states
     terms = trial.quantities.density.terms(trial.quantities.completed(states))
     table = _Table(trial, states, terms, chains)
@@ -77,7 +89,7 @@ def _judge(trial: Trial, starts: Values, rows: Values, length: int, thorough: bo
     if memory.finding != "forgets" and not (heavy := _hold_mass(heights, table)).all():
         enough = heavy.sum() >= max(2, chains // 3)
         memory = table.memory(heavy, length, thorough) if enough else Memory("unknown", length)
-    return replace(memory, height=float(np.nan_to_num(heights, nan=-np.inf).max()))
+    return replace(memory, height=float(np.nan_to_num(heights, nan=-np.inf).max()), rows=rows)
 
 
 def _hold_mass(heights: np.ndarray, table: "_Table") -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import Values, flat, join, spread_out, take
 
@@ -18,14 +19,17 @@ def outside_the_support(target: Target, points: Values, name: str) -> tuple[Valu
     # No sampler proposes a label that does not exist, or leaves an equation such as a sum of zero.
     if is_a_label or target.obeys_an_equation(name):
         return None
-    usable = np.flatnonzero(np.isfinite(target.log_density(points)))
+    usable = np.flatnonzero(np.isfinite(target.log_density(points)) & target.within_transforms(points))
     if not len(usable):
         return None
     inside = take(points, usable[spread_out(len(usable), _POINTS)])
+    # An ordering that only picks one of equal labellings rules out nothing that matters.
+    confined = name in target.constrained and Labels.find(target, inside) is None
     pairs = []
     for moved in _moved(target, inside[name], name):
         beyond = inside | {name: moved}
-        if (ruled_out := ~(target.log_density(beyond) > -np.inf)).any():
+        ruled_out = ~(target.log_density(beyond) > -np.inf) | (confined & ~target.within_transforms(beyond))
+        if ruled_out.any():
             pairs.append((take(inside, ruled_out), take(beyond, ruled_out)))
     return (join(first for first, _ in pairs), join(second for _, second in pairs)) if pairs else None
 

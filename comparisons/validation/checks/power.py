@@ -23,8 +23,8 @@ SPREAD_PER_SHIFT = 2
 # and a loop that ignores its data in this share of its runs.
 _UNTIED_SHARE = 0.5
 _FEWEST_PAIRS, _MOST_PAIRS, _MOST_WORK = 400, 2_000, 30_000_000
-# A label that changes less often than this is pinned down by the data. The check of movement covers it.
-_FEWEST_CHANGES = 30
+PINNED = 0.05
+"""A label that changes less often than this is tested, but has no sd to speak of, and so no bound."""
 _OF_SHIFT: tuple[Aspect, ...] = ("location", "value", "place")
 _OF_SPREAD: tuple[Aspect, ...] = ("spread", "size", "width")
 
@@ -78,7 +78,7 @@ class PlantedFaults:
             z = ranked(rows[name].reshape(count(starts), row_count(rows), -1), axis=1)
             z /= np.sqrt((z**2).mean(axis=(0, 1))) + 1e-300
             shift, spread = ((x[:, early + lag] - x[:, early]).reshape(len(first), -1) for x in (z, z**2))
-            free = np.count_nonzero(shift, axis=0) >= _FEWEST_CHANGES * elements.variable.discrete
+            free = np.count_nonzero(shift, axis=0) >= PINNED * len(shift) * elements.variable.discrete
             self._responses[elements] = (
                 np.flatnonzero(elements.varies & free),
                 self._response(elements, shift, _OF_SHIFT),

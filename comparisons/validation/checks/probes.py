@@ -148,6 +148,11 @@ def observations(trial: Trial, sampler: Sampler, changed: set[str]) -> list[str]
         ]
     if same_rows(rows, sampler(replace(task, seed=trial.settings.next_seed()))):
         found.append(f"Another seed gave the same draws. If it does draw at random: {FIXED_SEED}")
+    for name, y in target.observed.items() if not trial.starts.one_data_set else ():
+        if y.size > 5 and np.ptp(y) and ((np.diff(y.ravel()) >= 0).all() or abs(y.mean()) < 1e-9 * y.std()):
+            found.append(
+                f"Your `{name}` is sorted or centred, and simulated data are not. Does it rely on that?"
+            )
     others = target.data(take(trial.starts.sample, slice(8, 16)))
     informed = any(changed & target.depends[name] for name in target.observed)
     differ = any(not np.array_equal(others[name], task.data[name]) for name in target.observed)

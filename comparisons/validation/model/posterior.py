@@ -111,8 +111,8 @@ def _checked(target: Target, given: Values) -> _Draws:
 
 def _fitted(target: Target, fitter: ModelFitter, rng: np.random.Generator) -> _Draws:
     thin, acceptance = 1, 0.9
-    discrete = any(variable.discrete for variable in target.variables.values())
-    size = RunSize(min(3_000 if discrete else 6_000, 5_000_000 // target.unknowns), 1_000, _CHAINS)
+    slow = fitter.sampler.name != "nuts"
+    size = RunSize(min(3_000 if slow else 6_000, 5_000_000 // target.unknowns), 1_000, _CHAINS)
     for attempt in range(_ATTEMPTS):
         try:
             tree = fitter.fit(size, int(rng.integers(2**31)), thin, acceptance, names=[])

@@ -103,3 +103,28 @@ def test_a_density_of_the_logarithm_is_named(model):
     result = validate(model, log_density=unconstrained, seed=1)
     assert result.verdict == "inconclusive"
     assert "that of log(tau)" in result.reason
+
+
+@pytest.mark.parametrize(("lowest", "verdict"), [(-np.inf, "agree"), (0, "disagree")])
+def test_a_wrong_bound_where_the_density_is_far_below_underflow(lowest, verdict):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=stats.norm.ppf(np.linspace(0.001, 0.999, 900)))
+
+    def density(state, data):
+        mu = state["mu"]
+        return -(mu**2 + ((data["y"] - mu) ** 2).sum()) / 2 if mu > lowest else -np.inf
+
+    assert validate(model, log_density=density, seed=1).verdict == verdict
+
+
+@pytest.mark.parametrize(("keeps_order", "verdict"), [(True, "agree"), (False, "disagree")])
+def test_an_ordering_is_part_of_the_support(keeps_order, verdict):
+    with pm.Model() as model:
+        mu = pm.Normal("mu", 0, 1, shape=2, transform=pm.distributions.transforms.ordered)
+        pm.Normal("y", mu, 1, observed=[0.4, 0.1])
+
+    def density(state, data):
+        mu = state["mu"]
+        return -np.inf if keeps_order and mu[0] > mu[1] else -(mu @ mu + ((data["y"] - mu) ** 2).sum()) / 2
+
+    assert validate(model, log_density=density, seed=1).verdict == verdict
