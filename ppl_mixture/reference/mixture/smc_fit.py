@@ -23,7 +23,7 @@ from ppl_mixture.reference.mixture.declared_density import check_states
 from ppl_mixture.reference.mixture.joint import Units
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
-from ppl_mixture.reference.mixture.smc_kernel import MixtureKernel
+from ppl_mixture.reference.mixture.smc_kernel import MAX_ROUNDS, MixtureKernel
 from ppl_mixture.spec.cores import usable_cores
 from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
@@ -38,6 +38,8 @@ _LANDMARKS = 17
 # With fewer terms in a likelihood, threads only wait for each other.
 _THREADED_FROM = 200
 _MAX_SETTLINGS, _INDEPENDENT_SHARE = 12, 0.75
+# A change in the mean log likelihood of this many standard errors shows that the particles have not settled.
+_DRIFT = 3.0
 
 
 class _Runs(NamedTuple):
@@ -125,7 +127,7 @@ def smc(
 
 
 def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
-    """Take every run to the posterior, and move its particles until they are nearly independent."""
+    """Take every run to the posterior, and move its particles until they are settled and nearly independent."""
 
     @np.errstate(all="ignore")  # wild proposals overflow, and are refused
     def advance(kernel: MixtureKernel) -> None:
@@ -139,11 +141,16 @@ def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
     with progress("SMC"), ThreadPoolExecutor(usable_cores() if threaded else 1) as pool:
         while unfinished := [kernel for kernel in kernels if kernel.beta < 1]:
             list(pool.map(advance, unfinished))
-        for _ in range(_MAX_SETTLINGS):
+        features = np.array([kernel.features() for kernel in kernels])
+        for settling in range(1, MAX_ROUNDS + 1):
             list(pool.map(advance, kernels))
-            features = np.array([kernel.features() for kernel in kernels])
+            before, features = features, np.array([kernel.features() for kernel in kernels])
+            # A narrow mode can gain its mass all at once, and the particles take a while to flow there.
+            gains = features[:, -1] - before[:, -1]
+            if abs(gains.sum()) > _DRIFT * np.linalg.norm(gains):
+                continue
             ess = array_stats.ess(features, method="bulk", chain_axis=0, draw_axis=2)
-            if ess.min() > _INDEPENDENT_SHARE * features[:, 0].size:
+            if settling >= _MAX_SETTLINGS or ess.min() > _INDEPENDENT_SHARE * features[:, 0].size:
                 break
 
 

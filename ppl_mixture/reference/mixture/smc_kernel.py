@@ -21,7 +21,7 @@ type Move = Callable[[np.ndarray], np.ndarray]
 # Rounds of moves go on until no coordinate's rank correlation with its start is above the first number,
 # or there have been as many as the second.
 _ON_THE_WAY, _AT_THE_END = (0.6, 5), (0.4, 8)
-_MAX_ROUNDS = 60
+MAX_ROUNDS = 60
 # Allocating all the points pays only if they are not many more than the nodes that stand for them.
 _POINTS_TO_A_NODE = 6
 
@@ -90,7 +90,7 @@ class MixtureKernel(SMC_KERNEL):
 
     def settle(self) -> None:
         """Move on for as long again as the last stage took, within a limit."""
-        for _ in range(min(self._needed * self._thin, _MAX_ROUNDS * self._thin - self._rounds)):
+        for _ in range(min(self._needed * self._thin, MAX_ROUNDS * self._thin - self._rounds)):
             self._round()
 
     def features(self) -> np.ndarray:

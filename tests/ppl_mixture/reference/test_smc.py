@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from benchmarks.rounded import draw_data
 from comparisons import enumerate_posterior
 from ppl_mixture import Mixture, smc
 from ppl_mixture.prepare.compression import uncompressed
@@ -127,3 +128,10 @@ def test_the_move_by_allocations_keeps_the_posterior(name):
     for _ in range(STEPS):
         assert move_by_allocations(population, FEW, density, moves).mean() > 0.5
     assert drift(model, start, population) < Z_LIMIT
+
+
+def test_particles_finish_moving_to_a_spike_that_gains_its_mass_at_the_last_power():
+    # The spike has about e^13 times the mass of the broad mode.
+    x, step = draw_data(35, 2)
+    sigma2 = draws_of(smc(Mixture(2, rounding=0), x, seed=1))["sigma2"]
+    assert (sigma2.min(axis=-1) > 0.03 * step**2).mean() < 0.003
