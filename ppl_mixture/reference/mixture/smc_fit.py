@@ -127,7 +127,7 @@ def smc(
 
 
 def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
-    """Take every run to the posterior, and move its particles until they are settled and nearly independent."""
+    """Take every run to the posterior, and move its particles until settled and nearly independent."""
 
     @np.errstate(all="ignore")  # wild proposals overflow, and are refused
     def advance(kernel: MixtureKernel) -> None:
