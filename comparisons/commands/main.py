@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 from comparisons.commands.common import BAD_INPUT
 from ppl_mixture.spec.errors import InputError
 
-_INTERRUPTED = 130
+_OUR_FAULT, _INTERRUPTED = 70, 130
 # Each is the click command of that name in the module of that name.
 _NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classify", "regress", "lesson")
 
@@ -28,13 +29,18 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
+        except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except (InputError, OSError) as error:
             message, status = f"Error: {error}", BAD_INPUT
         except KeyboardInterrupt:
             # Click would exit with 1, which here means "disagree".
             message, status = "Interrupted.", _INTERRUPTED
+        except Exception:
+            message, status = (
+                f"{traceback.format_exc()}This is a fault of ppl-mixture, and no verdict.",
+                _OUR_FAULT,
+            )
         from comparisons.terminal import say
 
         say(message, error=True)
@@ -46,7 +52,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Is this hand-written MCMC sampler right?
 
-    Exit status: 0 agree or done, 1 disagree, 2 bad input, 3 inconclusive.
+    Exit status: 0 agree or done, 1 disagree, 2 bad input, 3 inconclusive, 70 a fault of our own.
     """
 
 

@@ -65,3 +65,9 @@ def test_too_short_a_run_is_inconclusive():
 def test_a_file_that_cannot_be_used_is_explained(text, options, words):
     Path("mine.py").write_text(text)
     assert words in refusal(f"validate mine.py {options}")
+
+
+def test_a_fault_of_our_own_has_no_verdicts_status(monkeypatch):
+    monkeypatch.setattr("comparisons.validation.validating.validate", lambda *given, **options: 1 / 0)
+    result = run(f"validate {EXAMPLES}/regression.py --no-report")
+    assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (70, True)

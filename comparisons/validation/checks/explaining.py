@@ -67,10 +67,8 @@ def _slip(trial: Trial, fault: Fault) -> str | None:
     """A sampler that is called wrongly, or that numbers its labels from 1, is not thereby wrong."""
     if fault.miscalled:
         return (
-            "That was its first call, so it may expect other arguments. The third is a NumPy "
-            "Generator: for a JAX key, pass jax.random.key(rng.integers(2**31))."
-            if "key" in (fault.traceback or "").lower().replace("keyerror", "")
-            else "That was its first call, so it may expect other arguments."
+            "It was handed a NumPy Generator, and may expect something else. For a JAX key, wrap it and pass "
+            "jax.random.key(rng.integers(2**31))."
         )
     variable = trial.target.variables.get(fault.variable or "")
     if not (isinstance(trial.sampler, Loop) and variable and variable.discrete):

@@ -38,7 +38,7 @@ class Fault(Exception):
     """No data set and no prior, however extreme, would excuse it."""
     extreme_start: bool = False
     miscalled: bool = False
-    """Its very first call failed as code does that is handed what it does not expect."""
+    """It took the generator for something else."""
 
     @property
     def numerical(self) -> bool:

@@ -49,10 +49,10 @@ def memory_of(
     trial: Trial, starts: Values, transitions: float, *, thorough: bool = True, shortest: int = 0
 ) -> Memory:
     """`starts` share one data set. Chains that have not shown that they forget are run again, for longer."""
-    sampler, length = (
-        trial.sampler.as_tuned(),
-        max(shortest, (1 + thorough) * max(_SHORTEST, _LAGS_A_CHAIN * trial.lag)),
-    )
+    sampler = trial.sampler.as_tuned()
+    length = max(shortest, (1 + thorough) * max(_SHORTEST, _LAGS_A_CHAIN * trial.lag))
+    if thorough and 5 * count(starts) * sampler.cost(length) > transitions:  # There will be no second try.
+        length = max(length, int(length * transitions / (count(starts) * sampler.cost(length))))
     kept = int(
         np.clip(thorough * _MOST_NUMBERS // (count(starts) * trial.target.size), _FEWEST_ROWS, _MOST_ROWS)
     )

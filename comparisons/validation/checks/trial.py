@@ -164,7 +164,6 @@ class Trial:
         if isinstance(sampler, Sweep):
             fault = self._traced(sampler, task, index, fault)
         start = take(task.starts | task.data, [index])
-        fault.miscalled &= self.replicates == 1
         fault.extreme_start = bool(extreme(self.target, start, certainty=1e-9)[0])
         return fault
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from comparisons.validation.model.target import Target
-from comparisons.validation.model.values import Values, count, flat, take
+from comparisons.validation.model.values import Values, count, flat, join, take
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry
 
 
@@ -14,9 +14,17 @@ class Labels:
     symmetry: Symmetry
 
     @staticmethod
-    def find(target: Target, sample: Values) -> "Labels | None":
-        """None unless every labelling has the same density."""
+    def find(target: Target, sample: Values, *, only_there: bool = False) -> "Labels | None":
+        """None unless every labelling has the same density.
+
+        Clusters of equal size can make it so at the points of `sample` and nowhere else. That counts only
+        if `only_there`.
+        """
         points = take(sample, slice(16))
+        if not only_there:
+            elsewhere = target.arbitrary_points()
+            elsewhere = take(elsewhere, np.isfinite(target.log_density(elsewhere)))
+            points = join([target.typed({name: points[name] for name in elsewhere}), target.typed(elsewhere)])
         free = {name: points[name] for name in target.variables}
         with np.errstate(all="ignore"):
             symmetry = find_symmetry(

@@ -72,7 +72,7 @@ class _Draws:
     def __init__(self, target: Target, chains: Values) -> None:
         self.draws = {name: np.concatenate(list(chains[name])) for name in target.variables}
         self.labels = Labels.find(
-            target, target.with_observed(take(self.draws, spread_out(count(self.draws), 16)))
+            target, target.with_observed(take(self.draws, spread_out(count(self.draws), 16))), only_there=True
         )
         if self.labels:
             ordered = [name for name in target.constrained if name in self.labels.keys(self.draws)]

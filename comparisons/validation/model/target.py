@@ -80,15 +80,21 @@ class Target:
         """About how many numbers one evaluation of the density touches."""
         return self.unknowns + self.observations
 
+    def arbitrary_points(self) -> Values:
+        """A few, always the same, with the observed data: from the prior, or else around its centre."""
+        rng = np.random.default_rng(0)
+        try:
+            return self._inside(self.with_observed(self.simulate(_CHECKED_POINTS, rng, free_only=True)))
+        except (NotImplementedError, AllPointsFailed):
+            free = {
+                name: rng.normal(size=(_CHECKED_POINTS, *shape)) for name, shape in self.free_shapes.items()
+            }
+            free = {name: x.round() if self.variables[name].discrete else x for name, x in free.items()}
+            return self.with_observed(self.from_free(free))
+
     def _hold_against_pymc(self, declared: dict[str, Any]) -> None:
         """Batching is a shortcut. Wherever it differs from PyMC's own result, PyMC's is used instead."""
-        rng = np.random.default_rng(0)
-        free = {name: rng.normal(size=(_CHECKED_POINTS, *shape)) for name, shape in self.free_shapes.items()}
-        free = {name: x.round() if self.variables[name].discrete else x for name, x in free.items()}
-        try:
-            points = self._inside(self.with_observed(self.simulate(_CHECKED_POINTS, rng, free_only=True)))
-        except (NotImplementedError, AllPointsFailed):
-            points = self.with_observed(self.from_free(free))
+        points = self.arbitrary_points()
         try:
             expected = PointwiseGraph(self._inputs, declared, compiled=False)(points, _CHECKED_POINTS)
         except AllPointsFailed:

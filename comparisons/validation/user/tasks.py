@@ -47,13 +47,13 @@ class Stopped:
     """Extreme numbers could do this to right code."""
     variable: str | None = None
     miscalled: bool = False
-    """The kind of error that code raises when it is handed something that it does not expect."""
+    """It took the generator for something else, such as a JAX key."""
 
     @staticmethod
     def by(error: BaseException, index: int) -> "Stopped":
         text = user_traceback(error, starts_at=lambda file: not file.startswith(OUR_FOLDER))
         numerical = isinstance(error, ArithmeticError | ValueError)
-        miscalled = isinstance(error, TypeError | KeyError | AttributeError)
+        miscalled = isinstance(error, TypeError | AttributeError) and "Generator" in str(error)
         problem = f"raised {type(error).__name__}: {error}"
         return Stopped(index, problem, traceback=text, numerical=numerical, miscalled=miscalled)
 

@@ -40,7 +40,7 @@ def test_a_dropped_prior_shows_on_few_rows(slope):
 def test_a_right_sampler_passes_at_both_sizes(slope):
     result = validate(slope, drawing(), **OPTIONS)
     assert result.verdict == "agree"
-    assert list(result.coverage["check"]) == ["first transitions", "first transitions, on 12 observations"]
+    assert {"first transitions", "first transitions, on 12 observations"} <= set(result.coverage["check"])
 
 
 def test_a_sampler_that_holds_the_size_is_not_convicted_on_few_rows(slope):
