@@ -69,6 +69,30 @@ def _spikes(rng):
     return {"on": on, "effect": rng.normal(0, np.where(on, 1, 0.01))}
 
 
+def resampled(rng, shift=0.0, particles=12_000):
+    """Importance resampling from a law three times as wide, so that copies of a state lie apart."""
+    z = rng.normal(0, 3, (particles, 2))
+    weights = special.softmax((z**2 / 18 - (z - shift) ** 2 / 2).sum(axis=1))
+    return {"q": rng.choice(z, (1, 12_000), p=weights)}
+
+
+def shuffled(rng, shift=0.0):
+    """A slow chain with rejections, at an ESS of about 400, merged and in random order."""
+    z = autocorrelated(rng, (CHAINS, 4000), 0.95)
+    stays = rng.geometric(0.8, z.size)
+    return {"q": shift + rng.permutation(np.repeat(z.ravel(), stays))[None]}
+
+
+def on_a_grid(rng, points, law=None):
+    """Each point is drawn in proportion to its density under `law`, by default the standard normal."""
+    weights = (law or stats.norm).pdf(points)
+    return {"q": rng.choice(points, (1, 10_000), p=weights / weights.sum())}
+
+
+def _independent(rng):
+    return {"q": rng.normal(size=(CHAINS, 2500))}
+
+
 RIGHT = {
     "normal": lambda rng: {"q": normals(rng)},
     "slowly mixing": lambda rng: {"q": normals(rng, 2500, lag_one=0.85)},
@@ -82,7 +106,11 @@ RIGHT = {
     "constrained and rounded": _stored,
     "rare indicators": _spikes,
     "200 quantities": long_vector,
+    "resampled": lambda rng: resampled(rng, particles=40_000),
+    "each on its own grid": lambda rng: on_a_grid(rng, np.linspace(-5, 5, rng.integers(40, 200))),
 }
+# Their rows do not show their Monte Carlo error, so "inconclusive" is a right verdict too.
+RIGHT_BUT_UNORDERED = {"shuffled": lambda rng: {"a": shuffled(rng), "b": _independent(rng)}}
 
 
 def _defect(change, correlation=0.5):
@@ -122,4 +150,9 @@ DEFECTS = {
     "wild draws": _wild,
     "one of 200 shifted": _one_of_many,
     "slight correlation of 200 lost": _changed(long_vector, common=0.0),
+    "shuffled, and shifted by 0.6": lambda rng: {"wrong": shuffled(rng, 0.6), "right": _independent(rng)},
+    "on a grid, and shifted": lambda rng: {
+        "wrong": on_a_grid(rng, np.linspace(-5, 5, 60), stats.norm(0.15)),
+        "right": _independent(rng),
+    },
 }

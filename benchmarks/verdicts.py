@@ -5,7 +5,7 @@ from collections import Counter
 import click
 import numpy as np
 
-from benchmarks.made_draws import DEFECTS, RIGHT
+from benchmarks.made_draws import DEFECTS, RIGHT, RIGHT_BUT_UNORDERED
 from benchmarks.timing import print_table
 from comparisons import compare
 
@@ -23,9 +23,10 @@ def tally(name, make, count):
 @click.option("--pairs", default=100, help="Of each kind of right run; each defect gets twice as many.")
 def main(seed, pairs):
     rng = np.random.default_rng(seed)
+    alike = {name: lambda rng, make=make: {"a": make(rng), "b": make(rng)} for name, make in RIGHT.items()}
     right = (
-        tally(f"right: {name}", lambda make=make: {"a": make(rng), "b": make(rng)}, pairs)
-        for name, make in RIGHT.items()
+        tally(f"right: {name}", lambda make=make: make(rng), pairs)
+        for name, make in (alike | RIGHT_BUT_UNORDERED).items()
     )
     print_table(["Runs", "Pairs", *VERDICTS], right)
     wrong = (

@@ -77,6 +77,8 @@ def for_more_precision(evidence: Evidence) -> str:
 
 
 def _more_draws(run: Run, diagnosis: Diagnosis, tolerance: float, least: float = 1.5) -> str:
+    if run.most_ess and run.leeway and run.most_ess < ess_to_resolve(tolerance):
+        return f"Too few of its states are distinct: {run.leeway.why}. {run.leeway.advice}"
     chains, draws = run.shape
     ess = smallest_ess(diagnosis) or chains * draws
     factor = max(ess_to_resolve(tolerance) / ess, least)

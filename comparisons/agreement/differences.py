@@ -65,11 +65,16 @@ class _Statistic(NamedTuple):
 
 
 def find_differences(
-    runs: Mapping[str, Mapping[str, np.ndarray]], names: Sequence[str], level: float, ess: Sequence[float]
+    runs: Mapping[str, Mapping[str, np.ndarray]],
+    names: Sequence[str],
+    level: float,
+    ess: Sequence[float],
+    most_ess: Sequence[float],
 ) -> tuple[pd.DataFrame, dict[str, dict[str, np.ndarray]]]:
     """Test every pair of runs on the quantities `names`, with a family-wise error rate of `level`.
 
     `ess` is each run's smallest, which stands in where an event never happened in that run.
+    `most_ess` caps each run's, whatever the order of its rows suggests.
     Returns the tests, worst first, and each run's draws of the worst combinations of quantities in them.
     """
     labels = list(runs)
@@ -88,7 +93,11 @@ def find_differences(
 
     pairs = list(itertools.combinations(range(len(labels)), 2))
     tail = level / (2 * max(family * len(pairs), 1))
-    rows = [(labels[i], labels[j], *_test(s, i, j, tail)) for s in statistics + searches for i, j in pairs]
+    rows = [
+        (labels[i], labels[j], *_test(s, i, j, tail, most_ess))
+        for s in statistics + searches
+        for i, j in pairs
+    ]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"differs": bool, "size": float})
     # The searches test half of the draws and bound nothing, so only their clearest finding is shown.
     searched = table.iloc[len(statistics) * len(pairs) :]
@@ -102,8 +111,11 @@ def find_differences(
     return table, {label: {name: draws[name][i] for name in shown} for i, label in enumerate(labels)}
 
 
-def _test(statistic: _Statistic, i: int, j: int, tail: float) -> tuple[object, ...]:
-    first, second = statistic.estimates[i], statistic.estimates[j]
+def _test(
+    statistic: _Statistic, i: int, j: int, tail: float, most_ess: Sequence[float]
+) -> tuple[object, ...]:
+    estimates = statistic.estimates
+    first, second = (estimates[k]._replace(ess=min(estimates[k].ess, most_ess[k])) for k in (i, j))
     # If the runs agree their series have one sd, and a run that missed a rare event understates it.
     common = max(np.hypot(first.sd, second.sd) / np.sqrt(2), statistic.least_sd)
     variances = np.array([max(run.sd, common) ** 2 / run.ess for run in (first, second)])

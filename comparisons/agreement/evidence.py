@@ -10,6 +10,7 @@ from comparisons.agreement import sanity
 from comparisons.agreement.differences import find_differences
 from comparisons.agreement.gates import own_gates, pooled_gates, smallest_ess
 from comparisons.agreement.precision import same_constant
+from comparisons.agreement.repeats import with_copies_counted
 from comparisons.agreement.results import Diagnosis
 from comparisons.agreement.runs import Run
 from comparisons.verdict import Verdict
@@ -59,20 +60,22 @@ class Evidence:
 
 
 def gather(runs: Sequence[Run], tolerance: float, level: float) -> Evidence:
-    diagnoses = {run.name: own_gates(run) for run in runs}
     quantities = {run.name: run.quantities() for run in runs if run.finite and not run.outside}
     usable = {
         name: found
         for name, found in quantities.items()
         if not (sanity.too_short(found) or sanity.not_finite(found))
     }
+    runs = [with_copies_counted(run, usable) for run in runs]
+    diagnoses = {run.name: own_gates(run) for run in runs}
     shared = [
         name for name in next(iter(usable.values()), ()) if all(name in found for found in usable.values())
     ]
     fixed = [name for name in shared if same_constant([found[name] for found in usable.values()])]
     names = [name for name in shared if name not in fixed] if len(usable) > 1 else []
     ess = [max(smallest_ess(diagnoses[name]), 1.0) for name in usable]
-    differences, combinations = find_differences(usable, names, level * (1 - _TAILS_SHARE), ess)
+    most_ess = [run.most_ess or np.inf for run in runs if run.name in usable]
+    differences, combinations = find_differences(usable, names, level * (1 - _TAILS_SHARE), ess, most_ess)
     pooled = pooled_gates(list(usable.values()), [diagnoses[name] for name in usable], names)
     return Evidence(
         {run.name: run for run in runs},

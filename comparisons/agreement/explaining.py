@@ -18,6 +18,10 @@ _CORRELATIONS = {
 }
 # In sd: elements whose medians are closer than this may be the same ones.
 _SAME_PLACE = 0.25
+# Distribution functions that are this close are taken for one law, and this far apart for two.
+_ONE_LAW, _TWO_LAWS = 0.06, 0.1
+# An angle that was rounded may pass the end of its range by this much.
+_ROUNDED_ANGLE = 0.01
 _GRID = np.linspace(0.1, 0.9, 9)
 _MIX_UPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "the square of {other}'s: one holds a variance where the other holds a standard deviation": np.square,
@@ -88,9 +92,32 @@ def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
         for sentence, change in _MIX_UPS.items():
             with np.errstate(all="ignore"):
                 changed = change(theirs)
-            if np.isfinite(changed).all() and _mismatch(mine, changed) < min(0.06, plain / 2):
+            # A change that leaves the law as it is, as 1 - p does a symmetric one, explains nothing.
+            if not np.isfinite(changed).all() or _mismatch(theirs, changed) < _TWO_LAWS:
+                continue
+            if _mismatch(mine, changed) < min(_ONE_LAW, plain / 2):
                 return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
     return None
+
+
+def angle_ranges(mine: np.ndarray, theirs: np.ndarray) -> tuple[str, str] | None:
+    """If these are one law of an angle in two conventions, the words for each convention."""
+
+    def within(draws: np.ndarray, low: float, high: float) -> bool:
+        return bool(low - _ROUNDED_ANGLE <= draws.min() and draws.max() <= high + _ROUNDED_ANGLE)
+
+    turn = 2 * np.pi
+    if within(mine, 0, turn) and within(theirs, -np.pi, np.pi):
+        # Turned back, the draws past pi must fall among the other run's. A tail that is too long does not.
+        past = mine[mine > np.pi + _ROUNDED_ANGLE]
+        if not len(past) or past.max() - turn < theirs.min() - theirs.std() or theirs.min() >= 0:
+            return None
+        words = "from 0 to 2 pi", "from -pi to pi"
+    elif within(theirs, -np.pi, turn) and within(mine, -180, 360) and not within(mine, -turn, turn):
+        mine, words = np.radians(mine), ("in degrees", "in radians")
+    else:
+        return None
+    return words if _mismatch(mine % turn, theirs % turn) < _TWO_LAWS else None
 
 
 def reordered(first: Run, second: Run, quantity: str) -> str | None:

@@ -9,9 +9,11 @@ import pandas as pd
 from comparisons.agreement.advice import about_reference
 from comparisons.agreement.differences import PAIRWISE
 from comparisons.agreement.evidence import Evidence, Ruling
-from comparisons.agreement.explaining import describe, mix_up, reordered, spoken
+from comparisons.agreement.explaining import angle_ranges, describe, mix_up, reordered, spoken
 from comparisons.agreement.gates import divergent_share, smallest_ess
-from comparisons.agreement.runs import LP, Run
+from comparisons.agreement.names import flatten
+from comparisons.agreement.repeats import LEAST_ESS
+from comparisons.agreement.runs import LP, Leeway, Run
 from comparisons.agreement.tails import FarDraws, far_draws
 from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict
@@ -20,6 +22,24 @@ from comparisons.verdict import Verdict
 _TRUSTED_DIVERGENT_SHARE = 0.0005
 # A difference of this many Monte Carlo errors is worth naming, however large another is.
 _UNMISTAKABLE = 15
+# In posterior sd: about what a few draws in a hundred can do to a test on ranks.
+_SLIGHT = 0.15
+
+
+def angle_convention(evidence: Evidence) -> Ruling | None:
+    """It comes before the support, which an angle in another convention leaves."""
+    runs = sorted((run for run in evidence.runs.values() if run.finite), key=lambda run: run.is_reference)
+    for run, other in itertools.combinations(runs, 2):
+        mine, theirs = flatten(run.variables), flatten(other.variables)
+        for name in (name for name in mine if name in theirs and (mine[name] % 1).any()):
+            reverse = angle_ranges(theirs[name], mine[name])
+            if ranges := angle_ranges(mine[name], theirs[name]) or (reverse and reverse[::-1]):
+                reason = (
+                    f"{name} seems to be an angle, stored {ranges[0]} in {run.name} and {ranges[1]} in "
+                    f"{other.name}."
+                )
+                return Verdict.INCONCLUSIVE, reason, f"Store it {ranges[1]} in {run.name}, and compare again."
+    return None
 
 
 def outside_support(evidence: Evidence) -> Ruling | None:
@@ -71,7 +91,9 @@ def differing(evidence: Evidence, far: Ruling | None) -> Ruling | None:
     """`far` is the first ruling of `far_out`. A difference in the bulk says more about the cause."""
     bulk = _real_difference(evidence)
     if far and bulk and far[0] == bulk[0] == Verdict.DISAGREE:
-        return Verdict.DISAGREE, f"{bulk[1]} Also, {far[1]}", bulk[2]
+        # The far draws alone may account for a slight one.
+        slight = evidence.differences.query("differs")["size"].abs().max() < _SLIGHT
+        return Verdict.DISAGREE, f"{bulk[1]} Also, {far[1]}", far[2] if slight else bulk[2]
     return far or bulk
 
 
@@ -81,7 +103,10 @@ def far_out(evidence: Evidence) -> tuple[Ruling | None, Ruling | None]:
     for name, other in itertools.permutations(evidence.sound, 2):
         run = evidence.runs[name]
         ess, quantities = smallest_ess(evidence.diagnoses[other]), evidence.quantities
-        for far in far_draws(quantities[name], quantities[other], ess, evidence.tails_level):
+        ess = ess if evidence.runs[other].most_ess is None else min(ess, LEAST_ESS)
+        for far in far_draws(
+            quantities[name], quantities[other], ess, evidence.tails_level, run.most_ess is None
+        ):
             reason = _far_reason(evidence, name, other, far)
             if run.is_reference:
                 if far.proven:
@@ -93,15 +118,22 @@ def far_out(evidence: Evidence) -> tuple[Ruling | None, Ruling | None]:
                 )
                 return (Verdict.INCONCLUSIVE, reason, advice), None
             if far.proven and not _may_be_off(evidence.runs[other]):
-                advice = (
-                    f"Look at what {name} does at that draw: an overflow, or a proposal accepted on a NaN?"
-                )
-                return (Verdict.DISAGREE, reason, advice), None
+                return (Verdict.DISAGREE, reason, _far_advice(run, evidence.runs[other], far)), None
             advice = (
                 f"Look at that draw. If it is a rare state that is real, run {other} until it gets there too."
             )
             doubt = doubt or (Verdict.INCONCLUSIVE, reason, advice)
     return None, doubt
+
+
+def _far_advice(run: Run, other: Run, far: FarDraws) -> str:
+    look = f"what {run.name} does at that draw: an overflow, or a proposal accepted on a NaN?"
+    if far.quantity == LP or other.is_reference:
+        return f"Look at {look}"
+    return (
+        f"These draws alone cannot tell which run is off. If such values are plausible, {other.name} misses "
+        f"a rare mode or a tail: start it there, and see whether it comes back. If not, look at {look}"
+    )
 
 
 def _far_reason(evidence: Evidence, name: str, other: str, far: FarDraws) -> str:
@@ -127,14 +159,27 @@ def _may_be_off(run: Run) -> tuple[str, str] | None:
     return None
 
 
+def _excuse(row: pd.Series, evidence: Evidence) -> Leeway | None:
+    """The leeway of either run that covers this row of the table of differences."""
+    joint = row["quantity"] == LP or row["quantity"] not in evidence.names
+    for leeway in (evidence.runs[row[side]].leeway for side in ("first", "second")):
+        if leeway and abs(row["size"]) <= max(leeway.size, joint * leeway.joint_size):
+            return leeway
+    return None
+
+
 def _real_difference(evidence: Evidence) -> Ruling | None:
     sound, table = evidence.sound, evidence.differences
     found = table[table["differs"] & table["first"].isin(sound) & table["second"].isin(sound)]
     if found.empty:
         return None
+    beyond = found[[_excuse(row, evidence) is None for _, row in found.iterrows()]]
+    found = found if beyond.empty else beyond
     row = _most_telling(found, evidence)
     series = {name: {**evidence.quantities[name], **evidence.combinations[name]} for name in sound}
     reason = f"{describe(row, series)}."
+    if leeway := _excuse(row, evidence):
+        return Verdict.INCONCLUSIVE, f"{reason} But {leeway.why}.", leeway.advice
 
     pairs = set(zip(found["first"], found["second"], strict=True))
     suspects = [name for name, count in Counter(itertools.chain(*pairs)).items() if count == len(pairs)]

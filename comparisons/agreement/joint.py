@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from comparisons.agreement.estimates import normal_scores
+from comparisons.agreement.grids import grid_of
 from comparisons.agreement.precision import Precision
 
 type Series = list[np.ndarray]
@@ -76,10 +77,12 @@ def combinations(
 
 
 def _standardised(runs: Series) -> tuple[Series, float]:
-    """Also the coarsest run's rounding step, on the same scale."""
+    """Also the coarsest run's step, of rounding or of a grid, on the same scale."""
     low, centre, high = np.quantile(np.concatenate([run.ravel() for run in runs]), [0.16, 0.5, 0.84])
     unit = (high - low) / 2 or max(np.abs(run - centre).max() for run in runs)
     step = max(Precision.of(run).step(np.array([low, high])).max() for run in runs)
+    if (runs[0] % 1).any() and (grid := grid_of(runs[0])) is not None:  # by now the others share it
+        step = max(step, float(np.median(np.diff(grid))))
     with np.errstate(over="ignore"):
         return [((run - centre) / unit).clip(-1e6, 1e6) for run in runs], step / unit
 

@@ -27,7 +27,8 @@ def judge(
     evidence = gather(runs, tolerance, level)
     absurd, doubtful = faults.far_out(evidence)
     verdict, reason, advice = (
-        faults.outside_support(evidence)
+        faults.angle_convention(evidence)
+        or faults.outside_support(evidence)
         or faults.mostly_not_finite(evidence)
         or faults.counts_from_one(evidence)
         or faults.differing(evidence, absurd)

@@ -1,13 +1,9 @@
 """How finely draws were stored, so that rounding is not taken for a difference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from comparisons.agreement.runs import Run
 
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(float).eps)
 # A single-precision number is printed with at most this many digits.
@@ -16,10 +12,6 @@ _MOST_DIGITS = 12
 # A few operations leave an error of this many units in the last place.
 _LAST_PLACES = 8
 _SAMPLE = 300
-# In posterior sd. No test can see a finer step, and a coarser one hides what the tests look for.
-_FINE_STEP, _COARSE_STEP = 1e-3, 0.5
-# Ranks can see it if this share of the draws has been rounded to one number, as near a bound.
-_PILE = 0.002
 
 
 @dataclass(frozen=True)
@@ -36,7 +28,7 @@ class Precision:
         sample = values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE)].astype(float)
         sample = sample[np.isfinite(sample) & (np.abs(sample) > 1e-290)]
         if not (sample % 1).any():
-            return _EXACT
+            return EXACT
         exponents = np.floor(np.log10(np.abs(sample)))
         scaled = np.multiply.outer(10.0 ** np.arange(_MOST_DIGITS), sample / 10.0**exponents)
         whole = np.abs(scaled - np.round(scaled)) <= _LAST_PLACES * _DOUBLE * np.abs(scaled)
@@ -64,7 +56,7 @@ class Precision:
         return np.asarray(10.0 ** np.maximum(exponents + 1 - self.digits, -self.decimals))
 
 
-_EXACT = Precision(np.inf, np.inf, _DOUBLE)
+EXACT = Precision(np.inf, np.inf, _DOUBLE)
 
 
 def steadied(draws: np.ndarray) -> np.ndarray:
@@ -82,37 +74,3 @@ def same_constant(runs: Sequence[np.ndarray]) -> bool:
         return False
     values = np.array([draws.flat[0] for draws in runs])
     return bool(np.ptp(values) <= _LAST_PLACES * _SINGLE * np.abs(values).max())
-
-
-def rounded_alike(runs: Sequence["Run"]) -> list["Run"]:
-    """Where one run was stored with few digits, round the others too. They hold the same variables."""
-    runs = list(runs)
-    for name in runs[0].variables if len(runs) > 1 and all(run.finite for run in runs) else ():
-        arrays = [run.variables[name] for run in runs]
-        precisions = [Precision.of(values) for values in arrays]
-        if all(precision == _EXACT for precision in precisions):
-            continue
-        quartiles = np.array([np.quantile(values, [0.25, 0.5, 0.75], axis=(0, 1)) for values in arrays])
-        centres, sds = quartiles[:, 1].mean(axis=0), (quartiles[:, 2] - quartiles[:, 0]).max(axis=0) / 1.35
-        steps = [np.max(p.step(centres) / np.where(sds > 0, sds, np.inf)) for p in precisions]
-        coarsest = int(np.argmax(steps))
-        if steps[coarsest] < _FINE_STEP and not _piles_up(arrays[coarsest]):
-            continue
-        rounded = [precisions[coarsest].rounded(values) for values in arrays]
-        runs = [
-            replace(run, variables=run.variables | {name: values})
-            for run, values in zip(runs, rounded, strict=True)
-        ]
-        changed = not all(map(np.allclose, rounded, arrays, [1e-9] * len(runs), [0] * len(runs)))
-        if changed and steps[coarsest] > _COARSE_STEP:
-            runs[coarsest] = runs[coarsest].questioned(
-                f"{runs[coarsest].name} holds {name} with so few digits that much of its spread is lost",
-                "Store the draws with more digits.",
-            )
-    return runs
-
-
-def _piles_up(values: np.ndarray) -> bool:
-    ordered = np.sort(np.concatenate(values), axis=0)
-    count = 1 + int(_PILE * len(ordered))
-    return bool((ordered[count:] == ordered[:-count]).any())

@@ -10,8 +10,8 @@ from comparisons.agreement.axes import Axes
 from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import judge
 from comparisons.agreement.matching import by_label, fit_to_shapes, in_common
-from comparisons.agreement.precision import rounded_alike
 from comparisons.agreement.results import Comparison
+from comparisons.agreement.rounding import rounded_alike
 from comparisons.agreement.runs import LP, Run, Shapes, as_run
 from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,17 @@ _CHAIN_COLUMNS = {"chain", ".chain"}
 _COUNTER_COLUMNS = {"draw", ".draw", "iteration", ".iteration", "iter"}
 
 type Shapes = Mapping[str, tuple[int, ...]]
+
+
+class Leeway(NamedTuple):
+    """How far a right run may be off beyond its Monte Carlo error."""
+
+    size: float
+    """In posterior sd. A smaller difference bars "agree", but convicts nobody."""
+    why: str
+    advice: str
+    joint_size: float = 0.0
+    """A larger allowance, for the log posterior and the tests of several quantities at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +59,9 @@ class Run:
     """Variables that this run or its counterpart has, and that no test reaches."""
     is_reference: bool = False
     """We fitted it, to judge the others by."""
+    leeway: Leeway | None = None
+    most_ess: float | None = None
+    """If the draws were shuffled or resampled, the most that they can be worth."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -40,9 +40,16 @@ class FarDraws(NamedTuple):
 
 
 def far_draws(
-    run: Mapping[str, np.ndarray], other: Mapping[str, np.ndarray], other_ess: float, level: float
+    run: Mapping[str, np.ndarray],
+    other: Mapping[str, np.ndarray],
+    other_ess: float,
+    level: float,
+    in_order: bool,
 ) -> Iterator[FarDraws]:
-    """The quantities in which `run` goes too far beyond `other`, the log posterior first."""
+    """The quantities in which `run` goes too far beyond `other`, the log posterior first.
+
+    Unless its rows are `in_order`, all its far draws may be of one excursion.
+    """
     names = sorted(run.keys() & other.keys(), key=lambda name: (name != LP, name))
     for name in names:
         if (beyond := _beyond(run[name], other[name], name == LP)) is None:
@@ -52,7 +59,7 @@ def far_draws(
         if not 0 < far.mean() < _MOST_FAR:
             continue
         places = np.flatnonzero(far)
-        excursions = 1 + (np.diff(places) > _SAME_EXCURSION).sum()
+        excursions = 1 + (np.diff(places) > _SAME_EXCURSION).sum() * in_order
         # If both runs have one law, this bounds the chance that a far excursion is this run's.
         share = far.size / (far.size + other_ess)
         proven = share**excursions < level / len(names) or (
