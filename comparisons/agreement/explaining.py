@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from comparisons.agreement.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
+from comparisons.agreement.estimates import bulk_ess
 from comparisons.agreement.runs import LP, Run
 from comparisons.agreement.wording import to_precision
 
@@ -18,8 +19,10 @@ _CORRELATIONS = {
 }
 # In sd: elements whose medians are closer than this may be the same ones.
 _SAME_PLACE = 0.25
-# Distribution functions that are this close are taken for one law, and this far apart for two.
-_ONE_LAW, _TWO_LAWS = 0.06, 0.1
+# Distribution functions that are this close are taken for one law.
+_ONE_LAW = 0.06
+# A change of scale alters a law if it moves a decile's share by this much, and by so many Monte Carlo errors.
+_LEAST_CHANGE, _ERRORS_TO_A_CHANGE = 0.02, 2
 # An angle that was rounded may pass the end of its range by this much.
 _ROUNDED_ANGLE = 0.01
 _GRID = np.linspace(0.1, 0.9, 9)
@@ -92,12 +95,17 @@ def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
         for sentence, change in _MIX_UPS.items():
             with np.errstate(all="ignore"):
                 changed = change(theirs)
-            # A change that leaves the law as it is, as 1 - p does a symmetric one, explains nothing.
-            if not np.isfinite(changed).all() or _mismatch(theirs, changed) < _TWO_LAWS:
-                continue
-            if _mismatch(mine, changed) < min(_ONE_LAW, plain / 2):
+            matches = np.isfinite(changed).all() and _mismatch(mine, changed) < min(_ONE_LAW, plain / 2)
+            if matches and all(_alters(change, runs[name][quantity]) for name in (this, other)):
                 return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
     return None
+
+
+def _alters(change: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> bool:
+    """A change that leaves a law as it is, as 1 - p does a symmetric one, explains nothing."""
+    with np.errstate(all="ignore"):
+        moved = _mismatch(draws, change(draws))
+    return moved > max(_LEAST_CHANGE, _ERRORS_TO_A_CHANGE / bulk_ess(draws) ** 0.5)
 
 
 def angle_ranges(mine: np.ndarray, theirs: np.ndarray) -> tuple[str, str] | None:
@@ -117,7 +125,8 @@ def angle_ranges(mine: np.ndarray, theirs: np.ndarray) -> tuple[str, str] | None
         mine, words = np.radians(mine), ("in degrees", "in radians")
     else:
         return None
-    return words if _mismatch(mine % turn, theirs % turn) < _TWO_LAWS else None
+    # The ranges are evidence too, so the match may be looser.
+    return words if _mismatch(mine % turn, theirs % turn) < 2 * _ONE_LAW else None
 
 
 def reordered(first: Run, second: Run, quantity: str) -> str | None:

@@ -87,7 +87,9 @@ def _element_on_one_grid(runs: list[Run], name: str, where: tuple[Any, ...]) -> 
             widths = np.interp(values, own, np.gradient(own))
             spread = values + widths * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
             cells, inside = _cells(spread, points)
-        fullest = max(fullest, np.bincount(cells[moved], minlength=1).max() / values.size)
+        # A density without bound at an end fills that cell however fine the grid is.
+        inner = np.bincount(cells[moved], minlength=len(points))[1:-1]
+        fullest = max(fullest, inner.max() / values.size)
         snapped = run.variables[name].astype(float)
         snapped[where] = np.where(inside, points[cells], values)
         runs[i] = replace(run, variables=run.variables | {name: snapped})

@@ -7,6 +7,7 @@ from scipy import stats
 
 from benchmarks.made_draws import on_a_grid, resampled, shuffled
 from comparisons import compare
+from comparisons.agreement.explaining import mix_up
 
 
 @pytest.fixture
@@ -111,9 +112,11 @@ def test_a_count_that_skips_values_is_no_grid(rng):
 
 @pytest.mark.parametrize("law", [stats.lognorm(1), stats.beta(2, 2)])
 def test_no_hint_names_a_change_that_leaves_the_law_as_it_is(law, rng):
-    for _ in range(6):
-        result = against({"q": law.ppf(rng.uniform(0, 0.975, (4, 5000)))}, law, rng)
-        assert (result.verdict, "looks like" in result.advice) == ("disagree", False), result
+    def hint():
+        trimmed, whole = (law.ppf(rng.uniform(0, top, (4, 2000))) for top in (0.99, 1))
+        return mix_up("a", "b", "q", {"a": {"q": trimmed}, "b": {"q": whole}})
+
+    assert sum(hint() is not None for _ in range(200)) <= 2
 
 
 def test_either_run_may_be_off_when_only_one_has_a_rare_mode(rng):
