@@ -207,7 +207,7 @@ class Strategy:
         found = "finds no fault" if verdict == Verdict.AGREE else "settles nothing"
         advice = (
             f"An approximate check on the observed data {found}. Give the priors narrow, fixed "
-            "settings, and read the observations from `data` alone."
+            "settings, and let the sampler take any `data` that the model can give."
         )
         return _unsettled(first, doubt.reason, advice)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comparisons.validation.checks.probes import blind_to_the_data
+from comparisons.validation.checks.probes import blind_to_the_data, minds_the_order
 from comparisons.validation.checks.trial import Trial
 from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.values import flat
@@ -20,6 +20,7 @@ _MOST_SETTINGS = 5
 _DATA_SETS = 200
 # A match that this share of simulated data sets has too is no sign of anything.
 _BY_CHANCE = 0.15
+_MOSTLY = 0.99
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Doubt:
 def data_dependence(trial: Trial) -> Doubt | None:
     if placeholder_data(trial.target):
         return None
-    doubts = [*in_the_model(trial), *_in_the_sampler(trial)]
+    doubts = [*in_the_model(trial), *_in_the_sampler(trial), *_in_their_form(trial)]
     return max(doubts, key=lambda doubt: doubt.verified, default=None)
 
 
@@ -81,6 +82,28 @@ def _in_the_sampler(trial: Trial) -> list[Doubt]:
         reason = f"its draws of `{blind[0]}` do not read `data`, and may have the observations from elsewhere"
         return [Doubt(reason, held or blind == informed, held)]
     return [Doubt("the sampler may read the observations from outside its arguments", False)] * held
+
+
+def _in_their_form(trial: Trial) -> list[Doubt]:
+    """A sampler may rely on how its user's data were prepared, which the model does not say."""
+    doubts = []
+    for name, y in trial.target.observed.items():
+        data_sets = np.vstack([y.ravel(), flat(trial.starts.sample[name][:_DATA_SETS])]).astype(float)
+        forms = {
+            "only 0 and 1": np.isin(data_sets, (0, 1)).all(axis=1),
+            "standardised": (np.abs(data_sets.mean(axis=1)) < 1e-9)
+            & np.isclose(data_sets.std(axis=1), 1, 1 / y.size),
+            "sorted": (np.diff(data_sets) >= 0).all(axis=1),
+        }
+        doubts += [
+            Doubt(f"your `{name}` is {form}, and the simulated data are not", False)
+            for form, holds in forms.items()
+            if y.size > 2
+            and holds[0]
+            and holds[1:].mean() < _MOSTLY
+            and (form != "sorted" or minds_the_order(trial, name))
+        ]
+    return doubts
 
 
 def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -43,6 +43,10 @@ _HARMLESS = 1e-4
 _SINGLE_PRECISION = 2e-6
 # A finite value this far below the density inside is a way of writing minus infinity.
 _NO_MASS = 700
+_REPEATED = 8
+_NOT_A_FUNCTION = (
+    "Usual causes: an array of theirs is changed in place, as by `y -= mu`; a sum that is never reset."
+)
 _ONLY_INSIDE = (
     "A sampler that proposes such a state would accept it. Return -inf there. If your sampler never calls it "
     "outside the support, say so with inside_support=True (--inside-support)."
@@ -161,6 +165,7 @@ class _Mine:
             for index, (state, data) in enumerate(_as_given(self.target, values)):
                 try:
                     returned = self.function(state, data)
+                    again = self.function(state, data) if index < _REPEATED else returned
                 except (Exception, SystemExit) as error:
                     stop = Stopped.by(error, index)
                     if may_underflow is None or (stop.numerical and may_underflow[index]):
@@ -169,7 +174,14 @@ class _Mine:
                     fault.block = self.block
                     raise fault from None
                 if returned is not None or may_underflow is not None:
-                    results[index] = self._number(returned, values[self.names[0]][index])
+                    results[index], second = (
+                        self._number(x, values[self.names[0]][index]) for x in (returned, again)
+                    )
+                    if not np.isclose(results[index], second, 1e-9, 1e-9, equal_nan=True):
+                        problem = (
+                            "gives another value when it is called again with the same `state` and `data`"
+                        )
+                        raise Fault(problem, _NOT_A_FUNCTION, block=self.block)
         return results
 
     def _number(self, returned: Any, value: np.ndarray) -> float:

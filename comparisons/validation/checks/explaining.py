@@ -65,11 +65,8 @@ def explain_fault(trial: Trial, fault: Fault) -> Validation:
 
 def _slip(trial: Trial, fault: Fault) -> str | None:
     """A sampler that is called wrongly, or that numbers its labels from 1, is not thereby wrong."""
-    if fault.miscalled:
-        return (
-            "It was handed a NumPy Generator, and may expect something else. For a JAX key, wrap it and pass "
-            "jax.random.key(rng.integers(2**31))."
-        )
+    if fault.excuse:
+        return fault.excuse
     variable = trial.target.variables.get(fault.variable or "")
     if not (isinstance(trial.sampler, Loop) and variable and variable.discrete):
         return None

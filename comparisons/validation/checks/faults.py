@@ -21,6 +21,10 @@ _OUTSIDE = (
     "Usual causes: a proposal outside the bounds that is not rejected, perhaps because its log density is "
     "NaN; a value left on the log or logit scale; rows that were never filled in."
 )
+_NO_KEY = (
+    "It was handed a NumPy Generator, and may expect something else. For a JAX key, wrap it and pass "
+    "jax.random.key(rng.integers(2**31))."
+)
 _LABELS = "PyMC counts labels from 0. Usual causes: 1-based labels; a range that is one too long."
 
 
@@ -37,8 +41,8 @@ class Fault(Exception):
     certain: bool = True
     """No data set and no prior, however extreme, would excuse it."""
     extreme_start: bool = False
-    miscalled: bool = False
-    """It took the generator for something else."""
+    excuse: str = ""
+    """Why this is a slip in how it was handed over, which leaves open whether it is right."""
 
     @property
     def numerical(self) -> bool:
@@ -53,7 +57,7 @@ def fault_of(stop: Stopped, state: Mapping[str, Any], data: Mapping[str, Any]) -
             f"{', '.join(data) or 'nothing'}. `result.state` and `result.data` repeat the error."
         )
     fault = Fault(stop.problem, advice, stop.variable, None, state, data, stop.traceback, not stop.numerical)
-    return replace(fault, miscalled=stop.miscalled)
+    return replace(fault, excuse=_NO_KEY * stop.miscalled)
 
 
 def first_impossible(target: Target, values: Values) -> tuple[int, Fault] | None:

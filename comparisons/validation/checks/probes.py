@@ -40,7 +40,8 @@ def refuse_a_fixed_seed(trial: Trial) -> None:
     trial.transitions += 2 * trial.sampler.cost(task.length)
     other = trial.sampler(replace(task, seed=trial.settings.next_seed()))
     if not isinstance(rows, Stopped) and same_rows(rows, other) and moves(rows):
-        raise Fault("gives the same draws whatever the seed, so all its chains are copies of one", FIXED_SEED)
+        excuse = "It cannot be checked so, and several chains of it would be copies of one."
+        raise Fault("gives the same draws whatever the seed", FIXED_SEED, excuse=excuse)
 
 
 def extra_entries(trial: Trial) -> list[str]:
@@ -124,6 +125,19 @@ def blind_to_the_data(trial: Trial) -> tuple[list[str], list[str]]:
     return [name for name in informed if name in moved - reads], informed
 
 
+def minds_the_order(trial: Trial, name: str) -> bool:
+    """Does it draw otherwise when the observations `name` are reversed, where the model does not mind?"""
+    points = take(trial.starts.sample, slice(8))
+    reversed_ = points | {name: points[name][:, ::-1]}
+    if not np.allclose(trial.target.log_density(points), trial.target.log_density(reversed_)):
+        return False
+    task = trial.task(points, 2)
+    first, second = trial.sampler(task), trial.sampler(replace(task, data=trial.target.data(reversed_)))
+    if isinstance(first, Stopped) or isinstance(second, Stopped):
+        return True
+    return not all(np.allclose(first[stored], second[stored]) for stored in first)
+
+
 def observations(trial: Trial, sampler: Sampler, changed: set[str]) -> list[str]:
     """Sentences that narrow down the cause of a failure."""
     target = trial.target
@@ -148,11 +162,6 @@ def observations(trial: Trial, sampler: Sampler, changed: set[str]) -> list[str]
         ]
     if same_rows(rows, sampler(replace(task, seed=trial.settings.next_seed()))):
         found.append(f"Another seed gave the same draws. If it does draw at random: {FIXED_SEED}")
-    for name, y in target.observed.items() if not trial.starts.one_data_set else ():
-        if y.size > 5 and np.ptp(y) and ((np.diff(y.ravel()) >= 0).all() or abs(y.mean()) < 1e-9 * y.std()):
-            found.append(
-                f"Your `{name}` is sorted or centred, and simulated data are not. Does it rely on that?"
-            )
     others = target.data(take(trial.starts.sample, slice(8, 16)))
     informed = any(changed & target.depends[name] for name in target.observed)
     differ = any(not np.array_equal(others[name], task.data[name]) for name in target.observed)

@@ -162,7 +162,7 @@ class Loop:
                 lengths.add(row_count(rows))
                 if stop := _unusable(index, rows, lengths):
                     return stop
-                chain = index % len(next(iter(rows.values())))
+                chain = rng.integers(count(rows)) if count(rows) > 1 else 0
                 picks = task.picks(row_count(rows))
                 kept.append({name: x[chain, picks] for name, x in rows.items()})
         return self._as_stored({name: np.array([rows[name] for rows in kept]) for name in kept[0]})
@@ -182,7 +182,7 @@ class Loop:
 
         def run(loop: Loop, starts: Values, draws: int, rng: np.random.Generator) -> Values:
             rows = loop._call(0, *next(points_and_data(starts, task.data)), draws, rng)
-            return {} if isinstance(rows, Stopped) else take(self._as_stored(rows), 0)
+            return {} if isinstance(rows, Stopped) or count(rows) > 1 else take(self._as_stored(rows), 0)
 
         with surroundings(self.functions, task.seed) as rng:
             whole = run(tuned, task.starts, first + second, rng)

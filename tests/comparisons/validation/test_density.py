@@ -128,3 +128,13 @@ def test_an_ordering_is_part_of_the_support(keeps_order, verdict):
         return -np.inf if keeps_order and mu[0] > mu[1] else -(mu @ mu + ((data["y"] - mu) ** 2).sum()) / 2
 
     assert validate(model, log_density=density, seed=1).verdict == verdict
+
+
+def test_a_density_that_changes_its_data(model):
+    def in_place(state, data):
+        value = log_density(state, data)
+        data["y"] -= state["mu"]
+        return value
+
+    result = validate(model, log_density=in_place, seed=1)
+    assert (result.verdict, "in place" in result.advice) == ("disagree", True)

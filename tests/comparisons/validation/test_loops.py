@@ -48,7 +48,16 @@ def test_a_seed_inside_the_loop_is_named():
     def run(data, start, draws):
         return np.random.default_rng(0).normal(data["y"].sum() / 4, SD, draws)
 
-    assert "whatever the seed" in validate(normal_mean(), run=run, seed=1).reason
+    result = validate(normal_mean(), run=run, seed=1)
+    assert (result.verdict, "whatever the seed" in result.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("last_scale", "verdict"), [(1, "agree"), (2, "disagree")])
+def test_every_chain_of_a_loop_is_checked(last_scale, verdict):
+    def run(y, start, draws, rng):
+        return rng.normal(y.sum() / 4, SD * np.array([[1], [1], [last_scale]]), (3, draws))
+
+    assert validate(normal_mean(), run=run, seed=1, tolerance=0.3).verdict == verdict
 
 
 def test_dropped_rejections_are_named():

@@ -35,3 +35,14 @@ def test_a_fault_that_only_the_observed_data_bring_out(model, reading, form):
     else:
         assert result.verdict == "disagree", result
         assert result.reason.startswith("on your data")
+
+
+def test_a_sampler_may_rely_on_how_the_data_were_prepared():
+    with pm.Model() as events:
+        pm.Poisson("y", pm.Gamma("rate", 2, 2), observed=[0, 1, 1, 0, 1])
+
+    def counting(state, data, rng):
+        return {"rate": rng.gamma(2 + (data["y"] == 1).sum(), 1 / 7)}
+
+    result = validate(events, counting, **OPTIONS)
+    assert (result.verdict, "only 0 and 1" in result.reason) == ("inconclusive", True)
