@@ -12,19 +12,18 @@ import numpy as np
 import pandas as pd
 
 from comparisons.agreement.names import near_matches
-from comparisons.validation.checks.faults import Fault, fault_of
+from comparisons.validation.checks.density_causes import cause_of
+from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.outside import outside_the_support
 from comparisons.validation.model.dispersed import settled
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.starts import SimulatedStarts, Unavailable, placeholder_data
 from comparisons.validation.model.target import Target
-from comparisons.validation.model.values import Values, count, flat, join, points_and_data, take
-from comparisons.validation.printing import show
+from comparisons.validation.model.values import Values, count, flat, join, take
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
 from comparisons.validation.settings import Settings
+from comparisons.validation.user.density import UsersDensity, as_given, reads_only_the_log, subject_of
 from comparisons.validation.user.signatures import Adapted
-from comparisons.validation.user.surroundings import surroundings
-from comparisons.validation.user.tasks import Stopped
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError
 
@@ -43,17 +42,9 @@ _HARMLESS = 1e-4
 _SINGLE_PRECISION = 2e-6
 # A finite value this far below the density inside is a way of writing minus infinity.
 _NO_MASS = 700
-_REPEATED = 8
-_NOT_A_FUNCTION = (
-    "Usual causes: an array of theirs is changed in place, as by `y -= mu`; a sum that is never reset."
-)
 _ONLY_INSIDE = (
     "A sampler that proposes such a state would accept it. Return -inf there. If your sampler never calls it "
     "outside the support, say so with inside_support=True (--inside-support)."
-)
-_GENERAL_CAUSES = (
-    "Usual causes: a variance, a precision and a standard deviation mixed up; a rate for a scale; a "
-    "normalising constant that was dropped although it depends on this variable; a wrong count."
 )
 
 
@@ -89,7 +80,7 @@ def check_density(
     points, findings = _points(target, settings), []
     try:
         for block, (names, function) in blocks.items():
-            mine = _Mine(target, settings, block, names, function)
+            mine = UsersDensity(target, settings, block, names, function)
             found = [_compare(target, mine, points, name) for name in names]
             if not (inside_support or any(finding.wrong for finding in found)):
                 found = [_beyond_the_bounds(target, mine, points, finding) for finding in found]
@@ -101,7 +92,7 @@ def check_density(
             "data": fault.data,
             "traceback": fault.traceback,
         }
-        reason = f"{_subject(fault.block)} {fault.problem.rstrip('.')}."
+        reason = f"{subject_of(fault.block)} {fault.problem.rstrip('.')}."
         return settings.result(Verdict.DISAGREE, reason, fault.advice, "density", **details)
     return _verdict(
         settings,
@@ -125,10 +116,6 @@ def _conditional_blocks(
     return blocks
 
 
-def _subject(block: str | None) -> str:
-    return "the log density" if block is None else f"the conditional of `{block}`"
-
-
 def _points(target: Target, settings: Settings) -> Values:
     """Points from the prior, near the posterior and in it. Rows i and i + 1, for even i, share their data."""
     rng, parts = settings.next_rng(), []
@@ -148,64 +135,7 @@ def _points(target: Target, settings: Settings) -> Values:
     return points | {_BEST: best}
 
 
-@dataclass(frozen=True)
-class _Mine:
-    """The user's function, over many points."""
-
-    target: Target
-    settings: Settings
-    block: str | None
-    names: list[str]
-    function: Adapted
-
-    def __call__(self, values: Values, may_underflow: np.ndarray | None) -> np.ndarray:
-        """NaN where it raises and may: at the points that `may_underflow`, or with None at all of them."""
-        results = np.full(count(values), np.nan)
-        with surroundings([self.function.function], self.settings.next_seed()):
-            for index, (state, data) in enumerate(_as_given(self.target, values)):
-                try:
-                    returned = self.function(state, data)
-                    again = self.function(state, data) if index < _REPEATED else returned
-                except (Exception, SystemExit) as error:
-                    stop = Stopped.by(error, index)
-                    if may_underflow is None or (stop.numerical and may_underflow[index]):
-                        continue
-                    fault = fault_of(stop, *next(_as_given(self.target, take(values, [index]))))
-                    fault.block = self.block
-                    raise fault from None
-                if returned is not None or may_underflow is not None:
-                    results[index], second = (
-                        self._number(x, values[self.names[0]][index]) for x in (returned, again)
-                    )
-                    if not np.isclose(results[index], second, 1e-9, 1e-9, equal_nan=True):
-                        problem = (
-                            "gives another value when it is called again with the same `state` and `data`"
-                        )
-                        raise Fault(problem, _NOT_A_FUNCTION, block=self.block)
-        return results
-
-    def _number(self, returned: Any, value: np.ndarray) -> float:
-        log_density = getattr(returned, "logpmf", None) or getattr(returned, "logpdf", None)
-        try:
-            numbers = np.asarray(
-                log_density(value) if log_density and len(self.names) == 1 else returned, dtype=float
-            )
-        except (TypeError, ValueError):
-            numbers = None
-        if numbers is None or returned is None or numbers.size not in (1, np.size(value)):
-            raise InputError(
-                f"{_subject(self.block).capitalize()} returned {show(returned)}. It must return the "
-                "log density at "
-                "`state` as a number; a conditional may also return a frozen SciPy distribution."
-            )
-        return float(numbers.sum())
-
-
-def _as_given(target: Target, values: Values) -> Any:
-    return points_and_data({name: values[name] for name in target.variables}, target.data(values))
-
-
-def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding:
+def _compare(target: Target, mine: UsersDensity, points: Values, name: str) -> _Finding:
     first = points
     second = points | {name: points[name][np.arange(count(points)) ^ 1]}
     usable = flat(first[name] != second[name]).any(axis=1)
@@ -248,35 +178,20 @@ def _compare(target: Target, mine: _Mine, points: Values, name: str) -> _Finding
     )
     if not wrong.any():
         return _Finding(mine.block, name, int(counted.sum()), largest, False)
-    cause = _cause(
+    cause = cause_of(
         target, name, take(first, counted), take(second, counted), error[counted], allowed[counted]
     )
     state, data = (
-        next(_as_given(target, take(first, [int(np.argmax(excess * wrong > 1))])))
+        next(as_given(target, take(first, [int(np.argmax(excess * wrong > 1))])))
         if np.isinf(largest)
         else (None, None)
     )
     finding = _Finding(mine.block, name, int(counted.sum()), largest, True, cause, state, data)
     is_a_jacobian = cause.startswith(f"Yours has +1 * log({name}) ")
-    return replace(finding, on_the_log_scale=is_a_jacobian and _reads_only_the_log(mine, first, name))
+    return replace(finding, on_the_log_scale=is_a_jacobian and reads_only_the_log(mine, first, name))
 
 
-def _reads_only_the_log(mine: _Mine, points: Values, name: str) -> bool:
-    """Is it a function of the unconstrained value, with the logarithm put in front?"""
-    applied = []
-
-    class Watched(np.ndarray):
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-            applied.append(ufunc)
-            return getattr(ufunc, method)(*map(np.asarray, inputs), **options)
-
-    state, data = next(_as_given(mine.target, points))
-    with suppress(Exception), surroundings([mine.function.function], mine.settings.next_seed()):
-        mine.function(state | {name: np.asarray(state[name]).view(Watched)}, data)
-    return set(applied) == {np.log}
-
-
-def _beyond_the_bounds(target: Target, mine: _Mine, points: Values, finding: _Finding) -> _Finding:
+def _beyond_the_bounds(target: Target, mine: UsersDensity, points: Values, finding: _Finding) -> _Finding:
     """NaN and exceptions are no mass: a sampler rejects the one, and stops at the other."""
     if not (pairs := outside_the_support(target, points, finding.variable)):
         return finding
@@ -286,7 +201,7 @@ def _beyond_the_bounds(target: Target, mine: _Mine, points: Values, finding: _Fi
     if target.variables[finding.variable].discrete:  # As a rule its values are listed, not proposed.
         return replace(finding, outside=True)
     state, data = next(
-        _as_given(target, take(pairs[1], [int(np.nanargmax(np.where(has_mass, outside - inside, -np.inf)))]))
+        as_given(target, take(pairs[1], [int(np.nanargmax(np.where(has_mass, outside - inside, -np.inf)))]))
     )
     return _Finding(
         mine.block, finding.variable, len(inside), np.inf, True, _ONLY_INSIDE, state, data, outside=True
@@ -305,41 +220,6 @@ def _rounding(target: Target, values: Values) -> np.ndarray:
     return np.sum([np.zeros(count(values)), *losses], axis=0)
 
 
-def _cause(
-    target: Target, name: str, first: Values, second: Values, error: np.ndarray, allowed: np.ndarray
-) -> str:
-    """Is the error a multiple of something that we know?"""
-    if not np.isfinite(error).all():
-        return (
-            "It is not finite at a state that the model allows. Usual causes: a wrong bound; the "
-            "logarithm of 0, or of a product or a factorial that is out of range."
-        )
-    ends = [target.terms(side) for side in (first, second)]
-    parts = {f"the term of `{term}`": ends[1][term] - ends[0][term] for term in ends[0]}
-    if sum(part.any() for part in parts.values()) > 1:
-        parts["the whole log density"] = np.sum(list(parts.values()), axis=0)
-    if target.variables[name].kind in ("positive", "probability"):
-        logs = [flat(np.log(side[name])).sum(axis=1) for side in (first, second)]
-        parts[f"log({name})"] = logs[1] - logs[0]
-    for label, part in parts.items():
-        factor = float(np.median(error[part != 0] / part[part != 0])) if part.any() else 0.0
-        if (np.abs(error - factor * part) > 10 * allowed).any():
-            continue
-        if label.startswith("log("):
-            return (
-                f"Yours has {factor:+.4g} * {label} more than the model's. Usual causes: a Jacobian, "
-                "which does not "
-                "belong on the natural scale; a dropped normalising constant; a wrong count in a "
-                "shape parameter."
-            )
-        described = {-1.0: "is missing", 1.0: "is counted twice", -2.0: "has the wrong sign"}
-        return (
-            f"The difference is explained if {label} "
-            f"{described.get(round(factor, 4), f'is multiplied by {1 + factor:.4g}')}."
-        )
-    return _GENERAL_CAUSES
-
-
 def _verdict(settings: Settings, findings: list[_Finding], inside_support: bool) -> Validation:
     rows = [
         (f.variable, f.variable, "differs" if f.wrong else "matches", f.largest_error, np.nan)
@@ -351,23 +231,23 @@ def _verdict(settings: Settings, findings: list[_Finding], inside_support: bool)
         wrong = [f for f in findings if f.wrong]
         names = " and ".join(f"`{f.variable}`" for f in wrong if f.block == worst.block)
         reason = (
-            f"{_subject(worst.block)} differs from PyMC's by more than a constant: the difference depends on "
-            f"{names}, by up to {worst.largest_error:.3g}."
+            f"{subject_of(worst.block)} differs from PyMC's by more than a constant: the "
+            f"difference depends on {names}, by up to {worst.largest_error:.3g}."
         )
         if worst.outside:
             reason = (
-                f"{_subject(worst.block)} gives mass to values of `{worst.variable}` that the "
+                f"{subject_of(worst.block)} gives mass to values of `{worst.variable}` that the "
                 "model rules out. Inside the support it equals PyMC's."
             )
         if all(f.on_the_log_scale for f in wrong):
             reason = (
-                f"{_subject(worst.block)} is that of log({worst.variable}), with its Jacobian, "
+                f"{subject_of(worst.block)} is that of log({worst.variable}), with its Jacobian, "
                 "and is right as that. This check is on the variables' own scales."
             )
             advice = f"Subtract the Jacobian, log({worst.variable}), and validate again."
             return settings.result(Verdict.INCONCLUSIVE, reason, advice, "density", **details)
         others = dict.fromkeys(
-            f"{_subject(f.block).capitalize()} differs too." for f in wrong if f.block != worst.block
+            f"{subject_of(f.block).capitalize()} differs too." for f in wrong if f.block != worst.block
         )
         details |= {
             "block": worst.block,
