@@ -57,9 +57,7 @@ def evidence_tables(result: Validation) -> list[Block]:
 
 def validation_sections(result: Validation) -> list[Section]:
     model: Block = Code(result.model) if result.model else ""
-    sections = [
-        Section("What was checked", [_METHODS[result.method], _effort(result), _coverage(result), model])
-    ]
+    sections = [Section("What was checked", [_method(result), _effort(result), _coverage(result), model])]
     if result.traceback or result.state:
         blocks: list[Block] = [Code(result.traceback)] if result.traceback else []
         blocks += [Code(_assignment(n, v)) for n, v in (("state", result.state), ("data", result.data)) if v]
@@ -68,6 +66,15 @@ def validation_sections(result: Validation) -> list[Section]:
         plots = [_strongest(result.evidence), _before_and_after(result.scores), _calibration(result)]
         sections.append(Section("Evidence", [*evidence_tables(result), *plots]))
     return sections
+
+
+def _method(result: Validation) -> str:
+    if result.approximate and result.method in ("transition", "loop"):
+        return (
+            "The sampler was started at draws from the posterior of the observed data. "
+            "A right sampler leaves their distribution unchanged."
+        )
+    return _METHODS[result.method]
 
 
 def _effort(result: Validation) -> Facts:

@@ -133,12 +133,16 @@ def test_the_users_own_reference_is_used_and_doubted(shift, of_reference, verdic
 def test_a_centred_hierarchy_under_vague_priors(less, verdict):
     y = np.array([[0.9, 1.6, -0.2], [0.1, -1.3, 0.4], [2.2, 0.7, 1.4], [-0.8, 0.2, 0.5], [0.3, 1.1, -0.6]])
     with pm.Model() as model:
-        a = pm.Normal("a", 0, tau=pm.Gamma("tau", 0.001, 0.001), shape=5)
+        a = pm.Normal("a", pm.Normal("mu", 0, 1_000), tau=pm.Gamma("tau", 0.001, 0.001), shape=5)
         pm.Normal("y", a[:, None], 1, observed=y)
 
     def step(state, data, rng):
-        a = rng.normal(data["y"].sum(axis=1) / (3 + state["tau"]), (3 + state["tau"]) ** -0.5)
-        return {"a": a, "tau": rng.gamma(0.001 + (5 - less) / 2, 1 / (0.001 + a @ a / 2))}
+        tau = state["tau"]
+        weight = 1 / (1 / 3 + 1 / tau)
+        mu = rng.normal(weight * data["y"].sum() / 3 / (1e-6 + 5 * weight), (1e-6 + 5 * weight) ** -0.5)
+        a = rng.normal((tau * mu + data["y"].sum(axis=1)) / (3 + tau), (3 + tau) ** -0.5)
+        rate = 0.001 + ((a - mu) ** 2).sum() / 2
+        return {"mu": mu, "a": a, "tau": rng.gamma(0.001 + (5 - less) / 2, 1 / rate)}
 
     assert (result := validate(model, step, seed=1, tolerance=0.25)).verdict == verdict, result
 
