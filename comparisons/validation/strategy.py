@@ -52,7 +52,7 @@ class Strategy:
         try:
             starts = SimulatedStarts(self.target, self.settings.next_rng())
         except Unavailable as why:
-            return self._on_observed_data(str(why))
+            return self.on_observed_data(str(why))
         trial = Trial(self.target, self.sampler, starts, self.settings)
         real_data = bool(self.target.observed) and not placeholder_data(self.target)
         try:
@@ -60,7 +60,7 @@ class Strategy:
         except LeftTransform:
             return self._without_transforms()
         except TooWeak as why:
-            return self._on_observed_data(str(why), trial.transitions)
+            return self.on_observed_data(str(why), trial.transitions)
         if first.result.verdict == Verdict.AGREE and self.whole:
             first = replace(first, result=reaching_on_simulated_data(first.trial, first.result))
             return first if placeholder_data(self.target) else self._on_own_data_too(first)
@@ -100,7 +100,7 @@ class Strategy:
                 sampler=trial.sampler,
                 settings=replace(self.settings, tolerance=TOLERANCES * self.settings.tolerance),
             )
-            second = brief._on_observed_data("they may have what simulated data lack", trial.transitions)
+            second = brief.on_observed_data("they may have what simulated data lack", trial.transitions)
             trial.transitions = second.result.transitions
             if second.result.verdict == Verdict.AGREE:
                 look = Look(True, second.result.coverage.assign(check="your own data"))
@@ -143,7 +143,7 @@ class Strategy:
             self._posterior()  # It must pass as starts do.
         return self.reference
 
-    def _on_observed_data(self, because: str, spent: float = 0) -> Outcome:
+    def on_observed_data(self, because: str, spent: float = 0) -> Outcome:
         rng, calibrates = self.settings.next_rng(), not self.sampler.takes_start
         try:
             starts = ScatteredStarts(self.target, rng) if calibrates else self._posterior()
@@ -196,7 +196,7 @@ class Strategy:
         return found
 
     def _second_opinion(self, first: Outcome, doubt: Doubt) -> Outcome:
-        second = self._on_observed_data(doubt.reason, first.result.transitions)
+        second = self.on_observed_data(doubt.reason, first.result.transitions)
         verdict = second.result.verdict
         first = replace(first, result=replace(first.result, transitions=second.result.transitions))
         if verdict == Verdict.DISAGREE:
@@ -216,7 +216,7 @@ class Strategy:
         try:
             starts = SimulatedStarts(self.target, self.settings.next_rng(), within_transforms=False)
         except Unavailable as why:
-            return self._on_observed_data(str(why))
+            return self.on_observed_data(str(why))
         found = examine(Trial(self.target, self.sampler, starts, self.settings, free=True), self.warmup)
         if found.result.verdict != Verdict.AGREE:
             return found

@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from comparisons.validation.as_it_is_run import whatever_the_types, with_its_default_start
 from comparisons.validation.checks.density import check_density
 from comparisons.validation.fewer_observations import with_fewer_observations
 from comparisons.validation.model.target import Target
@@ -111,8 +112,10 @@ def validate(
             result = replace(result, false_alarm_rate=0.0)
         else:
             trusted = None if reference is None else _as_reference(reference, target)
-            whole = Strategy(target, sampler_for(target), settings, warmup, trusted).outcome()
+            strategy = Strategy(target, sampler_for(target), settings, warmup, trusted)
+            whole = strategy.outcome()
             result = with_fewer_observations(whole, sampler_for, warmup)
+            result = whatever_the_types(whole.trial, with_its_default_start(strategy, whole.trial, result))
     with suppress(Exception):  # PyMC cannot print every model.
         result = replace(result, model=target.model.str_repr())
     return result

@@ -48,9 +48,11 @@ def in_the_model(trial: Trial) -> list[Doubt]:
             continue
         simulated = trial.starts.sample[name][: 0 if trial.starts.one_data_set else _DATA_SETS]
         data_sets = np.vstack([y.ravel(), flat(simulated)]).astype(float)
-        plain, scaled = _statistics(data_sets)
+        plain, of_the_mean, scaled = _statistics(data_sets)
         for owner, arrays in constants.items():
             made_from = f"the distribution of `{owner}` is computed from `{name}`"
+            if any(_is_a_function_of(array, y) for array in arrays):
+                doubts.append(Doubt(f"the distribution of `{owner}` may be computed from `{name}`", False))
             if any(_is_a_lag(array, y) for array in arrays):
                 doubts.append(Doubt(made_from, True, True))
             settings = [
@@ -60,7 +62,9 @@ def in_the_model(trial: Trial) -> list[Doubt]:
                 if not _could_be_typed(value, 2) and _rare(np.isclose(scaled, value, 1e-9, 0)):
                     doubts.append(Doubt(made_from, True, True))
                 elif (
-                    owner in target.variables and abs(value) not in (0, 1) and _rare(_rounds_to(plain, value))
+                    owner in target.variables
+                    and abs(value) not in (0, 1)
+                    and _rare(np.c_[_rounds_to(plain, value), np.isclose(of_the_mean, value, 1e-7, 0)])
                 ):
                     doubts.append(
                         Doubt(f"the {value:g} in the prior of `{owner}` may come from `{name}`", False)
@@ -106,8 +110,8 @@ def _in_their_form(trial: Trial) -> list[Doubt]:
     return doubts
 
 
-def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row per data set: the statistics that people round, and all those that they put into priors."""
+def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A row per data set: what people round, what they make of a mean, and all that they put into priors."""
     mean, sd, span = data_sets.mean(axis=1), data_sets.std(axis=1), np.ptp(data_sets, axis=1)
     quantiles = np.quantile(data_sets, [0.5, 0, 1, 0.25, 1 / 3, 2 / 3, 0.75], axis=1)
     spreads = np.array([sd, data_sets.std(axis=1, ddof=1), span])
@@ -116,8 +120,9 @@ def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         -1, len(mean)
     )
     with np.errstate(all="ignore"):
-        everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales])
-    return np.vstack([mean, quantiles[0]]).T, everything.T
+        of_the_mean = np.vstack([1 / mean, np.log(mean), np.log(mean / (1 - mean))])
+        everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales, of_the_mean])
+    return np.vstack([mean, quantiles[0]]).T, of_the_mean.T, everything.T
 
 
 def _rare(matches: np.ndarray) -> bool:
@@ -148,6 +153,15 @@ def _is_a_lag(constant: np.ndarray, y: np.ndarray) -> bool:
         for column in columns
         for part in (y.ravel()[first : first + len(column) - 3] for first in range(6))
     )
+
+
+def _is_a_function_of(constant: np.ndarray, y: np.ndarray) -> bool:
+    """As error bars that are the root of each count."""
+    if constant.shape != y.shape or len(np.unique(y)) < 3:
+        return False
+    with np.errstate(all="ignore"):
+        ratios = [constant / np.abs(y) ** float(power) for power in (1, 2, 0.5, -0.5, -1, -2)]
+    return any(np.ptp(ratio[y != 0]) <= 1e-6 * np.abs(ratio[y != 0]).min() for ratio in ratios)
 
 
 def _could_be_typed(value: float, digits: int) -> bool:

@@ -34,6 +34,8 @@ _FEWEST_PAIRS = 5
 _UNDERFLOW = -700
 # A state whose log density is this far below the best, and 1 more for each unknown, is never visited.
 _FAR_DOWN = 50
+# Within this much of the best, a density that has only a floor errs by less than the second number.
+_NEAR, _EXACT = 8, 1e-7
 _BEST = ""
 """The key, beside the variables, of the highest log density known for each point's data."""
 # An error under this changes no probability by more than a ten-thousandth.
@@ -171,6 +173,12 @@ def _compare(target: Target, mine: UsersDensity, points: Values, name: str) -> _
     # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so ordinary pairs decide.
     wrong = (excess > 1) & ~fragile if (counted & ~fragile).sum() >= _FEWEST_PAIRS else excess > 1
     wrong |= lost
+    near = counted & (heights.min(axis=0) > first[_BEST] - _NEAR - target.unknowns)
+    exact = np.abs(error) <= _EXACT + 1e-11 * np.abs(heights).max(axis=0) + single
+    if near.sum() >= _FEWEST_PAIRS and exact[near].all():
+        # A floor such as log(p + 1e-12) errs only where both densities have no mass to speak of.
+        lowest = heights.min(axis=0) + np.nan_to_num(np.abs(error), nan=np.inf, posinf=np.inf)
+        wrong &= ~(np.isfinite(first[_BEST]) & (lowest < first[_BEST] - 2 * _NEAR - target.unknowns))
     largest = float(
         np.abs(
             np.nan_to_num(error[wrong if wrong.any() else counted], nan=np.inf, posinf=np.inf, neginf=np.inf)

@@ -288,4 +288,6 @@ def _describe(rv: Any, shape: Iterable[int]) -> Variable:
 
 
 def _value_of(data: Any, dtype: str) -> np.ndarray:
-    return np.array(BatchedGraph({}, {"value": data})({}, 1)["value"][0], dtype=dtype)
+    # PyMC narrows integers, whose squares would then overflow in code that is right on the user's own.
+    widest = "int64" if np.dtype(dtype).kind in "iu" else dtype
+    return np.array(BatchedGraph({}, {"value": data})({}, 1)["value"][0], dtype=widest)

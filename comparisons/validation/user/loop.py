@@ -93,6 +93,18 @@ class Loop:
                 tuned._unstored_iterations = tuned._count_unstored_iterations()
         return self._tuned
 
+    def without_its_start(self) -> "Loop | None":
+        """As it runs when it is given none, if it can be. It has yet to be tried out."""
+        starts = {name for name, (role, _) in self._roles.items() if role in ("start", "start of")}
+        if not starts or any(
+            required(p) for p in parameters_of(self.functions[0], "run") if p.name in starts
+        ):
+            return None
+        own = copy.copy(self)
+        own._roles = {name: role for name, role in self._roles.items() if name not in starts}
+        own.takes_start, own._warmup, own._requests, own._recovered = False, self._usual_warmup, {}, {}
+        return own
+
     @property
     def unmatched(self) -> list[str]:
         return list(self._read.unmatched)

@@ -138,3 +138,14 @@ def test_a_density_that_changes_its_data(model):
 
     result = validate(model, log_density=in_place, seed=1)
     assert (result.verdict, "in place" in result.advice) == ("disagree", True)
+
+
+@pytest.mark.parametrize(("floor", "verdict"), [(1e-15, "agree"), (1e-3, "disagree")])
+def test_a_floor_matters_only_where_there_is_mass(floor, verdict):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 5), 1, observed=[0.3, 1.2, -0.4])
+
+    def density(state, data):
+        return np.log(stats.norm.pdf(data["y"], state["mu"]) + floor).sum() - state["mu"] ** 2 / 50
+
+    assert validate(model, log_density=density, seed=1).verdict == verdict
