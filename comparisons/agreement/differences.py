@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 
 from comparisons.agreement import joint
 from comparisons.agreement.estimates import mean_ess, normal_scores
+from comparisons.agreement.rare_events import rare_events
 from comparisons.agreement.runs import LP
 from comparisons.agreement.sanity import hardly_moves
 
@@ -43,6 +44,10 @@ _PLOTTED_COMBINATIONS = 9
 _DRAWS_TO_A_DEGREE = 8
 # Keeps Fisher's transform finite for quantities that are functions of one another.
 _SHRINK = 0.995
+# Of the error rate, this share goes to rare events, however many, so that they hardly widen other intervals.
+_RARE_SHARE = 0.05
+# No test finds a difference of fewer Monte Carlo errors than this, so its ESS is not worth computing.
+_FEWEST_ERRORS = 2
 
 
 class _Estimate(NamedTuple):
@@ -92,15 +97,20 @@ def find_differences(
     statistics += _dependence({name: scores[name] for name in moving}, graded)
 
     pairs = list(itertools.combinations(range(len(labels)), 2))
-    tail = level / (2 * max(family * len(pairs), 1))
+    tail = level * (1 - _RARE_SHARE) / (2 * max(family * len(pairs), 1))
     rows = [
         (labels[i], labels[j], *_test(s, i, j, tail, most_ess))
         for s in statistics + searches
         for i, j in pairs
     ]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"differs": bool, "size": float})
+    rare = [statistic for name in names for statistic in _rare(name, raw[name], ess)]
+    rare_tail = level * _RARE_SHARE / (2 * max(len(rare) * len(pairs), 1))
+    rare_rows = [(labels[i], labels[j], *_test(s, i, j, rare_tail, most_ess)) for s in rare for i, j in pairs]
+    # Rare events bound nothing, so they are listed only if they differ.
+    rare_rows = [row for row in rare_rows if row[COLUMNS.index("differs")]]
+    table = pd.DataFrame(rows + rare_rows, columns=COLUMNS).astype({"differs": bool, "size": float})
     # The searches test half of the draws and bound nothing, so only their clearest finding is shown.
-    searched = table.iloc[len(statistics) * len(pairs) :]
+    searched = table.iloc[len(statistics) * len(pairs) : len(rows)]
     found = searched[searched["differs"]].sort_values("z", key=abs, ascending=False)
     table = table.drop(searched.index.difference(found.drop_duplicates(["first", "second"]).index))
     worst = table["z"].abs().where(table["differs"], table[["low", "high"]].abs().max(axis=1))
@@ -175,6 +185,22 @@ def _marginal(
             ]
             unit = float(np.sqrt(share * (1 - share)))
             yield _Statistic(name, label, tails, unit, unit)
+
+
+def _rare(name: str, raw: list[np.ndarray], ess: Sequence[float]) -> Iterator[_Statistic]:
+    """A chain with few visits to an event cannot show how long they last, so its smallest ESS is a cap."""
+    for event in rare_events(raw):
+        unit = math.sqrt(event.share * (1 - event.share))
+        estimates = [
+            _Estimate(float(series.mean()), float(series.std()), cap, float(shown))
+            for series, cap, shown in zip(event.happened, ess, event.shown, strict=True)
+        ]
+        if np.ptp([run.value for run in estimates]) > _FEWEST_ERRORS * unit / math.sqrt(max(ess)):
+            estimates = [
+                run._replace(ess=min(run.ess, mean_ess(series.astype(float)))) if run.sd else run
+                for run, series in zip(estimates, event.happened, strict=True)
+            ]
+        yield _Statistic(name, event.name, estimates, unit, unit)
 
 
 def _place_and_width(combination: joint.Combination, ess: Sequence[float]) -> Iterator[_Statistic]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from comparisons.agreement.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
 from comparisons.agreement.estimates import bulk_ess
+from comparisons.agreement.rare_events import FREQUENCY
 from comparisons.agreement.runs import LP, Run
 from comparisons.agreement.wording import to_precision
 
@@ -56,6 +57,11 @@ def describe(row: Any, runs: Runs) -> str:
         return (
             f"{subject} is {direction} in {first} than in {second}: "
             f"{a:.2f} against {b:.2f} ({size:.2f} sd; {errors})"
+        )
+    if row["statistic"].startswith(FREQUENCY):
+        return (
+            f"{quantity} is {row['statistic'].removeprefix(FREQUENCY)} in {a:.1%} of the draws of {first}, "
+            f"and in {b:.1%} of those of {second} ({size:.2f} sd; {errors})"
         )
     if row["statistic"] == "spread":
         direction = "more" if row["size"] > 0 else "less"
@@ -121,12 +127,22 @@ def angle_ranges(mine: np.ndarray, theirs: np.ndarray) -> tuple[str, str] | None
         if not len(past) or past.max() - turn < theirs.min() - theirs.std() or theirs.min() >= 0:
             return None
         words = "from 0 to 2 pi", "from -pi to pi"
+        moved = mine > np.pi, theirs < 0
     elif within(theirs, -np.pi, turn) and within(mine, -180, 360) and not within(mine, -turn, turn):
         mine, words = np.radians(mine), ("in degrees", "in radians")
+        moved = mine != 0, theirs != 0
     else:
         return None
     # The ranges are evidence too, so the match may be looser.
-    return words if _mismatch(mine % turn, theirs % turn) < 2 * _ONE_LAW else None
+    mine, theirs, limit = mine % turn, theirs % turn, 2 * _ONE_LAW
+    if _mismatch(mine, theirs) >= limit or not all(where.any() for where in moved):
+        return None
+    # Draws that both conventions store alike, such as zeros, are no evidence: the rest must match too.
+    error = (
+        sum(1 / (bulk_ess(x) * where.mean()) for x, where in zip((mine, theirs), moved, strict=True)) ** 0.5
+    )
+    limit = max(limit, _ERRORS_TO_A_CHANGE * error)
+    return words if _mismatch(mine[moved[0]], theirs[moved[1]]) < limit else None
 
 
 def reordered(first: Run, second: Run, quantity: str) -> str | None:

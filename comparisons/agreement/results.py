@@ -59,7 +59,7 @@ class Comparison:
     """A row per test, worst first: first, second, quantity, statistic, size, low, high, z, differs.
 
     `size` is the first run minus the second, in posterior sd; `low` and `high` bound it simultaneously.
-    `value_first` and `value_second` are the two runs' median, sd, quantile or correlation.
+    `value_first` and `value_second` are the two runs' median, sd, quantile, frequency or correlation.
     """
     tolerance: float
     notes: tuple[str, ...] = ()

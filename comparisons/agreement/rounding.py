@@ -13,12 +13,22 @@ from comparisons.agreement.runs import Run
 _FINE_STEP = 1e-3
 # Ranks can see it if this share of the draws has been rounded to one number, as near a bound.
 _PILE = 0.002
+# A subtraction, as of the other weights from one, blurs this many last places of a variable's scale ...
+_LOST_PLACES = 16
+# ... or this share of it, which allows for terms that are much larger than their difference.
+_LOST_SHARE = 1e-12
+# An element that is far smaller than the rest of its variable loses at most this share of its own scale.
+_MOST_LOST = 1e-3
+# A scale is this quantile of the sizes of the draws, which a few wild ones do not move.
+_SCALE_QUANTILE = 0.99
 
 
 def rounded_alike(runs: Sequence[Run]) -> list[Run]:
     """Where one run has a grid or few digits, give the others the same. They hold the same variables."""
     if len(runs) < 2 or not all(run.finite for run in runs):
         return list(runs)
+    for name in runs[0].variables:
+        runs = _zeroed_alike(runs, name)
     runs = on_one_grid(runs)
     for name in runs[0].variables:
         arrays = [run.variables[name] for run in runs]
@@ -40,6 +50,30 @@ def rounded_alike(runs: Sequence[Run]) -> list[Run]:
         if changed and steps[coarsest] > COARSE_STEP:
             runs[coarsest] = too_coarse(runs[coarsest], name)
     return runs
+
+
+def _zeroed_alike(runs: Sequence[Run], name: str) -> Sequence[Run]:
+    """If one run has lost the values that vanish beside the variable's scale, make them zero in all."""
+    arrays = [run.variables[name] for run in runs]
+    sizes = [np.abs(values.astype(float)) for values in arrays]
+    scales = np.max([np.quantile(size, _SCALE_QUANTILE, axis=(0, 1)) for size in sizes], axis=0)
+    share = max(_LOST_SHARE, *(_LOST_PLACES * Precision.of(values).relative for values in arrays))
+    tiny = [size < np.minimum(share * scales.max(), _MOST_LOST * scales) for size in sizes]
+    if not any(size[where].any() for size, where in zip(sizes, tiny, strict=True)):
+        return runs
+    # The loss shows as zeros, or as a pile on the least value that the sampler allows.
+    if not any(
+        (size[where] == 0).any() or _piles_up(np.where(where, size, np.nan))
+        for size, where in zip(sizes, tiny, strict=True)
+    ):
+        return runs
+    note = (
+        f"Values of {name} below {share:.0e} of its scale count as zero, since a run does not resolve them."
+    )
+    return [
+        replace(run.noted(note), variables=run.variables | {name: np.where(where, 0.0, values)})
+        for run, values, where in zip(runs, arrays, tiny, strict=True)
+    ]
 
 
 def _piles_up(values: np.ndarray) -> bool:
