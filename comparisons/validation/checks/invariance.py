@@ -19,7 +19,8 @@ from comparisons.validation.user.tasks import Sampler
 
 # How far past the suspicious z an error's own must lie, to be found nine times in ten.
 MARGIN = 1.3
-_FIRST_ROUND = 12
+# A larger round would mostly overshoot the replicates that are needed.
+_FIRST_ROUND, _LARGEST_ROUND = 12, 2_500
 _ROUNDING = 1e-6
 """A smaller change in a feature is none."""
 _MOST_NUMBERS_A_ROUND = 2_000_000
@@ -127,7 +128,7 @@ class Pool:
     def next_round(self) -> int:
         width = self.rows * (self.trial.target.size + len(self.trial.quantities.features)) if self.size else 1
         growth = 0.25 if self.size and self._worth_a_bet else 0.5
-        wanted = max(8, int(self.size * growth)) if self.size else _FIRST_ROUND
+        wanted = max(8, min(int(self.size * growth), _LARGEST_ROUND)) if self.size else _FIRST_ROUND
         return max(2, min(wanted, _MOST_NUMBERS_A_ROUND // width))
 
     @property

@@ -26,7 +26,7 @@ _FEWEST_ROWS, _MOST_ROWS = 64, 256
 # A fault that the first rows have proved is still there later if it shows again with this z.
 _SEEN_AGAIN, _SUSPECTS = 4.0, 6
 # Sampling stops at the first of these shifts that it can see, once it has spent that many transitions.
-_AIMS = ((0.04, 0), (0.07, 40_000), (0.1, 120_000), (1.0, 400_000))
+_AIMS = ((0.04, 0), (0.075, 40_000), (0.1, 120_000), (1.0, 400_000))
 # The default budget, and the larger one for a sampler that it would bring within the tolerance.
 _TRANSITIONS, _MOST_TRANSITIONS = 500_000, 3_000_000
 # Our own work, in numbers touched: as much as a transition takes, and the most with and without a way out.
