@@ -140,10 +140,10 @@ def test_a_density_that_changes_its_data(model):
     assert (result.verdict, "in place" in result.advice) == ("disagree", True)
 
 
-@pytest.mark.parametrize(("floor", "verdict"), [(1e-15, "agree"), (1e-3, "disagree")])
+@pytest.mark.parametrize(("floor", "verdict"), [(1e-12, "agree"), (1e-3, "disagree")])
 def test_a_floor_matters_only_where_there_is_mass(floor, verdict):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("mu", 0, 5), 1, observed=[0.3, 1.2, -0.4])
+        pm.Normal("y", pm.Normal("mu", 0, 5), 1, observed=[5.3, 6.2, 4.6])
 
     def density(state, data):
         return np.log(stats.norm.pdf(data["y"], state["mu"]) + floor).sum() - state["mu"] ** 2 / 50
