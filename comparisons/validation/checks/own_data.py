@@ -88,8 +88,8 @@ def _against_the_density(trial: Trial, memory: Memory) -> Look:
         terms = quantities.density.terms(values).values()
         return np.column_stack([*(flat(values[v.name]) for v in variables), *terms])
 
-    scores = NormalScores(table(before))
-    first, second = scores(table(before)), scores(table(after))
+    tables = table(before), table(after)
+    first, second = map(NormalScores(tables[0]), tables)
     change = np.hstack([second - first, second**2 - first**2]).round(6)
     # Rows of one chain are not independent, and its batches nearly are.
     batches = change.reshape(CHAINS * _BATCHES, row_count(memory.rows) // _BATCHES, -1).mean(axis=1)
