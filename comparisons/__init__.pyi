@@ -4,10 +4,10 @@ from .agreement.comparing import diagnose as diagnose
 from .agreement.results import Comparison as Comparison
 from .agreement.results import Diagnosis as Diagnosis
 from .choice.choosing import choose as choose
+from .draws.reading import read_draws as read_draws
 from .exact.enumeration import enumerate_posterior as enumerate_posterior
 from .exact.quadrature import grid_posterior as grid_posterior
 from .files.columns import read_column as read_column
-from .files.draws.reading import read_draws as read_draws
 from .files.netcdf import load_draws as load_draws
 from .files.netcdf import save_draws as save_draws
 from .files.tables import read_table as read_table

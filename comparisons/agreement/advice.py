@@ -3,8 +3,8 @@
 from comparisons.agreement.evidence import Evidence
 from comparisons.agreement.gates import smallest_ess
 from comparisons.agreement.results import Diagnosis
-from comparisons.agreement.runs import Run
-from comparisons.agreement.wording import rounded_up
+from comparisons.draws.runs import Run
+from comparisons.wording import rounded_up
 
 # A difference and its simultaneous interval together stay within about this many Monte Carlo errors.
 _ERRORS_TO_FIT = 6.6

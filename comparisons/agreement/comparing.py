@@ -11,8 +11,8 @@ from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.gates import own_gates
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.agreement.runs import Run, Shapes, as_run
 from comparisons.agreement.views import aligned
+from comparisons.draws.runs import Run, Shapes, as_run
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError, number_between
 from ppl_mixture.spec.mixture import Mixture

@@ -16,8 +16,8 @@ from scipy.special import stdtrit
 from comparisons.agreement import joint
 from comparisons.agreement.estimates import mean_ess, normal_scores
 from comparisons.agreement.rare_events import rare_events
-from comparisons.agreement.runs import LP
 from comparisons.agreement.sanity import hardly_moves
+from comparisons.draws.runs import LP
 
 LEVEL = 0.002
 QUANTILES = {"5% quantile": 0.05, "median": 0.5, "95% quantile": 0.95}

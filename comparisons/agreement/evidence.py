@@ -9,10 +9,10 @@ import pandas as pd
 from comparisons.agreement import sanity
 from comparisons.agreement.differences import find_differences
 from comparisons.agreement.gates import own_gates, pooled_gates, smallest_ess
-from comparisons.agreement.precision import same_constant
 from comparisons.agreement.repeats import with_copies_counted
 from comparisons.agreement.results import Diagnosis
-from comparisons.agreement.runs import Run
+from comparisons.draws.precision import same_constant
+from comparisons.draws.runs import Run
 from comparisons.verdict import Verdict
 
 type Ruling = tuple[Verdict, str, str]

@@ -8,8 +8,8 @@ import numpy as np
 from comparisons.agreement.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
 from comparisons.agreement.estimates import bulk_ess
 from comparisons.agreement.rare_events import FREQUENCY
-from comparisons.agreement.runs import LP, Run
-from comparisons.agreement.wording import to_precision
+from comparisons.draws.runs import LP, Run
+from comparisons.wording import to_precision
 
 type Runs = Mapping[str, Mapping[str, np.ndarray]]
 

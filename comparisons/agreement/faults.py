@@ -11,12 +11,12 @@ from comparisons.agreement.differences import PAIRWISE
 from comparisons.agreement.evidence import Evidence, Ruling
 from comparisons.agreement.explaining import angle_ranges, describe, mix_up, reordered, spoken
 from comparisons.agreement.gates import divergent_share, smallest_ess
-from comparisons.agreement.names import flatten
 from comparisons.agreement.repeats import LEAST_ESS
-from comparisons.agreement.runs import LP, Leeway, Run
 from comparisons.agreement.tails import FarDraws, far_draws
-from comparisons.agreement.wording import listing
+from comparisons.draws.names import flatten
+from comparisons.draws.runs import LP, Leeway, Run
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 
 # A reference with a larger share of divergent transitions may be a little biased, though it passes its gate.
 _TRUSTED_DIVERGENT_SHARE = 0.0005

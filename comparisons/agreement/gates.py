@@ -7,8 +7,8 @@ import pandas as pd
 
 from comparisons.agreement import estimates, sanity
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Diagnosis
-from comparisons.agreement.runs import LP, Run
-from comparisons.agreement.wording import listing
+from comparisons.draws.runs import LP, Run
+from comparisons.wording import listing
 
 MAX_DIVERGENT_SHARE = 0.01
 _MAX_DIVERGENT_SHARE_OF_A_FIT = 0.002

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from comparisons.agreement.estimates import normal_scores
-from comparisons.agreement.names import flatten
-from comparisons.agreement.runs import Leeway, Run
+from comparisons.draws.names import flatten
+from comparisons.draws.runs import Leeway, Run
 
 # From end to end of a grid, as of one in logs, the log of its step may drift by this much ...
 _DRIFT = 20

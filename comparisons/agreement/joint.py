@@ -13,7 +13,7 @@ from scipy.linalg import eigh
 
 from comparisons.agreement.estimates import normal_scores
 from comparisons.agreement.grids import grid_of
-from comparisons.agreement.precision import Precision
+from comparisons.draws.precision import Precision
 
 type Series = list[np.ndarray]
 """One array for each run, shaped (chain, draw, ...)."""

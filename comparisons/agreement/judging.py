@@ -11,9 +11,9 @@ from comparisons.agreement.evidence import Evidence, Ruling, gather
 from comparisons.agreement.explaining import spoken
 from comparisons.agreement.joint import MAX_JOINT
 from comparisons.agreement.results import RHAT_LIMIT, Comparison, Diagnosis
-from comparisons.agreement.runs import LP, Run, with_derived
-from comparisons.agreement.wording import listing
+from comparisons.draws.runs import LP, Run, with_derived
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 
 __all__ = ["TOLERANCE", "ess_to_resolve", "judge"]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.agreement.estimates import normal_scores
-from comparisons.agreement.runs import Run
+from comparisons.draws.runs import Run
 from handwritten.mixture.relabelling import nearest_orders, orders_by
 
 type Variables = dict[str, np.ndarray]

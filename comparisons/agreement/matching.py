@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.axes import Axes, arranged, informative
-from comparisons.agreement.names import near_matches
-from comparisons.agreement.runs import Run, Shapes
-from comparisons.agreement.wording import listing
+from comparisons.draws.axes import Axes, arranged, informative
+from comparisons.draws.runs import Run, Shapes
+from comparisons.wording import listing, near_matches
 from ppl_mixture.spec.errors import InputError
 
 

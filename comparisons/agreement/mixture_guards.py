@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comparisons.agreement.runs import LP, Run
+from comparisons.draws.runs import LP, Run
 from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import to_states

@@ -8,7 +8,7 @@ import numpy as np
 
 from comparisons.agreement.labels import BY_MEAN, order_identifies, permuting, pooled, relabel
 from comparisons.agreement.mixture_guards import guarded
-from comparisons.agreement.runs import LP, Run
+from comparisons.draws.runs import LP, Run
 from handwritten.mixture.density import log_posterior_of
 from handwritten.mixture.predictive import predictive_densities
 from handwritten.mixture.relabelling import orders_by, stephens_orders

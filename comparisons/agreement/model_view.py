@@ -8,14 +8,14 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
-from comparisons.agreement.axes import axes_from
 from comparisons.agreement.extending import derived_seed, extend
 from comparisons.agreement.gates import own_gates
 from comparisons.agreement.labels import align_by_parameters
 from comparisons.agreement.results import MINIMUM_ESS, Diagnosis
-from comparisons.agreement.runs import Run, as_run
 from comparisons.agreement.support import Support
-from comparisons.agreement.wording import listing
+from comparisons.draws.axes import axes_from
+from comparisons.draws.runs import Run, as_run
+from comparisons.wording import listing
 from ppl_mixture.reference.any_model import WARMUP, ModelFitter, labels_of
 from ppl_mixture.spec.run_size import RunSize
 

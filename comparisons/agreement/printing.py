@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.agreement.wording import to_precision
 from comparisons.terminal import print_table, say
 from comparisons.verdict import Verdict
+from comparisons.wording import to_precision
 from ppl_mixture.spec.trees import record_of
 
 _MAX_QUANTITIES = 25

@@ -6,15 +6,15 @@ from typing import Protocol
 
 import xarray as xr
 
-from comparisons.agreement.axes import Axes
 from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import judge
 from comparisons.agreement.matching import by_label, fit_to_shapes, in_common
 from comparisons.agreement.results import Comparison
 from comparisons.agreement.rounding import rounded_alike
-from comparisons.agreement.runs import LP, Run, Shapes, as_run
-from comparisons.agreement.wording import listing
+from comparisons.draws.axes import Axes
+from comparisons.draws.runs import LP, Run, Shapes, as_run
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 
 REFERENCE = "PyMC"
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.agreement.grids import evenly_spaced, grid_of
-from comparisons.agreement.runs import Leeway, Run
+from comparisons.draws.runs import Leeway, Run
 
 # The ESS of such a run is unknown. It is convicted only of what would stand if it were this low ...
 LEAST_ESS = 100

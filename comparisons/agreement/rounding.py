@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.agreement.grids import COARSE_STEP, on_one_grid, too_coarse
-from comparisons.agreement.precision import EXACT, Precision
-from comparisons.agreement.runs import Run
+from comparisons.draws.precision import EXACT, Precision
+from comparisons.draws.runs import Run
 
 # In posterior sd. No test can see a finer step.
 _FINE_STEP = 1e-3

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from comparisons.agreement.wording import listing
+from comparisons.wording import listing
 
 type Quantities = Mapping[str, np.ndarray]
 

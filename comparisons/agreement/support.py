@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from comparisons.agreement.precision import Precision
-from comparisons.agreement.runs import LP, Run
-from comparisons.agreement.wording import listing
+from comparisons.draws.precision import Precision
+from comparisons.draws.runs import LP, Run
+from comparisons.wording import listing
 from ppl_mixture.reference.any_model import ModelFitter
 from ppl_mixture.reference.general.graph import Point
 from ppl_mixture.reference.general.summing_out import bounds_of

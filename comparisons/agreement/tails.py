@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comparisons.agreement.runs import LP
+from comparisons.draws.runs import LP
 
 # A tail is taken to fall off exponentially, in the log density or in the log of the distance from the
 # median, at the rate that this share of the draws shows. That holds for a Cauchy law, and overstates others.

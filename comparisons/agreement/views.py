@@ -8,8 +8,8 @@ from comparisons.agreement.labels import align_by_parameters, permuting
 from comparisons.agreement.matching import in_common
 from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
 from comparisons.agreement.rounding import rounded_alike
-from comparisons.agreement.runs import Run
-from comparisons.agreement.wording import listing
+from comparisons.draws.runs import Run
+from comparisons.wording import listing
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import recorded_mixture

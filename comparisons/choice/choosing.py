@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from comparisons.agreement.wording import listing
 from comparisons.choice.leave_one_out import PARETO_LIMIT, leave_one_out
 from comparisons.choice.results import ERRORS, TIE, Choice, decide, shortfalls
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 from handwritten.mixture.bridge_sampling import Evidence, evidence
 from handwritten.mixture.em_fit import em
 from ppl_mixture.prepare.defaults import with_defaults, with_rounding

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.agreement.wording import listing
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 from ppl_mixture.spec.mixture import Mixture
 
 if TYPE_CHECKING:

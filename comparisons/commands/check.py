@@ -76,7 +76,7 @@ def check(
       --against data.csv --components 2     the same, from the options below
       --against other.nc                    other draws
     """
-    from comparisons.files.draws.reading import read_runs
+    from comparisons.draws.reading import read_runs
 
     mine = read_runs(draws, warmup=warmup, rename=new_names(rename))
     reference = _read_reference(against, against_warmup, data, column, model_options)
@@ -105,8 +105,8 @@ def _variables(runs: "dict[str, xr.DataTree]") -> dict[str, None]:
 
 
 def _nothing_in_common(runs: "dict[str, xr.DataTree]", reference: _Reference) -> str:
-    from comparisons.agreement.names import near_matches
     from comparisons.files.columns import listed
+    from comparisons.wording import near_matches
 
     mine, theirs = _variables(runs), _variables(reference.runs)
     near = [f"--rename {name}={found[0]}" for name in list(mine)[:8] if (found := near_matches(name, theirs))]
@@ -120,7 +120,7 @@ def _nothing_in_common(runs: "dict[str, xr.DataTree]", reference: _Reference) ->
 def _read_reference(
     against: tuple[str, ...], warmup: int, data: Path | None, column: str | None, options: ModelOptions
 ) -> _Reference:
-    from comparisons.files.draws.reading import read_runs
+    from comparisons.draws.reading import read_runs
 
     names_a_model = any(_PYTHON_FILE.fullmatch(name) or name.lower().endswith(".toml") for name in against)
     if not names_a_model and options.empty and data is None and column is None:

@@ -27,7 +27,7 @@ def report(
     DRAWS are netCDF, .npz, CSV or CODA files. Files of one chain each form one run. Several runs are
     compared with each other. One run alone exits with 0 if it passes R-hat and ESS, and with 3 if not.
     """
-    from comparisons.files.draws.reading import read_runs
+    from comparisons.draws.reading import read_runs
 
     saved = read_runs(draws, warmup=warmup, rename=new_names(rename))
     path = report_path(out, False, saved.paths)

@@ -98,7 +98,7 @@ def _validated(file: Path, model: str | None, options: dict[str, Any]) -> "Valid
         options["quantities"] = source.names["quantities"]
 
     if options["reference"]:
-        from comparisons.files.draws.reading import read_draws
+        from comparisons.draws.reading import read_draws
 
         options["reference"] = read_draws(options["reference"])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import charset_normalizer
 
-from comparisons.agreement.names import near_matches
+from comparisons.wording import near_matches
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
 

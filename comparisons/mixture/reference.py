@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
-from comparisons.agreement.runs import Run
+from comparisons.draws.runs import Run
 from comparisons.mixture.fits import Fitter
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.rounding import find_step

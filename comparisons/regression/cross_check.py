@@ -14,7 +14,7 @@ from comparisons.agreement.extending import Fit, extend, goal_for
 from comparisons.agreement.gates import own_gates
 from comparisons.agreement.judging import TOLERANCE, ess_to_resolve, judge
 from comparisons.agreement.results import Comparison
-from comparisons.agreement.runs import LP, Run
+from comparisons.draws.runs import LP, Run
 from comparisons.regression.closed_form import regression_posterior
 from comparisons.verdict import Verdict
 from handwritten.regression.generalized import maximum_likelihood

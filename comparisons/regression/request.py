@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from comparisons.agreement.wording import listing
 from comparisons.regression.analysis import Analysis
 from comparisons.regression.predictions import prediction_table
+from comparisons.wording import listing
 from handwritten.regression.fits import FitWarning
 from handwritten.regression.generalized import MAX_ITERATIONS, glm
 from handwritten.regression.hypotheses import HypothesisTest, constraints

@@ -11,7 +11,7 @@ import numpy as np
 
 from comparisons.agreement.estimates import bulk_ess
 from comparisons.agreement.results import MINIMUM_ESS
-from comparisons.agreement.runs import LP
+from comparisons.draws.runs import LP
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import GREY, PALE, Panel, Plot, Series
 from comparisons.reporting.runs import Run, finite_sample, thinned

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.names import flatten
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
-from comparisons.agreement.runs import LP
+from comparisons.draws.names import flatten
+from comparisons.draws.runs import LP
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import Series, series_for
 from ppl_mixture.spec.trees import record_of

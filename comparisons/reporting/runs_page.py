@@ -3,7 +3,7 @@
 from typing import Any
 
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
-from comparisons.agreement.runs import LP
+from comparisons.draws.runs import LP
 from comparisons.reporting import chain_plots, posterior_plots
 from comparisons.reporting.formatting import number, shortened
 from comparisons.reporting.mixture_plots import mixture_plots

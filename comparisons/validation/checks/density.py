@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.names import near_matches
 from comparisons.validation.checks.density_causes import cause_of
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.outside import outside_the_support
@@ -25,6 +24,7 @@ from comparisons.validation.settings import Settings
 from comparisons.validation.user.density import UsersDensity, as_given, reads_only_the_log, subject_of
 from comparisons.validation.user.signatures import Adapted
 from comparisons.verdict import Verdict
+from comparisons.wording import near_matches
 from ppl_mixture.spec.errors import InputError
 
 type Density = Callable[..., Any]

@@ -6,8 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from comparisons.agreement.names import near_matches
-from comparisons.agreement.wording import listing
 from comparisons.validation.checks import patterns
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.invariance import Pool
@@ -21,6 +19,7 @@ from comparisons.validation.user.loop import Loop
 from comparisons.validation.user.sweep import Sweep
 from comparisons.validation.user.tasks import Stopped
 from comparisons.verdict import Verdict
+from comparisons.wording import listing, near_matches
 
 SMALLEST_AIM = 0.03
 """No default run tries to see a smaller shift than this, in posterior sd."""

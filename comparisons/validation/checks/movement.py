@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from comparisons.agreement.names import split_name
+from comparisons.draws.names import split_name
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.trial import Trial
 from comparisons.validation.model.scores import conditional_scores

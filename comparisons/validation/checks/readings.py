@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.agreement.wording import listing
 from comparisons.validation.checks.faults import Fault
 from comparisons.validation.checks.probes import first_rows, same_rows
 from comparisons.validation.checks.trial import LeftTransform, Trial
@@ -19,6 +18,7 @@ from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import Values, flat, take
 from comparisons.validation.user.sweep import Sweep
 from comparisons.validation.user.tasks import Sampler, Stopped
+from comparisons.wording import listing
 
 _MOST_ELEMENTS = 200
 

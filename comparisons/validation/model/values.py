@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from comparisons.agreement.names import element_name
+from comparisons.draws.names import element_name
 
 type Values = dict[str, np.ndarray]
 """Arrays by name, each with a first axis for the points."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.agreement.names import assemble
+from comparisons.draws.names import assemble
 from comparisons.validation.model.values import Values
 from ppl_mixture.spec.errors import InputError
 

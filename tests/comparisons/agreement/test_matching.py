@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from comparisons import compare
-from comparisons.agreement.precision import Precision
+from comparisons.draws.precision import Precision
 from ppl_mixture import InputError
 
 LEVELS = ["low", "mid", "high"]

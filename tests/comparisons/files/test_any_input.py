@@ -9,8 +9,8 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from comparisons.draws.reading import read_draws
 from comparisons.files.columns import read_column
-from comparisons.files.draws.reading import read_draws
 from comparisons.files.netcdf import save_draws
 from ppl_mixture import InputError
 from ppl_mixture.spec.trees import to_tree

@@ -7,7 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comparisons.files.draws.reading import read_draws, read_runs
+from comparisons.draws.reading import read_draws, read_runs
 from comparisons.files.netcdf import save_draws
 from ppl_mixture import InputError
 from ppl_mixture.spec.trees import record_of, to_tree

@@ -1,6 +1,5 @@
 """Between flat names, such as `mu[1]` or `beta.2.1`, and arrays."""
 
-import difflib
 import math
 import re
 from collections import Counter, defaultdict
@@ -47,14 +46,6 @@ def flatten(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         for variable, values in variables.items()
         for index in np.ndindex(values.shape[2:])
     }
-
-
-def near_matches(name: str, candidates: Iterable[str]) -> list[str]:
-    by_folded = {candidate.casefold(): candidate for candidate in candidates}
-    folded = name.casefold()
-    matches = difflib.get_close_matches(folded, by_folded, cutoff=0.5)
-    matches += [other for other in by_folded if other.startswith(folded) or folded.startswith(other)]
-    return [by_folded[match] for match in dict.fromkeys(matches)]
 
 
 def _stack(variable: str, parts: dict[tuple[int, ...], np.ndarray]) -> np.ndarray:

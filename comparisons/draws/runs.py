@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.agreement.axes import Axes, axes_of
-from comparisons.agreement.names import assemble, flatten, split_name
-from comparisons.agreement.precision import steadied
+from comparisons.draws.axes import Axes, axes_of
+from comparisons.draws.names import assemble, flatten, split_name
+from comparisons.draws.precision import steadied
 from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.run_size import MAX_STORED_NUMBERS
 from ppl_mixture.spec.trees import record_of, to_tree

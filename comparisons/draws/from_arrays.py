@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from comparisons.files.draws.chains import Arrays, Chains, refuse_swapped_axes, set_aside
+from comparisons.draws.chains import Arrays, Chains, refuse_swapped_axes, set_aside
 from comparisons.files.netcdf import load_draws
 from comparisons.files.text import MAX_FILE_BYTES
 from ppl_mixture.spec.errors import InputError

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from comparisons.draws.chains import Chains, set_aside, stack_chains
 from comparisons.files.columns import is_meant_as_numbers, numbers_in
-from comparisons.files.draws.chains import Chains, set_aside, stack_chains
 from ppl_mixture.spec.errors import InputError
 
 # Each in order of preference, and in lower case.

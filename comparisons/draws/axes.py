@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from comparisons.agreement.wording import listing
+from comparisons.wording import listing
 from ppl_mixture.spec.errors import InputError
 
 

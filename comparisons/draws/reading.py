@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from comparisons.agreement.names import assemble, split_name
+from comparisons.draws.chains import Arrays, Chains, refuse_swapped_axes, stack_chains, statistic_name
+from comparisons.draws.coda import from_coda
+from comparisons.draws.from_arrays import from_netcdf, from_npz
+from comparisons.draws.from_tables import from_table
+from comparisons.draws.names import assemble, split_name
+from comparisons.draws.renaming import check_old_names, renamed
 from comparisons.files.columns import listed
-from comparisons.files.draws.chains import Arrays, Chains, refuse_swapped_axes, stack_chains, statistic_name
-from comparisons.files.draws.coda import from_coda
-from comparisons.files.draws.from_arrays import from_netcdf, from_npz
-from comparisons.files.draws.from_tables import from_table
-from comparisons.files.draws.renaming import check_old_names, renamed
 from comparisons.files.tables import read_table
 from comparisons.files.text import check_file
 from comparisons.files.writing import AnyPath

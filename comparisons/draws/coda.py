@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from comparisons.draws.chains import Arrays, Chains, stack_chains
 from comparisons.files.columns import numbers_in
-from comparisons.files.draws.chains import Arrays, Chains, stack_chains
 from comparisons.files.tables import read_table
 from ppl_mixture.spec.errors import InputError
 

@@ -1,12 +1,21 @@
-"""Small pieces of the sentences in a verdict."""
+"""Small pieces of the sentences in verdicts and messages."""
 
+import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def listing(items: Sequence[object], most: int = 4) -> str:
     words = [str(item) for item in items[:most]] + [f"{len(items) - most} more"] * (len(items) > most)
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def near_matches(name: str, candidates: Iterable[str]) -> list[str]:
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    folded = name.casefold()
+    matches = difflib.get_close_matches(folded, by_folded, cutoff=0.5)
+    matches += [other for other in by_folded if other.startswith(folded) or folded.startswith(other)]
+    return [by_folded[match] for match in dict.fromkeys(matches)]
 
 
 def rounded_up(value: float) -> int:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from comparisons.agreement.names import element_name, flatten, near_matches, split_name
+from comparisons.draws.chains import Arrays
+from comparisons.draws.names import element_name, flatten, split_name
 from comparisons.files.columns import listed
-from comparisons.files.draws.chains import Arrays
+from comparisons.wording import near_matches
 from ppl_mixture.spec.errors import InputError
 
 

@@ -1,1 +1,0 @@
-"""Draws as other programs write them."""
