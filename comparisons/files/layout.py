@@ -141,7 +141,8 @@ def _find_header(rows: _Rows, width: int) -> tuple[int | None, int]:
     if not numeric:
         return min(full), min(full) + 1
     first = next(line for line in full if _starts_data(line, rows, numeric, width))
-    if numeric == [0] and not full[first][0] and _counts([row[0] for n, row in full.items() if n > first]):
+    below = [row[0] for line, row in full.items() if line > first]
+    if numeric == [0] and not full[first][0] and (first == min(rows) or _counts(below)):
         return first, first + 1  # The only numbers are row names, under their empty header.
     if _numbered_by_pandas(full[first], [row for line, row in full.items() if line > first]):
         return first, first + 1

@@ -15,8 +15,8 @@ from comparisons.files.rows import read_rows
 from comparisons.files.text import read_text
 from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.tidying import ROW_NAMES
 
-_ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
@@ -109,4 +109,4 @@ def _name_columns(values: list[pd.Series], layout: Layout, path: Path) -> dict[s
 def _holds_row_names(name: str, column: pd.Series) -> bool:
     if name == "index":
         return column.dtype.kind == "i" and np.array_equal(column, np.arange(len(column)))
-    return _ROW_NAMES.fullmatch(name) is not None and column.dtype.kind != "f"
+    return ROW_NAMES.fullmatch(name) is not None

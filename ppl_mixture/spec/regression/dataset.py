@@ -16,6 +16,7 @@ from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import evaluate
 from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
+from ppl_mixture.spec.regression.tidying import without_row_names
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
@@ -95,7 +96,7 @@ def make_dataset(
     if isinstance(formula, str):
         if not intercept:
             raise InputError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
-        frame = as_frame(data)
+        frame = without_row_names(as_frame(data), (formula, *named))
         parsed, rows = parse(formula, tuple(frame.columns.tolist()), named), frame.index
         variables = read_variables(frame, parsed.positions, parsed.labelled)
     elif named:

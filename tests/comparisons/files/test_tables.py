@@ -53,6 +53,15 @@ def test_the_numbers_that_pandas_gives_unnamed_columns_are_not_data(saved, index
     assert read_column(saved("0\n1\n2.5\n")).values.tolist() == [0, 1, 2.5]
 
 
+@pytest.mark.parametrize("rows", [["3", "8", "3.1", "3.10"], ["1962.25", "1962.5", "1962.75", "1963"]])
+@pytest.mark.parametrize(("corner", "separator"), [('"",', ","), ('"";', ";"), ("", " ")])
+@pytest.mark.parametrize("cells", [[1.5, 2.5, 4.5, 3.0], ["a", "b", "a", "c"]])
+def test_row_names_of_any_kind_are_no_column(saved, rows, corner, separator, cells):
+    lines = [separator.join([f'"{row}"', str(cell), "u"]) for row, cell in zip(rows, cells, strict=True)]
+    table = read_table(saved("\n".join([f'{corner}"y"{separator}"g"', *lines])))
+    assert table.to_dict("list") == {"y": cells, "g": ["u"] * 4}
+
+
 def test_spreadsheet_with_a_title_and_gaps(tmp_path):
     rows = [
         ["Spring"],
