@@ -21,8 +21,8 @@ _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
 @click.argument("formula")
 @click.option(
     "--family",
-    help="gaussian (the default), binomial, poisson, gamma, inverse_gaussian, negative_binomial or "
-    "zero_inflated_poisson.",
+    help="gaussian (the default), binomial, poisson, gamma, inverse_gaussian, negative_binomial, "
+    "zero_inflated_poisson, quasibinomial or quasipoisson.",
 )
 @click.option(
     "--link",

@@ -235,7 +235,7 @@ def _ratios(fit: LikelihoodFit, level: float) -> Exhibit:
         "Odds ratios"
         if fit.link == "logit"
         else "Rate ratios"
-        if fit.data.family.counts
+        if fit.data.family.counts or fit.family == "quasipoisson"
         else "Ratios of means"
     )
     caption = "exp of each coefficient: the factor for one unit more of its column."
@@ -253,7 +253,7 @@ def _analysis_of_deviance(fit: LikelihoodFit) -> Exhibit:
 
 def _likelihood_tests(fit: LikelihoodFit) -> Exhibit:
     tests: dict[str, tuple[str, HypothesisTest]] = {}
-    if fit.df_null > fit.df_residual:
+    if fit.df_null > fit.df_residual and not fit.data.family.quasi_of:
         tests["against_null"] = "Likelihood ratio against the null model", fit.likelihood_ratio()
     if not (fit.data.family.has_dispersion or fit.is_ungrouped) and fit.df_residual:
         tests["pearson"] = "Goodness of fit by Pearson's X2", fit.goodness_of_fit("pearson")

@@ -69,7 +69,8 @@ class Request:
                 "--independence fits the poisson family with the log link. Leave out --family and --link."
             )
         self._only(linear, "a linear model by least squares", "select", "shrink", "folds")
-        self._only(family == "binomial", "--family binomial", "trials", "threshold")
+        self._only(family in ("binomial", "quasibinomial"), "--family binomial or quasibinomial", "trials")
+        self._only(family == "binomial", "--family binomial", "threshold")
         self._only(self.select in _STEPWISE, "--select forward, backward or both", "enter", "remove")
         self._only(self.select == "subsets", "--select subsets", "criterion")
         self._only(self.select == "vif", "--select vif", "vif_limit")

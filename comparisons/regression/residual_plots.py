@@ -56,9 +56,8 @@ def deviance_residuals(fit: Any) -> Plot:
     caption = "The means of neighbouring rows should follow the grey lines."
     if not (fit.is_ungrouped or fit.data.zero_design):  # Those are far from normal under the right model.
         panels.append(Panel("Normal Q-Q", _quantiles(r), "normal quantile", "deviance residual"))
-        caption += (
-            "" if fit.data.family.has_dispersion else " Small counts bend the Q-Q plot of a right model too."
-        )
+        if fit.data.family.quasi_of or not fit.data.family.has_dispersion:
+            caption += " Small counts bend the Q-Q plot of a right model too."
     return Plot("residuals", "Residuals", _sampled(caption, fit.n), panels, [_ROWS, _TREND], dense=True)
 
 

@@ -11,8 +11,16 @@ from ppl_mixture.spec.errors import whole_number
 UNDER, OVER = 0.6, 1.7
 
 _REMEDIES = {
-    ("poisson", "overdispersed"): "Standard errors are too small. Fit the negative binomial family.",
-    ("poisson", "underdispersed"): "Standard errors are too large. A binomial model may fit better.",
+    (
+        "poisson",
+        "overdispersed",
+    ): "Standard errors are too small. Fit the quasipoisson or the negative binomial family.",
+    (
+        "poisson",
+        "underdispersed",
+    ): "Standard errors are too large. Fit the quasipoisson family, or a binomial model.",
+    ("binomial", "overdispersed"): "Standard errors are too small. Fit the quasibinomial family.",
+    ("binomial", "underdispersed"): "Standard errors are too large. Fit the quasibinomial family.",
 }
 
 

@@ -35,7 +35,7 @@ class Climb(NamedTuple):
 
 
 def fit_exponential_family(data: Dataset, options: Options, kappa: float = math.inf) -> GeneralizedFit:
-    found = climb(data, data.family.name, options, kappa)
+    found = climb(data, data.family.fitted_as, options, kappa)
     refit = partial(
         fit_exponential_family,
         options=options if options.start is None else options._replace(start=None),
@@ -62,8 +62,9 @@ def climb(data: Dataset, family: str, options: Options, kappa: float = math.inf)
         data.weights,
         design.intercept,
     )
-    floor = deviance_floor(model, data.family.has_dispersion)
-    several_peaks = data.family.has_dispersion and model.link.code != model.family.canonical_link
+    continuous = data.family.has_dispersion and not data.family.quasi_of
+    floor = deviance_floor(model, continuous)
+    several_peaks = continuous and model.link.code != model.family.canonical_link
 
     ascent = None
     if options.start is not None:

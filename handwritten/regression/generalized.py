@@ -36,8 +36,9 @@ def glm(
 ) -> Any:
     """Fit `glm("y ~ x + offset(log(t))", frame, family="poisson")`, or `glm(X, y, ...)` from arrays.
 
-    family: gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, or zero_inflated_poisson
-        (`y ~ x | z`; without the bar, one probability of an extra zero for all rows).
+    family: gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, zero_inflated_poisson
+        (`y ~ x | z`; without the bar, one probability of an extra zero for all rows), quasibinomial or
+        quasipoisson. The last two have no likelihood, so their `aic` and `bic` are NaN.
     link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The default is canonical.
     weights, trials, offset: column names or numbers.
     method: "newton" or "scoring". information: "expected", as in R, or "observed", for the standard errors.

@@ -66,13 +66,14 @@ class GeneralizedFit(LikelihoodFit):
         elif kind == "pearson":
             unit = ratio(y - mu, np.sqrt(v))
         else:
-            stabilise = FAMILIES[self.family].anscombe
+            stabilise = FAMILIES[self.data.family.fitted_as].anscombe
             unit = ratio(stabilise(y, self.kappa) - stabilise(mu, self.kappa), v ** (1 / 6))
         return self._by_row(np.sqrt(weights) * np.where(y == mu, 0.0, unit), kind)
 
     def likelihood_ratio(self, other: Any = None) -> HypothesisTest:
         """-2 ln Lambda against a nested fit, the null model (no argument), or values for all the
         coefficients."""
+        self.data.family.require_likelihood("A likelihood ratio", "Use the F tests of anova().")
         if other is None or isinstance(other, LikelihoodFit):
             return super().likelihood_ratio(other)
         eta = coefficients_given(other, self.names, "The null hypothesis") @ self.data.design.columns
@@ -102,13 +103,17 @@ class GeneralizedFit(LikelihoodFit):
         )
 
     def _rows_at(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return by_row(FAMILIES[self.family].code, LINKS[self.link].code, self.kappa, self.data.y, eta)
+        return by_row(
+            FAMILIES[self.data.family.fitted_as].code, LINKS[self.link].code, self.kappa, self.data.y, eta
+        )
 
     def _deviance_at(self, eta: np.ndarray) -> float:
         return float(self.data.weights @ self._rows_at(eta)[2])
 
     def _log_likelihood_at(self, deviance: float) -> float:
         data = self.data
+        if data.family.quasi_of:
+            return math.nan
         if data.family.has_dispersion:
             return families.log_likelihood_at_deviance(
                 FAMILIES[self.family].code, data.y, data.weights, deviance

@@ -94,7 +94,7 @@ class LikelihoodFit(Fit):
 
     @property
     def dispersion(self) -> float:
-        """1 for counts and the binomial; else X2 / (n - k)."""
+        """X2 / (n - k), or 1 where the family fixes it."""
         if not self.data.family.has_dispersion:
             return 1.0
         return self.pearson / self.df_residual if self.df_residual else math.nan
@@ -126,10 +126,14 @@ class LikelihoodFit(Fit):
     @property
     def is_ungrouped(self) -> bool:
         """Binomial, with one trial to each row."""
-        return self.family == "binomial" and (self.data.trials is None or self.data.trials.max() == 1)
+        data = self.data
+        single = (data.trials is None or data.trials.max() == 1) and np.isin(data.y, (0, 1)).all()
+        return data.family.fitted_as == "binomial" and bool(single)
 
     def dispersion_check(self) -> DispersionCheck:
-        if self.data.family.has_dispersion or self.is_ungrouped or not self.df_residual:
+        if self.data.family.has_dispersion:
+            raise InputError(f"The {self.family} family estimates its dispersion, so there is none to check.")
+        if self.is_ungrouped or not self.df_residual:
             raise InputError(
                 "The dispersion check needs counts, or successes out of several trials, and residual df."
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from handwritten.regression.exponential_family import Climb, Options, climb, conclude, fit_exponential_family
 from handwritten.regression.families import (
@@ -17,6 +17,7 @@ from handwritten.regression.families import (
 )
 from handwritten.regression.generalized_fit import GeneralizedFit
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test
+from handwritten.regression.links import inverse_link, means_and_slopes
 from handwritten.regression.newton import Ascent, maximise_likelihood
 from handwritten.regression.products import (
     add_cross_products,
@@ -31,6 +32,7 @@ from ppl_mixture.spec.regression.pieces import BLOCK
 
 _SERIES_FROM = 16
 _NO_GAIN = 1e-10
+_LOG_KAPPAS = (-10.0, 25.0)  # From nearly all zeros to the Poisson, within rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +89,7 @@ class NegativeBinomialFit(GeneralizedFit):
 def fit_negative_binomial(data: Dataset, options: Options) -> NegativeBinomialFit:
     """Newton's method on the coefficients and ln kappa together, from the Poisson fit."""
     poisson = climb(data, "poisson", options)
-    ascent, basis = _climb_with_kappa(poisson, options), poisson.basis
+    ascent, basis = _climb_with_kappa(data, poisson, options), poisson.basis
     gain = poisson.ascent.deviance - ascent.deviance if ascent else 0.0
     if ascent is None or gain <= _NO_GAIN * (poisson.ascent.deviance + poisson.floor):
         estimates, findings = conclude(poisson, data, options)
@@ -107,26 +109,38 @@ def fit_negative_binomial(data: Dataset, options: Options) -> NegativeBinomialFi
             return np.append(basis.coefficients(theta[:-1]), math.exp(theta[-1]))
 
     refit = partial(fit_exponential_family, options=options._replace(start=None), kappa=kappa)
-    shared = data, estimates, "log", ascent, findings, parameters_of, refit
+    shared = data, estimates, options.link, ascent, findings, parameters_of, refit
     return NegativeBinomialFit(*shared, kappa_se, poisson.ascent.deviance, options, kappa=kappa)
 
 
-def _climb_with_kappa(poisson: Climb, options: Options) -> Ascent | None:
+def _climb_with_kappa(data: Dataset, poisson: Climb, options: Options) -> Ascent | None:
     model = poisson.model
-    mu = np.exp(model.eta(poisson.ascent.theta))
+    mu = means_and_slopes(model.link.code, model.eta(poisson.ascent.theta))[0]
     # This is the score for 1 / kappa at the Poisson fit. Even if it is negative a peak can lie further in.
     excess = model.weights @ ((model.y - mu) ** 2 - model.y)
     kappa = np.clip(model.weights @ mu**2 / excess, 0.01, 1e6 * mu.max() + 1) if excess > 0 else 1.0
-    data = model.columns, model.offset, model.y, model.weights
-    objective = summed_over_rows(_evaluate, len(mu), len(model.columns), *data)
+    rows = model.link.code, model.columns, model.offset, model.y, model.weights
+    objective = summed_over_rows(_evaluate, len(mu), len(model.columns), *rows)
     start, units = np.append(poisson.ascent.theta, math.log(kappa)), np.append(poisson.basis.sizes, 1.0)
-    return maximise_likelihood(objective, start, options.settings, poisson.floor, units)
+    ascent = maximise_likelihood(objective, start, options.settings, poisson.floor, units)
+    inside = ascent and ascent.converged and not model.rows_on_the_edge(ascent.theta[:-1]).any()
+    if inside or options.link == "log":
+        return ascent
+
+    # The other links reach a mean of 0, where joint steps jam. A climb at a fixed kappa gets past that.
+    def best_at(log_kappa: float) -> np.ndarray:
+        fixed = climb(data, "negative_binomial", options, math.exp(log_kappa))
+        return np.append(fixed.ascent.history[-1].theta, log_kappa)
+
+    peak = optimize.minimize_scalar(lambda at: objective(best_at(at), True)[0], bounds=_LOG_KAPPAS)
+    return maximise_likelihood(objective, best_at(peak.x), options.settings, poisson.floor, units)
 
 
 @compiled
 def _evaluate(
     first: int,
     last: int,
+    link: int,
     columns: np.ndarray,
     offset: np.ndarray,
     y: np.ndarray,
@@ -143,14 +157,17 @@ def _evaluate(
         eta = linear_predictor(columns, offset, theta, start)
         u, w, mixed = np.empty(len(eta)), np.empty(len(eta)), np.empty(len(eta))
         for i in range(len(eta)):
-            count, prior, mu = y[start + i], weights[start + i], math.exp(eta[i])
+            count, prior = y[start + i], weights[start + i]
+            mu, _, m, bend = inverse_link(link, eta[i])
+            s = m / mu if mu else 0.0  # d ln(mu) / d eta, which is 1 under the log link.
             peak, peak_slope, peak_curvature = saturated_gain(count, kappa, table)
             r = (count - mu) / (mu + kappa)
             deviance += prior * (unit_deviance(NEGATIVE_BINOMIAL, count, mu, 0.0, kappa) - 2 * peak)
             slope += prior * (peak_slope + log_ratio(count + kappa, mu + kappa, count - mu) - r)
             curvature += prior * (peak_curvature + r * r / (count + kappa))
-            expected = prior * kappa * mu / (mu + kappa)
-            u[i], w[i], mixed[i] = prior * kappa * r, expected * (1 + r if observed else 1), -expected * r
+            u[i], expected = prior * kappa * r * s, prior * kappa * mu / (mu + kappa) * s * s
+            w[i] = expected * (1 + r) - u[i] * (bend - s) if observed else expected
+            mixed[i] = -u[i] * mu / (mu + kappa)
         add_sums(score, columns, u, start)
         add_cross_products(information, 0, 0, columns, w, columns, start)
         if observed:  # Its expectation is 0, which is why scoring can treat beta and kappa apart.

@@ -20,7 +20,7 @@ from handwritten.regression.families import (
     saturated_poisson,
     unit_deviance,
 )
-from handwritten.regression.links import LINKS
+from handwritten.regression.links import LINKS, inverse_link
 from handwritten.regression.negative_binomial import saturated_gain, stirling_table
 from handwritten.regression.products import linear_predictor
 from handwritten.regression.qr import dot
@@ -171,7 +171,9 @@ def _deviance(beta: np.ndarray, kappa: float, c: Context) -> float:
                 total += weights[i] * inflated_row(y[i], eta[i], zeta[i])[0]
         elif c.family == NEGATIVE_BINOMIAL:
             for i in range(len(eta)):
-                total += weights[i] * unit_deviance(c.family, y[i], math.exp(eta[i]), 0.0, kappa)
+                total += weights[i] * unit_deviance(
+                    c.family, y[i], inverse_link(c.link, eta[i])[0], 0.0, kappa
+                )
         else:
             for i in range(len(eta)):
                 total += weights[i] * row_terms(c.family, c.link, kappa, y[i], eta[i], False)[0]

@@ -126,10 +126,10 @@ def find_maximum(
     return best
 
 
-def deviance_floor(model: Likelihood, has_dispersion: bool) -> float:
+def deviance_floor(model: Likelihood, continuous: bool) -> float:
     """A deviance that is as good as 0, in the units of this response and these weights."""
-    if not has_dispersion:
-        return 0.1 * min(float(model.weights[0]), 1.0)
+    if not continuous:  # A quasi family's "counts" can be in any units.
+        return 0.1 * min(float(model.weights[0]), 1.0) * min(float(model.y.max()) or 1.0, 1.0)
     typical = math.sqrt(model.y.dot(model.y) / len(model.y)) or 1.0
     return 1e-12 * model.weights.sum() * typical**2 / variance(model.family.code, typical, 0.0, 0.0)[0]
 

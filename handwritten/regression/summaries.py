@@ -24,10 +24,14 @@ def facts(fit: Any) -> list[tuple[str, str]]:
             ("R-squared", f"{fit.r_squared:.4g}, adjusted {fit.adjusted_r_squared:.4g}"),
         ]
         return [*lines, ("All slopes 0", str(fit.f_test))] if fit.df_model else lines
+    criteria = f"{fit.log_likelihood:.7g}, AIC {fit.aic:.7g}, BIC {fit.bic:.7g}"
     lines = [
         ("Null deviance", f"{fit.null_deviance:.6g} on {fit.df_null:,} degrees of freedom"),
         ("Residual deviance", f"{fit.deviance:.6g} on {fit.df_residual:,} degrees of freedom"),
-        ("Log likelihood", f"{fit.log_likelihood:.7g}, AIC {fit.aic:.7g}, BIC {fit.bic:.7g}"),
+        (
+            "Log likelihood",
+            "none in a quasi family, so no AIC or BIC" if fit.data.family.quasi_of else criteria,
+        ),
     ]
     if fit.data.family.has_dispersion:
         lines.insert(

@@ -23,6 +23,17 @@ class Family:
     has_dispersion: bool = False
     counts: bool = False
     links: tuple[str, ...] = LINKS
+    quasi_of: str | None = None
+    """A quasi family has the mean of this one and a multiple of its variance, but no likelihood."""
+
+    @property
+    def fitted_as(self) -> str:
+        """The family whose likelihood the coefficients maximise."""
+        return self.quasi_of or self.name
+
+    def require_likelihood(self, what: str, instead: str) -> None:
+        if self.quasi_of:
+            raise InputError(f"{what} needs a likelihood, and the {self.name} family has none. {instead}")
 
 
 FAMILIES = {
@@ -33,8 +44,10 @@ FAMILIES = {
         Family("poisson", "log", counts=True),
         Family("gamma", "inverse", has_dispersion=True),
         Family("inverse_gaussian", "inverse_squared", has_dispersion=True),
-        Family("negative_binomial", "log", counts=True, links=("log",)),
+        Family("negative_binomial", "log", counts=True, links=("log", "sqrt", "identity")),
         Family("zero_inflated_poisson", "log", counts=True, links=("log",)),
+        Family("quasibinomial", "logit", has_dispersion=True, quasi_of="binomial"),
+        Family("quasipoisson", "log", has_dispersion=True, quasi_of="poisson"),
     )
 }
 GAUSSIAN = FAMILIES["gaussian"]
@@ -95,8 +108,8 @@ def read_response(
     trials: np.ndarray | None,
 ) -> Response:
     what = f"The response {name}"
-    if family.name == "binomial":
-        return _binomial(values, what, rows, weights, trials)
+    if family.fitted_as == "binomial":
+        return _binomial(values, what, rows, weights, trials, whole=not family.quasi_of)
     if trials is not None or np.ndim(values) == 2:
         raise InputError("Trials, or a response of two columns, need family='binomial'.")
     if _is_text(values):
@@ -105,8 +118,11 @@ def read_response(
         )
     y = as_numbers(values, what, rows)
     if family.counts:
-        return Response(_counts(y, what, rows, f"The {family.name} family needs counts: 0, 1, 2, ..."))
-    if family is not GAUSSIAN:
+        rule = f"The {family.name} family needs counts: 0, 1, 2, ... The quasipoisson family takes fractions."
+        return Response(_counts(y, what, rows, rule))
+    if family.quasi_of:
+        refuse_rows(y < 0, y, what, rows, f"The {family.name} family needs values of 0 or more.")
+    elif family is not GAUSSIAN:
         refuse_rows(y <= 0, y, what, rows, f"The {family.name} family needs values above 0.")
     return Response(y)
 
@@ -123,24 +139,36 @@ def _counts(values: np.ndarray, what: str, rows: pd.Index, rule: str, slack: flo
 
 
 def _binomial(
-    values: Any, what: str, rows: pd.Index, weights: np.ndarray | None, trials: np.ndarray | None
+    values: Any, what: str, rows: pd.Index, weights: np.ndarray | None, trials: np.ndarray | None, whole: bool
 ) -> Response:
+    """Only a likelihood needs `whole` successes and trials."""
+
+    def amounts(numbers: np.ndarray, name: str) -> np.ndarray:
+        if whole:
+            return _counts(numbers, name, rows, "Successes, failures and trials are counts: 0, 1, 2, ...")
+        refuse_rows(numbers < 0, numbers, name, rows, "It cannot be negative.")
+        return numbers
+
     if np.ndim(values) == 2:
         if np.shape(values)[1] != 2 or trials is not None:
             raise InputError(f"{what} must be cbind(successes, failures), with no trials beside it.")
         values, failures = (as_numbers(column, what, rows) for column in np.asarray(values).T)
-        trials = values + _counts(failures, "The number of failures", rows, "It must be 0, 1, 2, ...")
+        trials = values + amounts(failures, "The number of failures")
     elif _is_text(values):
         return _two_labels(pd.Categorical(values), what, rows, trials)
     y = as_numbers(values, what, rows)
     if trials is not None:
-        successes = _counts(y, what, rows, "With trials, it must count the successes: 0, 1, 2, ...")
-        trials = _counts(trials, "The number of trials", rows, "It must be 0, 1, 2, ...")
+        successes, trials = amounts(y, what), amounts(trials, "The number of trials")
         refuse_rows(successes > trials, successes, what, rows, "That is more successes than trials.")
-        return Response(successes / np.maximum(trials, 1), trials)
-    if not np.count_nonzero(y * y != y):
+        return Response(successes / np.where(trials > 0, trials, 1), trials)
+    if not whole:
+        refuse_rows((y < 0) | (y > 1), y, what, rows, "It must be a share from 0 to 1, or come with trials=.")
+    if not (whole and np.count_nonzero(y * y != y)):
         return Response(y)
-    rule = "The binomial family needs 0 or 1, two labels, successes with trials=, or shares with weights=."
+    rule = (
+        "The binomial family needs 0 or 1, two labels, successes with trials=, or shares with weights=. "
+        "The quasibinomial family takes any shares."
+    )
     refuse_rows((y < 0) | (y > 1) if weights is not None else y * y != y, y, what, rows, rule)
     assert weights is not None
     rule = "The weights of shares are their trials, so it must be a whole number."

@@ -75,6 +75,8 @@ class Regression:
     ) -> None:
         ready = isinstance(formula, Dataset)
         kind, self.link = family_and_link(formula.family.name if ready else family, link)
+        instead = "negative_binomial" if kind.quasi_of == "poisson" else kind.quasi_of
+        kind.require_likelihood("A posterior", f"Fit it without sampling, or sample the {instead} family.")
         self.data: Dataset = formula if ready else make_dataset(formula, data, kind, **options)
         self.family = kind.name
         self.extra = _EXTRAS.get(kind.name)

@@ -37,6 +37,7 @@ SMALL = Regression("y ~ u + q", LIN[:10], **STRONG)
         ("gamma ~ x", "gamma", None, {"weights": "w"}),
         ("inverse_gaussian ~ x", "inverse_gaussian", None, {"weights": "t"}),
         ("spread ~ x + offset(log(t))", "negative_binomial", None, {"weights": "w"}),
+        ("spread ~ x", "negative_binomial", "identity", {}),
         ("inflated ~ x + offset(log(t)) | z + offset(o)", "zero_inflated_poisson", None, {}),
     ],
 )

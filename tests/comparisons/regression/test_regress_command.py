@@ -48,6 +48,19 @@ def test_the_table_and_the_predictions_are_those_of_r():
     assert all(part in text for part in ("Std. Error", "Pr(>|t|)", f"{r['table'][4][0]:.6g}", "R-squared"))
 
 
+@pytest.mark.parametrize("r", [R["quasi"][0], R["quasi"][3]], ids=lambda r: r["family"])
+def test_a_quasi_family_has_all_but_what_needs_a_likelihood(r):
+    line = f"gen.csv '{r['formula']}' --family {r['family']}"
+    content = found(f"{line} --predict ahead.csv")
+    assert_allclose(columns(content["coefficients"], "estimate se t p"), r["table"], rtol=1e-6)
+    assert_allclose(columns(content["predictions"], "mean se low high"), r["mean"], rtol=1e-6)
+    assert content["fit"]["aic"] is None
+    text = run(f"{line} --all --out results")
+    assert "no AIC" in text
+    assert "nan" not in text.split()
+    assert "needs a likelihood" in run(f"{line} --cross-check", 2)
+
+
 def test_the_report_and_the_file_of_predictions():
     run("lin.csv 'y ~ x + g' --predict new.csv --out results")
     page, saved = Path("results/regress.html").read_text(), pd.read_csv("results/regress-predictions.csv")

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from handwritten import contingency, glm, roc
+from ppl_mixture import InputError, Regression
 from tests.handwritten.regression import r_values
 from tests.handwritten.regression.r_values import AHEAD, CELLS, GEN, R
 
@@ -44,15 +45,59 @@ def test_every_family_under_every_link(r, method):
     assert_matches([*test.df, test.statistic, test.p], r["null_test"])
 
 
+@pytest.mark.parametrize("method", ["newton", "scoring"])
+@pytest.mark.parametrize("r", R["quasi"], ids=lambda r: f"{r['family']}-{r['link_name']}")
+def test_quasi_families(r, method):
+    weights = "w" if r["weighted"] else None
+    fit = glm(r["formula"], GEN, r["family"], r["link_name"], weights=weights, method=method)
+    assert_shared_statistics(fit, r)
+    assert_matches(fit.confint(), r["intervals"])
+    assert_matches(fit.anova()[["df_residual", "residual_deviance", "df", "deviance", "F", "p"]], r["anova"])
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_quasipoisson_tests_do_not_depend_on_the_units(unit):
+    r = R["quasi"][0]
+    fit = glm(r["formula"], GEN.assign(spread=GEN["spread"] * unit), "quasipoisson")
+    assert_matches(fit.table().iloc[1:, :4], r["table"][1:])
+
+
+def test_what_needs_a_likelihood_is_refused_for_a_quasi_family():
+    fit = glm(CLAIMS, GEN, "quasipoisson")
+    assert "no AIC" in repr(fit)
+    for needs_one in (
+        fit.likelihood_ratio,
+        lambda: fit.likelihood_ratio(fit.coef),
+        lambda: Regression(fit.data),
+        lambda: Regression("z ~ x", GEN, "quasibinomial"),
+    ):
+        with pytest.raises(InputError, match=r"needs a likelihood, and the quasi\w+ family has none"):
+            needs_one()
+
+
+@pytest.mark.parametrize(("family", "response"), [("quasipoisson", "I(x - 0.5)"), ("quasibinomial", "t")])
+def test_a_quasi_response_keeps_to_the_range_of_its_mean(family, response):
+    with pytest.raises(InputError, match=r"The response .* in row \d"):
+        glm(f"{response} ~ z", GEN, family)
+
+
+@pytest.mark.parametrize(
+    ("family", "response"), [("poisson", "spread"), ("binomial", "cbind(spread, trials)")]
+)
+def test_overdispersion_leads_to_the_quasi_family(family, response):
+    assert f"quasi{family}" in glm(f"{response} ~ z", GEN, family).dispersion_check().advice
+
+
 def test_rate_ratios():
     assert_matches(glm(CLAIMS, GEN, "poisson").ratios(), R["rate_ratios"])
 
 
 @pytest.mark.parametrize("method", ["newton", "scoring"])
-@pytest.mark.parametrize("r", R["negative_binomial"], ids=["plain", "weighted"])
+@pytest.mark.parametrize("r", R["negative_binomial"], ids=["plain", "weighted", "identity", "sqrt"])
 def test_negative_binomial(r, method):
     options = {"family": "negative_binomial", "weights": "w" if r["weighted"] else None, "method": method}
-    fit = glm(CLAIMS, GEN, **options)
+    options["link"] = r["link_name"]
+    fit = glm(r["formula"], GEN, **options)
     assert_shared_statistics(fit, r)
     assert_matches([fit.kappa, fit.kappa_se], [r["kappa"], r["kappa_se"]])
     test = fit.poisson_test()
@@ -60,7 +105,7 @@ def test_negative_binomial(r, method):
         [test.statistic, test.p], [r["against_poisson"], stats.chi2.sf(r["against_poisson"], 1) / 2]
     )
     assert_matches(fit.anova().iloc[:, :4], r["anova"])
-    small = glm("spread ~ x + offset(log(t))", GEN, **options)
+    small = glm(r["formula"].replace(" + g", ""), GEN, **options)
     test = fit.likelihood_ratio(small)
     assert_matches([*test.df, test.statistic, test.p], r["against_smaller"])
     assert_matches(fit.anova(small)[["df", "deviance", "p"]].iloc[1], r["against_smaller"])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy import optimize, stats
 
 from handwritten import FitWarning, confusion, drop_collinear, glm, lasso, lm, ridge
 from ppl_mixture import InputError
@@ -186,3 +187,17 @@ def test_a_likelihood_ratio_can_fix_every_coefficient():
 
 def test_a_tie_at_the_threshold_goes_to_one():
     assert confusion([0, 1, 1], [0.5, 0.5, 0.2]).table.to_numpy().tolist() == [[0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize(("link", "power"), [("identity", 1), ("sqrt", 2)])
+def test_a_negative_binomial_whose_mean_reaches_0_still_finds_its_maximum(link, power):
+    x, y = np.arange(12.0), np.array([0, 0, 0, 1, 0, 9, 2, 21, 3, 40, 8, 30])
+    with pytest.warns(FitWarning, match="end of its range"):
+        fit = glm(x, y, "negative_binomial", link)
+
+    def loss(logs):  # On the boundary the intercept is 0.
+        slope, kappa = np.exp(logs)
+        return -stats.nbinom.logpmf(y, kappa, kappa / (kappa + (slope * x) ** power)).sum()
+
+    best = optimize.minimize(loss, [0, 0])
+    assert [fit.log_likelihood, fit.kappa] == pytest.approx([-best.fun, np.exp(best.x[1])], rel=1e-4)

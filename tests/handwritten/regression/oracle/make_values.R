@@ -115,6 +115,7 @@ ahead <- data.frame(x = c(0.1, 0.9), z = c(0.3, 0.8), g = c("c", "b"), o = c(0, 
 
 tight <- glm.control(epsilon = 1e-15, maxit = 500)
 families <- list(gaussian = gaussian, binomial = binomial, poisson = poisson, gamma = Gamma, inverse_gaussian = inverse.gaussian)
+quasi <- list(quasibinomial = quasibinomial, quasipoisson = quasipoisson)
 links <- c(identity = "identity", log = "log", logit = "logit", probit = "probit", cloglog = "cloglog",
            inverse = "inverse", inverse_squared = "1/mu^2", sqrt = "sqrt")
 polished <- function(formula, family, d) {
@@ -147,14 +148,15 @@ generalized <- function(family, link, response = family, terms = c("x", "g"), of
   d$prior <- if (weighted) d$w else 1
   fits <- lapply(0:length(terms), function(count) {
     formula <- reformulate(c("1", head(terms, count), offset), response = str2lang(response))
-    polished(formula, families[[family]](link = make.link(links[[link]])), d)
+    polished(formula, c(families, quasi)[[family]](link = make.link(links[[link]])), d)
   })
   fit <- fits[[length(fits)]]
   test <- if (family %in% c("binomial", "poisson")) "Chisq" else "F"
   c(common(fit), list(
     family = family, link_name = link, weighted = weighted,
     formula = paste(response, "~", paste(c(terms, offset), collapse = " + ")),
-    anova = bare(do.call(anova, c(fits, test = test))), null_test = unlist(lmtest::lrtest(fits[[1]], fit)[2, 3:5], use.names = FALSE)
+    anova = bare(do.call(anova, c(fits, test = test))), null_test = unlist(lmtest::lrtest(fits[[1]], fit)[2, 3:5], use.names = FALSE),
+    intervals = if (family %in% names(quasi)) bare(confint.lm(fit))
   ))
 }
 grid <- expand.grid(link = names(links), family = names(families), stringsAsFactors = FALSE)
@@ -167,25 +169,34 @@ glms <- c(
     generalized("gamma", "inverse", offset = NULL, weighted = FALSE)
   )
 )
+quasi_glms <- list(
+  generalized("quasipoisson", "log", "spread", c("x", "g", "x:g"), "offset(log(t))", weighted = FALSE),
+  generalized("quasipoisson", "sqrt", "poisson"), generalized("quasipoisson", "identity", "gamma"),
+  generalized("quasibinomial", "logit", "cbind(successes, trials - successes)", weighted = FALSE),
+  generalized("quasibinomial", "probit", "cbind(gamma, t / 4)"), generalized("quasibinomial", "logit", "z"),
+  generalized("quasibinomial", "cloglog", "binomial")
+)
 
 gen$prior <- 1
 counted <- glm(spread ~ x + g + offset(log(t)), poisson, gen, control = tight)
-negative_binomial <- function(weighted) {
+negative_binomial <- function(weighted, link = "log") {
+  model <- function(terms) reformulate(c(terms, if (link == "log") "offset(log(t))"), "spread")
   d <- gen
   d$prior <- if (weighted) d$w else 1
   fitting <- function(formula) {
-    fit <- MASS::glm.nb(formula, d, weights = prior, control = glm.control(1e-13, 200))
-    for (round in 1:10) fit <- MASS::glm.nb(formula, d, weights = prior, start = coef(fit), init.theta = fit$theta, control = glm.control(1e-13, 200))
+    once <- function(...) do.call(MASS::glm.nb, list(formula, d, weights = d$prior, link = link, control = glm.control(1e-13, 200), ...))
+    fit <- once()
+    for (round in 1:10) fit <- once(start = coef(fit), init.theta = fit$theta)
     fit
   }
-  fit <- fitting(spread ~ x + g + offset(log(t)))
+  fit <- fitting(model(c("x", "g")))
   # glm.nb ends its search for theta early, and reports the standard error from one step before.
   theta <- MASS::theta.ml(fit$y, fitted(fit), weights = d$prior, limit = 100, eps = 1e-12)
-  plain <- glm(spread ~ x + g + offset(log(t)), poisson, d, weights = prior, control = tight)
+  plain <- glm(model(c("x", "g")), poisson(link), d, weights = prior, control = tight)
   c(common(fit), list(
-    weighted = weighted, kappa = c(theta), kappa_se = attr(theta, "SE"),
+    weighted = weighted, link_name = link, formula = deparse(model(c("x", "g"))), kappa = c(theta), kappa_se = attr(theta, "SE"),
     against_poisson = 2 * c(logLik(fit) - logLik(plain)), anova = bare(suppressWarnings(anova(fit)))[, 1:4],
-    against_smaller = unlist(lmtest::lrtest(fitting(spread ~ x + offset(log(t))), fit)[2, 3:5], use.names = FALSE)
+    against_smaller = unlist(lmtest::lrtest(fitting(model("x")), fit)[2, 3:5], use.names = FALSE)
   ))
 }
 
@@ -239,8 +250,8 @@ values <- list(
   subsets = list(which = bare(subsets$which[, -1]), sse = subsets$rss, cp = subsets$cp, adjusted_r_squared = subsets$adjr2),
   penalties = penalties, penalised = list(penalised(1, TRUE), penalised(1, FALSE), penalised(0, TRUE), penalised(0, FALSE)),
   cv = list(error = cv$cvm, se = cv$cvsd, penalty = 2 * n * cv$lambda.min, penalty_1se = 2 * n * cv$lambda.1se),
-  glms = glms, rate_ratios = bare(exp(cbind(coef(counted), confint.default(counted)))),
-  negative_binomial = lapply(c(FALSE, TRUE), negative_binomial),
+  glms = glms, quasi = quasi_glms, rate_ratios = bare(exp(cbind(coef(counted), confint.default(counted)))),
+  negative_binomial = unname(Map(negative_binomial, c(FALSE, TRUE, FALSE, TRUE), c("log", "log", "identity", "sqrt"))),
   zero_inflated = list(zero_inflated("inflated ~ x + g + offset(log(t)) | z", FALSE), zero_inflated("inflated ~ x + offset(log(t)) | 1", TRUE)),
   loglinear = loglinear,
   classification = list(
