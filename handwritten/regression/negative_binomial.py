@@ -133,7 +133,8 @@ def _climb_with_kappa(data: Dataset, poisson: Climb, options: Options) -> Ascent
         return np.append(fixed.ascent.history[-1].theta, log_kappa)
 
     peak = optimize.minimize_scalar(lambda at: objective(best_at(at), True)[0], bounds=_LOG_KAPPAS)
-    return maximise_likelihood(objective, best_at(peak.x), options.settings, poisson.floor, units)
+    last = maximise_likelihood(objective, best_at(peak.x), options.settings, poisson.floor, units)
+    return last and last._replace(theta=last.history[-1].theta)  # One more step could cross the edge.
 
 
 @compiled
