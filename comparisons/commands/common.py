@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from comparisons.verdict import Verdict
+from ppl_mixture.spec.errors import InputError
 
 BAD_INPUT = 2
 _EXIT_STATUS = {Verdict.AGREE: 0, Verdict.DISAGREE: 1, Verdict.INCONCLUSIVE: 3}
@@ -18,6 +19,21 @@ seed_option = click.option(
     "--seed", type=click.IntRange(min=0), help="Repeats a run. Default: a fresh seed, which is shown."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
+
+
+def refuse_repeated_options(command: click.Command, args: list[str]) -> None:
+    """Click would keep the last value. Its parser sees them all if each option is declared as multiple."""
+    single = [p for p in command.params if isinstance(p, click.Option) and not (p.multiple or p.is_flag)]
+    collecting = [
+        click.Option([*p.opts, str(p.name)], multiple=True) if p in single else p for p in command.params
+    ]
+    twin = click.Command(command.name, params=collecting)
+    given = twin.make_parser(click.Context(twin, resilient_parsing=True)).parse_args(list(args))[0]
+    for option in single:
+        if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
+            raise InputError(
+                f"{option.opts[0]} takes one value, but was given {' and '.join(map(repr, values))}."
+            )
 
 
 def print_json(content: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from comparisons.commands.common import BAD_INPUT
+from comparisons.commands.common import BAD_INPUT, refuse_repeated_options
 from ppl_mixture.spec.errors import InputError
 
 _OUR_FAULT, _INTERRUPTED = 70, 130
@@ -17,6 +17,12 @@ _NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classif
 
 
 class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeated_options(command, rest)
+        return name, command, rest
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_NAMES)
 

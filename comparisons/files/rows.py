@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from comparisons.files.cells import without_missing
+from comparisons.files.cells import MISSING, to_numbers, without_missing
 from comparisons.files.layout import COMMENT, Layout
 from ppl_mixture.spec.errors import InputError
 
 _BLOCK_BYTES = 1 << 22  # Also the longest row.
 _COMMENT_LINE = re.compile(rb"\n(?:" + COMMENT.pattern.encode() + rb").*", re.MULTILINE)
+_WORDS_FOR_MISSING = sorted(MISSING - {""})
+_QUOTED_WORD = re.compile(f'"(?:{"|".join(map(re.escape, _WORDS_FOR_MISSING))})"'.encode())
 
 type Rows = tuple[list[pa.ChunkedArray], pd.Index]
 
@@ -116,8 +118,33 @@ def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> Rows:
         lines += np.cumsum(breaks) - breaks
         if (table.columns[-1][-1].as_py() or "").endswith("\n") and text[-2] != ord('"'):
             raise InputError(f"{path}, row {lines[-1]}: a quote opens and is never closed.")
-    columns, lines = _without_blank_rows(table.columns, lines)
-    return [without_missing(column) for column in columns], pd.Index(lines)
+    cells, filled = _without_blank_rows(table.columns, lines)
+    columns = [without_missing(column) for column in cells]
+    if _QUOTED_WORD.search(body):
+        columns = _with_quoted_levels(columns, body, layout, pa.array(np.isin(lines, filled)))
+    return columns, pd.Index(filled)
+
+
+def _with_quoted_levels(
+    columns: list[pa.ChunkedArray], body: pa.Buffer, layout: Layout, rows: pa.Array
+) -> list[pa.ChunkedArray]:
+    """R writes the level NA in quotes, and a missing value bare. Some programs quote both."""
+    nulls = {
+        "null_values": _WORDS_FOR_MISSING,
+        "strings_can_be_null": True,
+        "quoted_strings_can_be_null": False,
+    }
+    written = _parse(body, layout, pa.string(), lambda _: "skip", **nulls).filter(rows).columns
+    quoted = [pc.is_in(cells, pa.array(_WORDS_FOR_MISSING)) for cells in written]
+    has_empty_cells = any(pc.any(pc.equal(cells, "")).as_py() for cells in written)
+    has_bare_cells = re.sub(rb'"[^"]*"', b"", body).strip(f"{layout.separator} \n".encode())
+    stands_for_a_number = any(
+        pc.any(words).as_py() and column.null_count < len(column) and to_numbers(column, ";") is not None
+        for column, words in zip(columns, quoted, strict=True)
+    )
+    if stands_for_a_number or not (has_empty_cells or has_bare_cells):
+        return columns
+    return list(map(pc.if_else, quoted, written, columns))
 
 
 def _without_blank_rows(

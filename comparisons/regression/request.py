@@ -19,6 +19,7 @@ from handwritten.regression.tables import ContingencyTable, contingency
 from ppl_mixture.spec.errors import InputError, number_between
 from ppl_mixture.spec.regression.families import family_and_link
 from ppl_mixture.spec.regression.formulas import columns_read, find_column, parse
+from ppl_mixture.spec.regression.tidying import LevelWarning
 
 _PRIOR = ("prior_mean", "prior_precision", "variance_dof", "variance_scale")
 _STEPWISE = ("forward", "backward", "both")
@@ -107,6 +108,7 @@ def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None
         table = _contingency(request.formula, frame)
         frame = table.cells
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # Every view shows them.
+        warnings.simplefilter("ignore", LevelWarning)
         fit = _fit(request, _about(table, request.formula), frame)
         other = request.against and _fit(request, _about(table, request.against), frame)
     threshold = 0.5 if request.threshold is None else request.threshold

@@ -16,6 +16,7 @@ from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.dataset import make_dataset
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
 from ppl_mixture.spec.regression.formulas import find_column
+from ppl_mixture.spec.regression.tidying import with_composed_levels
 from ppl_mixture.spec.regression.variables import as_frame, as_variable
 
 MAX_CELLS = 2_000
@@ -116,7 +117,10 @@ def contingency(
     )
     notes = [] if whole.all() else [f"{(~whole).sum():,} of the rows were left out for a missing value."]
     frame = frame[whole]
-    labels = [pd.Categorical(frame.iloc[:, place]).remove_unused_categories() for place in places]
+    labels = [
+        with_composed_levels(pd.Categorical(frame.iloc[:, place])).remove_unused_categories()
+        for place in places
+    ]
     shape = [len(factor.categories) for factor in labels]
     if math.prod(shape) > MAX_CELLS or min(shape) < 2:
         sizes = " by ".join(f"{size:,}" for size in shape)

@@ -16,7 +16,7 @@ from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import evaluate
 from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
-from ppl_mixture.spec.regression.tidying import without_row_names
+from ppl_mixture.spec.regression.tidying import date_note, holds_dates, similar_levels, without_row_names
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
@@ -110,7 +110,8 @@ def make_dataset(
         keys[role]: _given(extra, role, rows) for role, extra in extras.items() if extra is not keys[role]
     }
 
-    notes, left_out = [], 0
+    dates = _dates(frame if isinstance(formula, str) else formula, parsed, variables)
+    notes, left_out = [date_note(name) for name in dates], 0
     if (missing := missing_rows(variables, rows)) is not None:
         gaps = [name for name, values in variables.items() if pd.isna(values).any()]
         left_out = int(missing.sum())
@@ -149,14 +150,29 @@ def make_dataset(
     for name, values in variables.items():
         if is_labels(values):
             variables[name] = values = values.remove_unused_categories()
-            notes += _similar_levels(name, values.categories)
+            notes += similar_levels(name, values.categories)
         sample[name] = values[:_SAMPLE_ROWS].copy()
     inputs = None if isinstance(formula, str) else tuple(parsed.positions)
     design = _design(parts[0], variables, rows, sample, inputs, matrix, variables.get("(offset)"))
     zero_design = _design(parts[1], variables, rows, sample, inputs) if len(parts) == 2 else None
+    if dates:
+        design, zero_design = replace(design, dates=dates), zero_design and replace(zero_design, dates=dates)
     return Dataset(
         parsed.response, family, y, weights, design, rows, zero_design, trials, labels, left_out, tuple(notes)
     )
+
+
+def _dates(table: Any, parsed: Formula, variables: Variables) -> list[str]:
+    """The columns that were dates, and are now days."""
+    if not isinstance(table, pd.DataFrame | pd.Series):
+        return []
+    frame = table.to_frame() if isinstance(table, pd.Series) else table
+    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
+    return [
+        name
+        for name, place in parsed.positions.items()
+        if kinds[place] in "OM" and not is_labels(variables[name]) and holds_dates(frame.iloc[:, place])
+    ]
 
 
 def _parts(parsed: Formula, family: Family, offset: Any) -> tuple[Predictors, ...]:
@@ -257,10 +273,3 @@ def _numeric(values: Any, name: str) -> np.ndarray:
 
 def _rows_were(count: int) -> str:
     return "1 row was" if count == 1 else f"{count:,} rows were"
-
-
-def _similar_levels(name: str, levels: pd.Index) -> list[str]:
-    folded = pd.Index([str(level).strip().casefold() for level in levels])
-    if not folded.has_duplicates:
-        return []
-    return [f"In {name!r}, {listed(levels[folded.duplicated(keep=False)])} count as different levels."]

@@ -12,6 +12,7 @@ from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import Encoder, as_numbers
 from ppl_mixture.spec.regression.formulas import columns_read, find_column
+from ppl_mixture.spec.regression.tidying import composed, days_of
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
@@ -42,6 +43,8 @@ class Design:
     """The columns of X in order, if it was given as an array."""
     offset_was_given: bool = False
     """The offset came as numbers, so the formula cannot compute it for new rows."""
+    dates: Collection[str] = ()
+    """The columns that held dates."""
 
     @property
     def matrix(self) -> np.ndarray:
@@ -108,6 +111,8 @@ class Design:
         fitted = self.sample[name]
         present = column.notna().to_numpy()
         if not is_labels(fitted):
+            if name in self.dates:
+                return days_of(column, name)
             numbers = pd.to_numeric(column.astype(object), errors="coerce")
             wrong = present & numbers.isna().to_numpy()
             refuse_rows(
@@ -142,4 +147,4 @@ class Design:
 
 
 def _as_text(level: Any) -> str:
-    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(composed(level))

@@ -1,12 +1,34 @@
 """What a saved table holds besides plain numbers and labels."""
 
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
+
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.choices import listed
 
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|rownames")
 """The header above row names: none from write.csv and to_csv, or as pandas, readr and Rdatasets fill it."""
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# These are only recognised, never read: 01/02/2024 has two meanings.
+_ANY_DATE = (
+    r"(?i)(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-.]\d\d?[-.]\d{4}|\d\d?/\d\d?/\d{2,4}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?\.?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ,]+\d\d?:\d\d.*)?"
+)
+_CELLS_JUDGED = 1000
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")  # R's day 0.
+_OUR_FOLDERS = tuple(str(Path(__file__).parents[3] / name) for name in ("ppl_mixture", "handwritten"))
+
+
+class LevelWarning(UserWarning):
+    """Some levels of a factor look like one level, typed in several ways."""
 
 
 def without_row_names(frame: pd.DataFrame, asked_for: Iterable[str]) -> pd.DataFrame:
@@ -16,3 +38,56 @@ def without_row_names(frame: pd.DataFrame, asked_for: Iterable[str]) -> pd.DataF
             break
         frame = frame.iloc[:, 1:]
     return frame
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Is it of a type for dates, or text that is mostly dates? A categorical is labels by choice."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return bool(column.dtype.kind == "M")
+    text = column.dropna().iloc[:_CELLS_JUDGED].astype("str").str.strip()
+    return bool(2 * text.str.fullmatch(_ANY_DATE).sum() > len(text))
+
+
+def days_of(column: pd.Series, name: str) -> np.ndarray:
+    """Dates and times as days since 1970-01-01, NaN where missing."""
+    dates = column
+    if column.dtype.kind != "M":
+        text = column.astype("str").str.strip()
+        dates = text.where(text.str.fullmatch(_ISO_DATE))
+    dates = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True)
+    if len(wrong := column[dates.isna().to_numpy() & column.notna().to_numpy()]):
+        raise InputError(
+            f"The column {name!r} is for dates, and {str(wrong.iloc[0])!r} in row {wrong.index[0]} is no "
+            f"date of the form 2024-01-31. Write them all so, or write factor({name}) if they are labels."
+        )
+    return np.asarray((dates - _EPOCH) / pd.Timedelta(days=1), dtype=np.float64)
+
+
+def date_note(name: str) -> str:
+    return (
+        f"{name!r} holds dates, which count in days from 1970-01-01, so its slope is per day. "
+        f"For a level to each date, write factor({name})."
+    )
+
+
+def composed(level: object) -> object:
+    """An accented letter can be stored as one character or as two. Both look, and are, the same."""
+    return unicodedata.normalize("NFC", level) if isinstance(level, str) else level
+
+
+def with_composed_levels(labels: pd.Categorical) -> pd.Categorical:
+    spellings = [composed(level) for level in labels.categories]
+    if spellings == list(labels.categories):
+        return labels
+    merged, levels = pd.factorize(pd.Index(spellings))
+    return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], levels, labels.ordered)
+
+
+def similar_levels(name: str, levels: pd.Index) -> list[str]:
+    """A note, also raised as a warning, on levels that differ only in case, spaces or a closing mark."""
+    folded = pd.Index([" ".join(str(level).casefold().split()).rstrip(" .,;:") for level in levels])
+    if not folded.has_duplicates:
+        return []
+    note = f"In {name!r}, {listed(levels[folded.duplicated(keep=False)])} count as different levels."
+    warnings.warn(note, LevelWarning, skip_file_prefixes=_OUR_FOLDERS)
+    return [note]

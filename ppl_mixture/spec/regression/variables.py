@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.tidying import days_of, holds_dates, with_composed_levels
 
 LARGEST = 1e100
 """Squares of values beyond this, or of columns wholly below its inverse, would leave the range of a float."""
@@ -46,19 +47,21 @@ def read_variables(frame: pd.DataFrame, positions: Mapping[str, int], labelled: 
 
 def as_variable(column: pd.Series, name: str, labelled: bool = False) -> Any:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array
+        return with_composed_levels(column.array)
     kind = column.dtype.kind
     if labelled and kind in "iub" and not column.hasnans and column.abs().max() > 2**53:
         return pd.Categorical(column)  # Long identifiers would merge as floats.
     if kind in "fiub" or pd.api.types.infer_dtype(column) in _NUMBER_KINDS:
         # Floats, because a power of an integer overflows without a word.
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if not labelled and holds_dates(column):
+        return days_of(column, name)
     if kind != "O" and not labelled:
         raise InputError(
             f"The column {name!r} holds {column.dtype} values. Turn them into numbers (days, say), "
             f"or write C({name}) to take them as labels."
         )
-    labels = pd.Categorical(column.astype("str"))
+    labels = with_composed_levels(pd.Categorical(column.astype("str")))
     if not labelled:
         _refuse_spoilt_numbers(labels, name, column.index)
     return labels.reorder_categories(sorted(labels.categories, key=lambda level: (level.casefold(), level)))

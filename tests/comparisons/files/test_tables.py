@@ -62,6 +62,24 @@ def test_row_names_of_any_kind_are_no_column(saved, rows, corner, separator, cel
     assert table.to_dict("list") == {"y": cells, "g": ["u"] * 4}
 
 
+@pytest.mark.parametrize(
+    ("rows", "levels"),
+    [
+        ('1,"NA"\n\n2,"EU"\nNA,NA\n4,"EU"', ["NA", "EU", None, "EU"]),
+        ('1,"NA"\n2,"EU"\n3,"n/a"', ["NA", "EU", "n/a"]),
+        ('1,"NA"\n2,"NA"', ["NA", "NA"]),
+        ('"1","NA"\n"2","EU"\n"3",""', ["NA", "EU", None]),
+        # Files that put their missing values in quotes too.
+        ('1,"NA"\n2,"EU"\n"NA","EU"', [None, "EU", "EU"]),
+        ('"1","NA"\n"2","EU"\n"3","EU"', [None, "EU", "EU"]),
+    ],
+)
+def test_na_in_quotes_is_a_level_where_missing_values_have_none(saved, rows, levels):
+    table = read_table(saved(f'"y","region"\n{rows}\n'))
+    assert [level if pd.notna(level) else None for level in table["region"]] == levels
+    assert table["y"].dtype.kind in "if"
+
+
 def test_spreadsheet_with_a_title_and_gaps(tmp_path):
     rows = [
         ["Spring"],
