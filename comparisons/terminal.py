@@ -11,6 +11,12 @@ from rich.text import Text
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with status 1, which here means "disagree"."""
+        raise BrokenPipeError
+
+
 def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
@@ -23,13 +29,13 @@ def _text(text: object, console: Console, style: str = "") -> Text:
 
 def say(text: object = "", style: str = "", *, error: bool = False) -> None:
     """Print a paragraph: wrapped on a terminal, and left whole in a pipe."""
-    console = Console(stderr=error)
+    console = _Console(stderr=error)
     console.print(_text(text, console, style), soft_wrap=not console.is_terminal)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
     """Print a table whose first `labels` columns are names, and the rest numbers. No cell is cut short."""
-    console = Console(width=10_000)
+    console = _Console(width=10_000)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, title in enumerate(header):
         table.add_column(_text(title, console), justify="left" if index < labels else "right")

@@ -10,7 +10,7 @@ import click
 from comparisons.commands.common import EXISTING_FILE, json_option, seed_option
 from comparisons.commands.draws_options import conclude, draws_options, new_names
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
-from comparisons.commands.reporting import report_options, report_path
+from comparisons.commands.reporting import ReportPlace, report_options
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.seeds import resolve_seed
 
@@ -82,7 +82,7 @@ def check(
     reference = _read_reference(against, against_warmup, data, column, model_options)
     if shared := {path.resolve() for path in mine.paths} & {path.resolve() for path in reference.paths}:
         raise InputError(f"{shared.pop().name} is both the draws and their reference. Name another file.")
-    path = report_path(out, no_report, [*mine.paths, *reference.paths])
+    place = ReportPlace(out, no_report, [*mine.paths, *reference.paths])
 
     from comparisons.agreement.comparing import compare
 
@@ -97,7 +97,7 @@ def check(
     result = compare(
         runs, reference.model, data=reference.data, exchangeable=exchangeable, tolerance=tolerance, seed=seed
     )
-    conclude(result, [*mine.notes, *reference.notes], path, as_json, seed=seed)
+    conclude(result, [*mine.notes, *reference.notes], place.path, as_json, seed=seed)
 
 
 def _variables(runs: "dict[str, xr.DataTree]") -> dict[str, None]:

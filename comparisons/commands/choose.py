@@ -7,7 +7,7 @@ import click
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
 from comparisons.commands.mixture_data import load_data
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
-from comparisons.commands.reporting import report_options, report_path, write_report
+from comparisons.commands.reporting import ReportPlace, report_options, write_report
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.seeds import resolve_seed
 
@@ -39,7 +39,7 @@ def choose(
     Tabulates and plots the evidence, LOO and BIC, and picks the smallest K whose log evidence is within
     2 of the best. DATA is a table (CSV, text or .xlsx); without it, a built-in example is used.
     """
-    seed, page = resolve_seed(seed), report_path(out, no_report, [data_file, *model_options.inputs])
+    seed, place = resolve_seed(seed), ReportPlace(out, no_report, [data_file, *model_options.inputs])
     model, given = model_options.mixture(), model_options.given.get("components")
     if given and max_components and given != max_components:
         raise InputError(
@@ -63,6 +63,7 @@ def choose(
         say(f"\nComponents: {result.components}", "bold")
         for sentence in (result.reason, *result.notes):
             say(sentence)
+    page = place.path
     write_report(result, page, seed=seed, title=f"How many components has {data.source}?", notes=data.notes)
     if as_json:
         print_json(choice_json(result) | {"data": data.json(), "report": page})

@@ -8,7 +8,7 @@ import click
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
 from comparisons.commands.mixture_data import Data, print_setting
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
-from comparisons.commands.reporting import RESULTS_FOLDER, report_path
+from comparisons.commands.reporting import RESULTS_FOLDER, ReportPlace
 from comparisons.files.writing import check_destination
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError
@@ -51,8 +51,10 @@ def classify(
     if new_file and values:
         raise InputError("Give --new or --value, not both.")
     inputs, seed = [data_file, new_file, *model_options.inputs], resolve_seed(seed)
-    model, out = model_options.mixture(), _destination(out, inputs)
-    if density and (density := _destination(density, inputs, "density")).resolve() == out.resolve():
+    model, place = model_options.mixture(), ReportPlace(None, no_report=out is not None)
+    out = out and _destination(out, inputs)
+    density = density and _destination(density, inputs, "density")
+    if out and density and density.resolve() == out.resolve():
         raise InputError(f"--out and --density both name {out}. Give each a file of its own.")
 
     import pandas as pd
@@ -75,6 +77,8 @@ def classify(
         table = with_memberships(pd.DataFrame({found.name: values}), result.probabilities)
     else:
         table = with_memberships(as_written(rows.table), result.probabilities, rows.table[rows.name].notna())
+    out = place.path.with_suffix(".csv") if place.path else out
+    assert out is not None
     write_csv(table, out, inputs)
     if density:
         write_csv(pd.DataFrame(predictive_density(result.run)._asdict()), density, inputs)
@@ -100,11 +104,7 @@ def classify(
         exit_with(Verdict.INCONCLUSIVE)
 
 
-def _destination(path: Path | None, inputs: list[Path | None], stem: str = "classify") -> Path:
-    if path is None:
-        page = report_path(None, False)
-        assert page is not None
-        path = page.parent
+def _destination(path: Path, inputs: list[Path | None], stem: str = "classify") -> Path:
     path = path.expanduser()
     path = check_destination(path / f"{stem}.csv" if path.is_dir() or not path.suffix else path, inputs)
     if path.suffix.lower() != ".csv":

@@ -7,7 +7,7 @@ import click
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
 from comparisons.commands.mixture_data import chains_option, load_data, print_setting, warmup_option
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
-from comparisons.commands.reporting import report_options, report_path, write_report
+from comparisons.commands.reporting import ReportPlace, report_options, write_report
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.seeds import resolve_seed
 
@@ -59,7 +59,7 @@ def compare(
             "--proposal-variance goes with --twin. For a plain walk alone, use `ppl-mixture sample`."
         )
     inputs, seed, model = [data_file, *model_options.inputs], resolve_seed(seed), model_options.mixture()
-    page = report_path(out, no_report and out is None, inputs)
+    place = ReportPlace(out, no_report and out is None, inputs)
     data = load_data(data_file, column)
 
     from comparisons.agreement.printing import comparison_json, print_comparison
@@ -70,10 +70,7 @@ def compare(
     from ppl_mixture.spec.mixture import recorded_mixture
     from ppl_mixture.spec.trees import record_of
 
-    paths = (
-        {name: page.with_name(f"{page.stem}-{name.replace(' ', '-')}.nc") for name in _RUNS} if page else {}
-    )
-    for path in paths.values():
+    for path in _beside(place.chosen).values():
         check_destination(path, inputs)
     if twin:
         from comparisons.mixture.twin import twin_test
@@ -96,10 +93,10 @@ def compare(
         print_setting(data, model, seed)
         print_comparison(result)
 
-    saved = {name: path for name, path in paths.items() if name in result.diagnoses}
+    saved = {name: path for name, path in _beside(place.path).items() if name in result.diagnoses}
     for name, path in saved.items():
         save_draws(result.diagnoses[name].run, path, inputs)
-    page = None if no_report else page
+    page = None if no_report else place.path
     write_report(result, page, seed=seed, title=f"A mixture fitted to {data.source}", notes=data.notes)
     if as_json:
         print_json(
@@ -110,3 +107,10 @@ def compare(
         say(f"\nReport: {page}" if page else "")
         say(f"Draws:  {', '.join(map(str, saved.values()))}")
     exit_with(result.verdict)
+
+
+def _beside(page: Path | None) -> dict[str, Path]:
+    """Where each run's draws go."""
+    return (
+        {name: page.with_name(f"{page.stem}-{name.replace(' ', '-')}.nc") for name in _RUNS} if page else {}
+    )

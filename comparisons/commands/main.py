@@ -3,6 +3,8 @@
 import atexit
 import gc
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +13,7 @@ import click
 from comparisons.commands.common import BAD_INPUT, refuse_repeated_options
 from ppl_mixture.spec.errors import InputError
 
-_OUR_FAULT, _INTERRUPTED = 70, 130
+_OUR_FAULT, _INTERRUPTED, _READER_GONE = 70, 130, 141
 # Each is the click command of that name in the module of that name.
 _NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classify", "regress", "lesson")
 
@@ -32,25 +34,40 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"comparisons.commands.{cmd_name}"), cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _no_verdict_on_failure(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _no_verdict_on_failure(ctx):
             return super().invoke(ctx)
-        except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
-            raise
-        except (InputError, OSError) as error:
-            message, status = f"Error: {error}", BAD_INPUT
-        except KeyboardInterrupt:
-            # Click would exit with 1, which here means "disagree".
-            message, status = "Interrupted.", _INTERRUPTED
-        except Exception:
-            message, status = (
-                f"{traceback.format_exc()}This is a fault of ppl-mixture, and no verdict.",
-                _OUR_FAULT,
-            )
+
+
+@contextmanager
+def _no_verdict_on_failure(ctx: click.Context) -> Iterator[None]:
+    """Python and click end most failures with status 1, which here means "disagree"."""
+    try:
+        yield
+        return
+    except (click.UsageError, click.exceptions.Exit):
+        raise
+    except BrokenPipeError:
+        message, status = "", _READER_GONE
+    except (InputError, OSError, click.ClickException) as error:
+        message, status = f"Error: {error}", BAD_INPUT
+    except (KeyboardInterrupt, click.Abort):
+        message, status = "Interrupted.", _INTERRUPTED
+    except BaseException:  # A library's panic or call of exit() is no Exception.
+        message, status = (
+            f"{traceback.format_exc()}This is a fault of ppl-mixture, and no verdict.",
+            _OUR_FAULT,
+        )
+    with suppress(Exception):  # Whatever broke may have broken printing too.
         from comparisons.terminal import say
 
-        say(message, error=True)
-        ctx.exit(status)
+        if message:
+            say(message, error=True)
+    ctx.exit(status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

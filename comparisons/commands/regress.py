@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
-from comparisons.commands.reporting import report_options, report_path, write_report
+from comparisons.commands.reporting import ReportPlace, report_options, write_report
 from comparisons.files.writing import check_destination, write_csv
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError
@@ -106,9 +106,8 @@ def regress(
     if predictions and not new_file:
         raise InputError("--predictions goes with --predict, which gives the new rows.")
     inputs = [data_file, new_file]
-    page = report_path(out, no_report, inputs)
-    if new_file and page and not predictions:
-        predictions = page.with_name(f"{page.stem}-predictions.csv")
+    place = ReportPlace(out, no_report, inputs)
+    predictions = predictions or (_beside(place.chosen) if new_file else None)
     if predictions and check_destination(predictions, inputs).suffix.lower() != ".csv":
         raise InputError(f"--predictions {predictions}: they are written as CSV, so end the name with .csv.")
 
@@ -121,6 +120,8 @@ def regress(
     request = Request(**options, seed=resolve_seed(seed))
     new_rows = read_table(new_file) if new_file else None
     analysis = analyse(request, read_table(data_file), new_rows)
+    page = place.path
+    predictions = predictions or (_beside(page) if new_file else None)
     if not as_json:
         print_analysis(
             analysis, everything, request.iterations, _PREDICTIONS_PRINTED if predictions else None
@@ -139,3 +140,8 @@ def regress(
         exit_with(analysis.cross_check.verdict)
     if analysis.status not in ("converged", "exact"):
         exit_with(Verdict.INCONCLUSIVE)
+
+
+def _beside(page: Path | None) -> Path | None:
+    """Where the predictions go by default."""
+    return page and page.with_name(f"{page.stem}-predictions.csv")

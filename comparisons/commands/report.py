@@ -6,7 +6,7 @@ import click
 
 from comparisons.commands.common import json_option
 from comparisons.commands.draws_options import conclude, draws_options, new_names
-from comparisons.commands.reporting import out_option, report_path
+from comparisons.commands.reporting import ReportPlace, out_option
 
 
 @click.command()
@@ -30,13 +30,16 @@ def report(
     from comparisons.draws.reading import read_runs
 
     saved = read_runs(draws, warmup=warmup, rename=new_names(rename))
-    path = report_path(out, False, saved.paths)
+    place = ReportPlace(out, False, saved.paths)
 
     from comparisons.agreement.comparing import compare, diagnose
 
     if len(saved.runs) > 1:
         conclude(
-            compare(saved.runs, exchangeable=exchangeable, tolerance=tolerance), saved.notes, path, as_json
+            compare(saved.runs, exchangeable=exchangeable, tolerance=tolerance),
+            saved.notes,
+            place.path,
+            as_json,
         )
     ((name, run),) = saved.runs.items()
-    conclude(diagnose(run, exchangeable=exchangeable), saved.notes, path, as_json, name=name)
+    conclude(diagnose(run, exchangeable=exchangeable), saved.notes, place.path, as_json, name=name)

@@ -4,12 +4,13 @@ import itertools
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
 
-from comparisons.files.writing import AnyPath, check_destination
+from comparisons.files.writing import AnyPath, check_destination, cleaning_up_if_terminated
 from ppl_mixture.spec.errors import InputError
 
 RESULTS_FOLDER = Path("ppl-mixture-results")
@@ -27,24 +28,35 @@ def report_options[F: Callable[..., Any]](command: F) -> F:
     return out_option(click.option("--no-report", is_flag=True, help="Write no report.")(command))
 
 
-def report_path(out: Path | None, no_report: bool, inputs: Iterable[AnyPath | None] = ()) -> Path | None:
-    """Where the report will go. Call it before the work, so that a bad path costs no time."""
-    if no_report:
-        return None
-    context = click.get_current_context()
-    path = out.expanduser() if out else _fresh_folder(context)
-    if path.is_dir() or not path.suffix:
-        path /= f"{context.command.name}.html"
-    check_destination(path, inputs)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {path}: the report is a web page. Give FILE.html, or a folder.")
-    return path
+class ReportPlace:
+    """Where the report will go. Make it before the work, so that a bad path costs no time."""
+
+    def __init__(self, out: Path | None, no_report: bool, inputs: Iterable[AnyPath | None] = ()) -> None:
+        self._context, self._wanted = click.get_current_context(), not no_report
+        self._name = f"{self._context.command.name}.html"
+        self.chosen: Path | None = None
+        if self._wanted and out:
+            out = out.expanduser()
+            self.chosen = check_destination(
+                out / self._name if out.is_dir() or not out.suffix else out, inputs
+            )
+            if self.chosen.suffix.lower() not in (".html", ".htm"):
+                raise InputError(f"--out {out}: the report is a web page. Give FILE.html, or a folder.")
+        elif self._wanted:
+            check_destination(RESULTS_FOLDER / f"{self._context.command.name}-0")
+
+    @cached_property
+    def path(self) -> Path | None:
+        """None for no report. Ask after the work: a run that is killed before then leaves no folder."""
+        if not self._wanted:
+            return None
+        self._context.with_resource(cleaning_up_if_terminated())
+        return self.chosen or _fresh_folder(self._context) / self._name
 
 
 def _fresh_folder(context: click.Context) -> Path:
     """A folder that no earlier or simultaneous run has. It is removed again if it stays empty."""
     prefix = f"{context.command.name}-"
-    check_destination(RESULTS_FOLDER / f"{prefix}0")
     taken = (path.name.removeprefix(prefix) for path in RESULTS_FOLDER.glob(f"{prefix}*"))
     for number in itertools.count(max((int(text) for text in taken if text.isdecimal()), default=0) + 1):
         folder = RESULTS_FOLDER / f"{prefix}{number}"

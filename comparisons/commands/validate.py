@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
-from comparisons.commands.reporting import report_options, report_path, write_report
+from comparisons.commands.reporting import ReportPlace, report_options, write_report
 from ppl_mixture.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def validate(
     FILE defines `step` (or a dict `blocks`), `run`, `log_density` or `conditionals`; the first that is
     found is checked. It may also define a dict `quantities` to be tested.
     """
-    path = report_path(out, no_report, inputs=[file, *filter(None, [options["reference"]])])
+    place = ReportPlace(out, no_report, inputs=[file, *filter(None, [options["reference"]])])
 
     from comparisons.terminal import say
     from comparisons.validation.workers import workers
@@ -76,6 +76,7 @@ def validate(
 
     from comparisons.validation.printing import as_dict
 
+    path = place.path
     write_report(result, path, seed=result.seed)
     if as_json:
         print_json(as_dict(result) | {"report": path})

@@ -1,6 +1,9 @@
 """Runs in netCDF, the format of ArviZ."""
 
+import subprocess
+import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 import xarray as xr
 
@@ -22,6 +25,7 @@ def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None
 
 def load_draws(path: AnyPath) -> xr.DataTree:
     """Read a run that this package, or ArviZ 0.x or 1.x, saved. The file is not kept open."""
+    _refuse_if_fatal_to_read(path)
     try:
         tree = xr.load_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access")
     except FileNotFoundError as error:
@@ -41,3 +45,10 @@ def load_draws(path: AnyPath) -> xr.DataTree:
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"In {path}, the record of how the run was made is damaged: {error}") from error
     return tree
+
+
+def _refuse_if_fatal_to_read(path: AnyPath) -> None:
+    """Damage can make HDF5 crash, or spin where Ctrl-C is not heard. So another process tries first."""
+    script, file = Path(__file__).with_name("hdf5_trial.py"), Path(path).expanduser()
+    if subprocess.run([sys.executable, "-P", script, file], capture_output=True).returncode < 0:
+        raise InputError(f"{path} is damaged: the HDF5 library crashes on it, or never finishes reading it.")

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,24 +37,49 @@ def check_destination(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> P
 
 
 @contextmanager
+def cleaning_up_if_terminated() -> Iterator[None]:
+    """Inside, SIGTERM runs the `finally` blocks before it ends the process.
+
+    It is only for while files are made. Compiled code that never returns would never hear a Python handler.
+    """
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
+        yield  # Someone else has a handler, or none can be set.
+        return
+    received: list[int] = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
+
+
+@contextmanager
 def atomic_write(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` only if the block succeeds."""
     target = check_destination(path, inputs).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())  # Some disks say only now that they are full.
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error  # Not the temporary name.
-    finally:
-        temporary.unlink(missing_ok=True)
+    with cleaning_up_if_terminated():
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())  # Some disks say only now that they are full.
+            if target.exists():
+                temporary.chmod(target.stat().st_mode)
+            temporary.replace(target)
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error  # Not our own name.
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def write_text(text: str, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:

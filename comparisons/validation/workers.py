@@ -1,6 +1,8 @@
 """The executors behind `--jobs` and `--scheduler`."""
 
 import multiprocessing
+import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -21,10 +23,21 @@ def workers(jobs: int = 1, scheduler: str | None = None) -> Iterator[Executor | 
             yield executor
     elif jobs > 1:
         # A forked child would inherit the locks of whatever threads the user's file has started.
-        with ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("spawn")) as executor:
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(jobs, spawn, initializer=_end_with_parent) as executor:
             yield executor
     else:
         yield None
+
+
+def _end_with_parent() -> None:
+    """A worker would otherwise wait for ever for a command that was killed."""
+
+    def watch(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os._exit(0)
+
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 @contextmanager

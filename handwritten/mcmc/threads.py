@@ -1,11 +1,11 @@
 """Chains on threads, with a progress bar and a prompt stop."""
 
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 
 import numpy as np
 
-from ppl_mixture.spec.cores import usable_cores
+from ppl_mixture.spec.cores import thread_pool
 from ppl_mixture.spec.progress import progress
 
 # A chain's monitor is an integer array. It counts its iterations in DONE, and returns once STOP is set.
@@ -26,8 +26,7 @@ def run_chains(
 ) -> None:
     """Call `chain(index, monitor)` for each chain. Each needs a generator of its own."""
     monitors = np.array([new_monitor() for _ in range(chains)])
-    workers = min(chains, usable_cores()) if parallel else 1
-    with progress(label, chains * iterations) as advance, ThreadPoolExecutor(workers) as pool:
+    with progress(label, chains * iterations) as advance, thread_pool(chains if parallel else 1) as pool:
         try:
             running = {pool.submit(chain, index, monitors[index]) for index in range(chains)}
             shown = 0

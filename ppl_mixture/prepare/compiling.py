@@ -7,10 +7,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
+from numbers import Number
 from pathlib import Path
+from types import ModuleType
 from typing import Any, overload
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import is_jitted
 
@@ -49,21 +52,41 @@ def _compile(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         function
     )
     if is_jitted(kernel):
-        # Numba notices edits to the kernel's own file only, and would run a stale copy of a callee.
-        kernel._cache._cache_file._source_stamp = [_digest(path) for path in sorted(_sources(function))]
+        # Numba notices edits to the kernel's own file only, yet compiles its callees and constants into it.
+        ingredients = "\n".join(sorted(_ingredients(function)))
+        kernel._cache._cache_file._source_stamp = hashlib.sha256(ingredients.encode()).hexdigest()
     return kernel
 
 
-def _sources(function: Callable[..., Any]) -> set[str]:
-    """The function's file, and the files of all kernels that it can reach through imports."""
-    found = {inspect.getfile(function)}
-    pending = [function]
+def _ingredients(function: Callable[..., Any]) -> set[str]:
+    """The source and the global constants of the function's file, and of every kernel that it can reach."""
+    files, constants, pending = {inspect.getfile(function)}, set(), [function]
     while pending:
-        for value in list(pending.pop().__globals__.values()):
-            if is_jitted(value) and (path := inspect.getfile(value.py_func)) not in found:
-                found.add(path)
+        for name, value in list(pending.pop().__globals__.items()):
+            if is_jitted(value) and (path := inspect.getfile(value.py_func)) not in files:
+                files.add(path)
                 pending.append(value.py_func)
-    return found
+            elif not name.startswith("__") and (text := _as_constant(value)):
+                constants.add(f"{name} = {text}")
+    return constants | set(map(_digest, files))
+
+
+def _as_constant(value: object) -> str:
+    """All that a kernel could freeze of a global, or "" if it could freeze nothing."""
+    match value:
+        case Number() | str() | bytes() | np.generic():
+            return repr(value)
+        case np.ndarray() if not value.dtype.hasobject:
+            return f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+        case tuple():
+            return str([_as_constant(item) for item in value])
+        case type() if issubclass(value, tuple):
+            return str(getattr(value, "_fields", ""))
+        case ModuleType() if str(path := vars(value).get("__file__")).endswith(".py"):
+            return _digest(path)
+        case _ if type(value).__module__ == "numba.core.extending":  # an intrinsic
+            return _digest(inspect.getfile(vars(value)["__wrapped__"]))
+    return ""
 
 
 @cache

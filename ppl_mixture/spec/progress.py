@@ -26,6 +26,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     def show() -> None:
         display.update(task, visible=True)
         display.start()
+        display.console.show_cursor()  # Or a process that is killed would leave it hidden.
 
     delay = threading.Timer(_QUIET_SECONDS, show)
     delay.start()

@@ -7,7 +7,6 @@ shows in the ESS as autocorrelation.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from ppl_mixture.reference.mixture.joint import Units
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
 from ppl_mixture.reference.mixture.smc_kernel import MAX_ROUNDS, MixtureKernel
-from ppl_mixture.spec.cores import usable_cores
+from ppl_mixture.spec.cores import thread_pool
 from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.progress import progress
@@ -138,7 +137,7 @@ def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
             kernel.step()
 
     # A task is one stage, so that Ctrl-C has not long to wait.
-    with progress("SMC"), ThreadPoolExecutor(usable_cores() if threaded else 1) as pool:
+    with progress("SMC"), thread_pool(len(kernels) if threaded else 1) as pool:
         while unfinished := [kernel for kernel in kernels if kernel.beta < 1]:
             list(pool.map(advance, unfinished))
         features = np.array([kernel.features() for kernel in kernels])

@@ -1,9 +1,8 @@
 """Work on many rows, a piece to each thread. The pieces depend on the size alone, so results do too."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-from ppl_mixture.spec.cores import usable_cores
+from ppl_mixture.spec.cores import thread_pool
 
 BLOCK = 512
 """Rows that stay in the processor's cache together. Every piece begins at a multiple of this."""
@@ -23,5 +22,5 @@ def in_pieces[T](work: Callable[[int, int], T], rows: int, columns: int) -> list
     if (count := piece_count(rows, columns)) == 1:
         return [work(0, rows)]
     firsts = [rows * piece // count // BLOCK * BLOCK for piece in range(count)]
-    with ThreadPoolExecutor(min(count, usable_cores())) as pool:
+    with thread_pool(count) as pool:
         return list(pool.map(work, firsts, [*firsts[1:], rows]))

@@ -1,20 +1,32 @@
 import subprocess
 import sys
 
-HEADER = "from ppl_mixture.prepare.compiling import compiled\n"
+import pytest
+
+HEADER = "import numpy as np\nfrom ppl_mixture.prepare.compiling import compiled\n"
 
 
-def test_cache_is_reused_until_a_callee_in_another_file_changes(tmp_path):
-    def value_and_cache_hits(callee_returns):
-        (tmp_path / "callee.py").write_text(f"{HEADER}@compiled\ndef inner(): return {callee_returns}\n")
+@pytest.mark.parametrize(
+    ("other_file", "imports", "expression"),
+    [
+        ("@compiled\ndef inner(): return {}", "from other import inner", "inner()"),
+        ("LIMIT = {}", "from other import LIMIT", "LIMIT"),
+        ("TABLE = (np.array([{}]),)", "from other import TABLE", "TABLE[0][0]"),
+        ("LIMIT = {}", "import other", "other.LIMIT"),
+    ],
+)
+def test_cache_is_reused_until_another_file_changes_what_was_compiled_in(
+    tmp_path, other_file, imports, expression
+):
+    def value_and_cache_hits(value):
+        (tmp_path / "other.py").write_text(HEADER + other_file.format(value))
         script = "from caller import outer; print(outer(), len(outer.stats.cache_hits))"
         command = [sys.executable, "-B", "-c", script]
         return subprocess.run(
             command, cwd=tmp_path, capture_output=True, text=True, check=True
         ).stdout.split()
 
-    caller = f"{HEADER}from callee import inner\n@compiled\ndef outer(): return inner()\n"
-    (tmp_path / "caller.py").write_text(caller)
+    (tmp_path / "caller.py").write_text(f"{HEADER}{imports}\n@compiled\ndef outer(): return {expression}\n")
     assert value_and_cache_hits(1) == ["1", "0"]
     assert value_and_cache_hits(1) == ["1", "1"]
     assert value_and_cache_hits(2) == ["2", "0"]
