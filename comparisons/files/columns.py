@@ -1,7 +1,6 @@
 """One column of numbers from a table, with messages that point at the cell."""
 
 import difflib
-import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from comparisons.files.cells import is_number, marks_that_fit
 from comparisons.files.tables import read_table
 from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER
 
 _CELLS_JUDGED = 1000
 _NAMES_LISTED = 20
-_ACCOUNTANTS_NEGATIVE = re.compile(r"\(\d+\.\d+\)|\d+\.\d+-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +96,7 @@ def is_meant_as_numbers(column: pd.Series) -> bool:
     if column.dtype.kind in "biuf":
         return True
     cells = column.dropna()[:_CELLS_JUDGED] if column.hasnans else column[:_CELLS_JUDGED]
-    numbers = sum(is_number(cell) or bool(_ACCOUNTANTS_NEGATIVE.fullmatch(cell)) for cell in map(str, cells))
+    numbers = sum(is_number(cell) or bool(SHOWN_NUMBER.fullmatch(cell)) for cell in map(str, cells))
     return 2 * numbers >= max(len(cells), 1)
 
 

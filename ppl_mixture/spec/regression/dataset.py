@@ -16,7 +16,7 @@ from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import evaluate
 from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
-from ppl_mixture.spec.regression.tidying import date_note, holds_dates, similar_levels, without_row_names
+from ppl_mixture.spec.regression.tidying import date_note, holds_dates, level_notes, without_row_names
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
@@ -110,8 +110,7 @@ def make_dataset(
         keys[role]: _given(extra, role, rows) for role, extra in extras.items() if extra is not keys[role]
     }
 
-    dates = _dates(frame if isinstance(formula, str) else formula, parsed, variables)
-    notes, left_out = [date_note(name) for name in dates], 0
+    notes, left_out = [], 0
     if (missing := missing_rows(variables, rows)) is not None:
         gaps = [name for name, values in variables.items() if pd.isna(values).any()]
         left_out = int(missing.sum())
@@ -146,15 +145,18 @@ def make_dataset(
     if labels:
         notes.append(f"The model is for the probability of {labels[1]!r}, against {labels[0]!r}.")
 
+    dates = _dates(frame if isinstance(formula, str) else formula, parsed, variables)
+    notes += map(date_note, dates)
     sample = {}
     for name, values in variables.items():
         if is_labels(values):
             variables[name] = values = values.remove_unused_categories()
-            notes += similar_levels(name, values.categories)
         sample[name] = values[:_SAMPLE_ROWS].copy()
     inputs = None if isinstance(formula, str) else tuple(parsed.positions)
     design = _design(parts[0], variables, rows, sample, inputs, matrix, variables.get("(offset)"))
     zero_design = _design(parts[1], variables, rows, sample, inputs) if len(parts) == 2 else None
+    for name, values in variables.items():
+        notes += level_notes(name, values, name in parsed.labelled) if is_labels(values) else ()
     if dates:
         design, zero_design = replace(design, dates=dates), zero_design and replace(zero_design, dates=dates)
     return Dataset(

@@ -15,20 +15,23 @@ from ppl_mixture.spec.regression.choices import listed
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|rownames")
 """The header above row names: none from write.csv and to_csv, or as pandas, readr and Rdatasets fill it."""
 
-_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
+_YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:\d\d.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 # These are only recognised, never read: 01/02/2024 has two meanings.
 _ANY_DATE = (
     r"(?i)(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-.]\d\d?[-.]\d{4}|\d\d?/\d\d?/\d{2,4}|\d\d\.\d\d\.\d\d"
     rf"|\d\d?\.?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ,]+\d\d?:\d\d.*)?"
 )
+SHOWN_NUMBER = re.compile(r"[-+\u2212($€£¥\s]*\d[\d.,'\s]*[-)%$€£¥\s]*")
+"""A number as spreadsheets and accountants show it: (1.5), 1.5-, $1,500.00, 15 %."""
 _CELLS_JUDGED = 1000
+_FEW_LEVELS = 10  # So few can be read at a glance in the table of coefficients.
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")  # R's day 0.
 _OUR_FOLDERS = tuple(str(Path(__file__).parents[3] / name) for name in ("ppl_mixture", "handwritten"))
 
 
 class LevelWarning(UserWarning):
-    """Some levels of a factor look like one level, typed in several ways."""
+    """The levels of a factor may not be what was meant."""
 
 
 def without_row_names(frame: pd.DataFrame, asked_for: Iterable[str]) -> pd.DataFrame:
@@ -53,7 +56,7 @@ def days_of(column: pd.Series, name: str) -> np.ndarray:
     dates = column
     if column.dtype.kind != "M":
         text = column.astype("str").str.strip()
-        dates = text.where(text.str.fullmatch(_ISO_DATE))
+        dates = text.where(text.str.fullmatch(_YEAR_FIRST))
     dates = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True)
     if len(wrong := column[dates.isna().to_numpy() & column.notna().to_numpy()]):
         raise InputError(
@@ -71,8 +74,9 @@ def date_note(name: str) -> str:
 
 
 def composed(level: object) -> object:
-    """An accented letter can be stored as one character or as two. Both look, and are, the same."""
-    return unicodedata.normalize("NFC", level) if isinstance(level, str) else level
+    """An accented letter can be stored as one character or as two. Both are the same level, and so is
+    text pasted with a no-break space."""
+    return unicodedata.normalize("NFC", level).replace("\u00a0", " ") if isinstance(level, str) else level
 
 
 def with_composed_levels(labels: pd.Categorical) -> pd.Categorical:
@@ -83,11 +87,20 @@ def with_composed_levels(labels: pd.Categorical) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], levels, labels.ordered)
 
 
-def similar_levels(name: str, levels: pd.Index) -> list[str]:
-    """A note, also raised as a warning, on levels that differ only in case, spaces or a closing mark."""
+def level_notes(name: str, labels: pd.Categorical, asked_for: bool) -> list[str]:
+    """Doubts about a factor, each also raised as a warning. `asked_for` says that it stands in factor()."""
+    levels, notes = labels.categories, []
     folded = pd.Index([" ".join(str(level).casefold().split()).rstrip(" .,;:") for level in levels])
-    if not folded.has_duplicates:
-        return []
-    note = f"In {name!r}, {listed(levels[folded.duplicated(keep=False)])} count as different levels."
-    warnings.warn(note, LevelWarning, skip_file_prefixes=_OUR_FOLDERS)
-    return [note]
+    if folded.has_duplicates:
+        notes.append(
+            f"In {name!r}, {listed(levels[folded.duplicated(keep=False)])} count as different levels."
+        )
+    # Under two rows to a level: names, or numbers or dates in a form that is not read, such as "3.2 kg".
+    if not asked_for and len(levels) > max(len(labels) / 2, _FEW_LEVELS):
+        notes.append(
+            f"{name!r} is text, such as {str(levels[0])!r}, with {len(levels):,} levels in "
+            f"{len(labels):,} rows. Make it numeric, leave it out, or write factor({name})."
+        )
+    for note in notes:
+        warnings.warn(note, LevelWarning, skip_file_prefixes=_OUR_FOLDERS)
+    return notes

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.regression.tidying import days_of, holds_dates, with_composed_levels
+from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER, days_of, holds_dates, with_composed_levels
 
 LARGEST = 1e100
 """Squares of values beyond this, or of columns wholly below its inverse, would leave the range of a float."""
@@ -121,7 +121,8 @@ def _refuse_spoilt_numbers(labels: pd.Categorical, name: str, rows: pd.Index) ->
     numbers = pd.to_numeric(labels.categories.str.replace(",", "."), errors="coerce").to_numpy(float)
     numbers = np.append(numbers, np.nan)[labels.codes]
     is_number = ~np.isnan(numbers)
-    if 2 * is_number.sum() > present.sum():
+    is_shown = np.append(labels.categories.str.fullmatch(SHOWN_NUMBER), False)[labels.codes]
+    if 2 * (is_number | is_shown).sum() > present.sum():
         rule = (
             f"Most of the column is numbers: make all of it numeric, or write C({name}) if they are labels."
         )

@@ -127,6 +127,7 @@ def test_numbers_are_read_as_the_file_means_them(saved, content, values):
     ("content", "column", "message"),
     [
         ("a,b,name\n1,2,u\n3,4,v\n", None, "several numeric columns: 'a', 'b'. Choose one with --column"),
+        ("price,n\n$1.50,1\n$2.50,2\n", None, "several numeric columns: 'price', 'n'"),
         ("3,6\n1,8\n", None, "one column with decimal commas"),
         ("Title\n\nx\n1\n\n2\noops\n4\n", None, "row 7, column 'x': 'oops' is not a number"),
         ("x,name\nabout 3,a\n1,b\n2,c\n", None, "row 2, column 'x': 'about 3' is not a number"),

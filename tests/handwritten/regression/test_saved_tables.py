@@ -26,6 +26,7 @@ def test_row_names_are_no_predictor_unless_asked_for(saved_again):
     "dates",
     [
         DATES,
+        DATES.str.replace("-0", "/").str.replace("-", "/"),
         DATES + "T01:00:00+01:00",
         pd.to_datetime(DATES),
         pd.to_datetime(DATES).dt.date,
@@ -35,7 +36,7 @@ def test_row_names_are_no_predictor_unless_asked_for(saved_again):
 def test_dates_give_a_slope_per_day(dates):
     fit = lm("y ~ .", pd.DataFrame({"y": Y, "day": dates}).reindex(range(7)))
     assert fit.coef.tolist() == pytest.approx([-27690.333333, 1.4])  # R: lm(y ~ as.Date(day))
-    assert "per day" in fit.notes[0]
+    assert "per day" in fit.notes[-1]
     assert fit.predict({"day": ["2024-03-13", "2024-03-13 12:00"]}).tolist() == pytest.approx(
         [22.666667, 23.366667]
     )
@@ -59,7 +60,7 @@ def test_a_typo_among_dates_is_named(typo):
 
 @pytest.mark.parametrize("kind", ["str", "category"])
 def test_an_accent_stored_in_two_ways_is_one_level(kind):
-    one, two = "Z\u00fcrich", "Zu\u0308rich"
+    one, two = "Z\u00fcrich West", "Zu\u0308rich\u00a0West"
     frame = pd.DataFrame(
         {"y": Y, "g": pd.Series(["Bern"] * 3 + [one, two, two], dtype=kind), "h": list("ab") * 3}
     )
@@ -76,3 +77,20 @@ def test_levels_that_look_alike_get_a_warning(other):
     assert caught[0].filename == __file__
     assert repr(other) in fit.notes[0]
     assert "A+" not in fit.notes[0]
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "${}", "{} €", "{}%", "1,00{}"])
+def test_numbers_as_spreadsheets_show_them_are_not_levels(form):
+    with pytest.raises(InputError, match=r"'x' is .* in row 0 .*Most of the column is numbers"):
+        lm("y ~ x", {"y": Y, "x": [form.format(y + 0.5) for y in Y]})
+
+
+def test_ranges_are_levels():
+    assert len(lm("y ~ age", {"y": Y, "age": ["<18", "18-65", "65+"] * 2}).coef) == 3
+
+
+def test_text_with_nearly_a_level_to_each_row_gets_a_warning():
+    frame = {"y": range(20), "mass": [f"{row % 15}.5 kg" for row in range(20)]}
+    with pytest.warns(UserWarning, match="'0.5 kg', with 15 levels in 20 rows"):
+        lm("y ~ mass", frame)
+    assert not lm("y ~ factor(mass)", frame).notes
