@@ -76,7 +76,7 @@ def further_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
     fit = analysis.fit
     if isinstance(fit, LinearFit):
         caption = (
-            "Sequential: each term's sum of squares is the fall in SSE as it enters, in the order written."
+            "Sequential: each term's sum of squares is the fall in SSE as it enters, interactions last."
         )
         yield Exhibit("anova", "Analysis of variance", fit.anova().rename_axis("term"), caption=caption)
         yield Exhibit("overall_anova", "Sums of squares", fit.overall_anova().rename_axis("source"))
@@ -247,7 +247,7 @@ def _analysis_of_deviance(fit: LikelihoodFit) -> Exhibit:
     if len(fit.data.design.terms) * fit.n * fit.rank**2 > _MOST_REFITTING:
         caption = "Left out: it refits this large model once for each term. `fit.anova()` computes it."
         return Exhibit("anova", "Analysis of deviance", caption=caption)
-    caption = "Sequential: the fall in deviance as each term enters, in the order written."
+    caption = "Sequential: the fall in deviance as each term enters, interactions last."
     return Exhibit("anova", "Analysis of deviance", fit.anova().rename_axis("term"), caption=caption)
 
 

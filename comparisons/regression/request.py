@@ -17,8 +17,9 @@ from handwritten.regression.penalised import lasso, ridge
 from handwritten.regression.selection import prune_by_vif, select_by_f, subsets_of
 from handwritten.regression.tables import ContingencyTable, contingency
 from ppl_mixture.spec.errors import InputError, number_between
+from ppl_mixture.spec.regression.expressions import columns_read
 from ppl_mixture.spec.regression.families import family_and_link
-from ppl_mixture.spec.regression.formulas import columns_read, find_column, parse
+from ppl_mixture.spec.regression.formulas import find_column, parse
 from ppl_mixture.spec.regression.tidying import LevelWarning
 
 _PRIOR = ("prior_mean", "prior_precision", "variance_dof", "variance_scale")
@@ -178,7 +179,7 @@ def _contingency(formula: str, frame: pd.DataFrame) -> ContingencyTable:
     by_case = formula.lstrip().startswith("~")
     header = (*map(str, frame.columns), _CASES) if by_case else tuple(map(str, frame.columns))
     parsed = parse(f"`{_CASES}` {formula}" if by_case else formula, header)
-    factors = columns_read(parsed.parts[0].factors, header)
+    factors = columns_read(parsed.parts[0].factors)
     return contingency(frame, factors, None if by_case else parsed.response.expr)
 
 

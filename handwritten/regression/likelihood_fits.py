@@ -170,7 +170,7 @@ class LikelihoodFit(Fit):
         return chi2_test(max(2 * (large.log_likelihood - small.log_likelihood), 0.0), large.rank - small.rank)
 
     def anova(self, other: "LikelihoodFit | None" = None, test: str | None = None) -> pd.DataFrame:
-        """Analysis of deviance: as each term enters, in the order written; or of two nested fits.
+        """Analysis of deviance: as each term enters, interactions last; or of two nested fits.
 
         `test` is "chi2", or "F", which is the default where the dispersion is estimated.
         """

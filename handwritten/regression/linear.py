@@ -103,7 +103,7 @@ class LinearFit(Fit):
         return self._f_test(self.model_sum_of_squares, self.df_model)
 
     def anova(self, other: "LinearFit | None" = None) -> pd.DataFrame:
-        """Sequential sums of squares, in the order written; or the partial F test of two nested fits."""
+        """Sequential sums of squares, interactions last; or the partial F test of two nested fits."""
         if other is not None:
             small, large = smaller_and_larger(self, other)
             test = large.partial_f(small)

@@ -37,7 +37,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     terms: tuple[str, ...]
-    """The chosen terms, in the order written."""
+    """The chosen terms, in the model's order."""
     full: LinearFit
     history: tuple[Any, ...]
 

@@ -4,12 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from formulaic.parser.types import Factor, Term
 
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import check_size
-from ppl_mixture.spec.regression.formulas import Formula, Predictors
+from ppl_mixture.spec.regression.expressions import Factor
+from ppl_mixture.spec.regression.formulas import Formula, Predictors, Term
 from ppl_mixture.spec.regression.pieces import BLOCK, in_pieces
 from ppl_mixture.spec.regression.variables import LARGEST
 
@@ -45,8 +45,7 @@ def numbered(count: int) -> tuple[str, ...]:
 def array_formula(names: tuple[str, ...], intercept: bool, has_ones: bool) -> Formula:
     if len(set(names)) < len(names):
         raise InputError(f"X has two columns of the same name: {listed(names)}.")
-    terms = tuple(Term([Factor(name)]) for name in names[has_ones:])
+    terms = tuple(Term((Factor(name),)) for name in names[has_ones:])
     positions = {name: place for place, name in enumerate(names)}
-    return Formula(
-        Factor("(y)" if "y" in names else "y"), (Predictors(terms, intercept),), positions, frozenset()
-    )
+    response, predictors = Factor("(y)" if "y" in names else "y"), Predictors(terms, intercept)
+    return Formula(response, (predictors,), positions, frozenset(), (*predictors.factors, response))

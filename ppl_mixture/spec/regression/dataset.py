@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor
 
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.arrays import array_formula, columns_of, numbered
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.spec.regression.encoding import bare_encoder, encode
-from ppl_mixture.spec.regression.expressions import evaluate
+from ppl_mixture.spec.regression.expressions import Factor, as_quantity, model_frame
 from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
+from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.tidying import date_note, holds_dates, level_notes, without_row_names
 from ppl_mixture.spec.regression.variables import (
     Variables,
@@ -24,7 +24,6 @@ from ppl_mixture.spec.regression.variables import (
     in_rows,
     is_labels,
     is_ordinary,
-    missing_rows,
     read_variables,
     refuse_rows,
 )
@@ -32,8 +31,11 @@ from ppl_mixture.spec.regression.variables import (
 ZERO_PREFIX = "zero_"
 
 _ONLY_INTERCEPT = Predictors((), intercept=True)
+_CONSTANT_ZERO_PART = (
+    "The chance of an extra zero is the same in every row, as in y ~ x | 1. R's pscl would read y ~ x as "
+    "y ~ x | x: write that for its fit."
+)
 _NUMERIC = set("fiub")
-_SAMPLE_ROWS = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +100,7 @@ def make_dataset(
             raise InputError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
         frame = without_row_names(as_frame(data), (formula, *named))
         parsed, rows = parse(formula, tuple(frame.columns.tolist()), named), frame.index
-        variables = read_variables(frame, parsed.positions, parsed.labelled)
+        variables = read_variables(frame, parsed.positions, parsed.labelled, logicals=True)
     elif named:
         raise InputError(f"With arrays there is no column {named[0]!r}. Pass the numbers themselves.")
     else:
@@ -110,20 +112,25 @@ def make_dataset(
         keys[role]: _given(extra, role, rows) for role, extra in extras.items() if extra is not keys[role]
     }
 
+    if not len(rows):
+        raise InputError("The data has no complete rows.")
+    sample = {name: values[:0].copy() for name, values in variables.items()}
+    memory: Memory = {}
+    variables, gaps = model_frame((*parsed.factors, *map(Factor, keys.values())), variables, rows, memory)
     notes, left_out = [], 0
-    if (missing := missing_rows(variables, rows)) is not None:
-        gaps = [name for name, values in variables.items() if pd.isna(values).any()]
+    if gaps:
+        missing = np.any(list(gaps.values()), axis=0)
         left_out = int(missing.sum())
-        notes.append(f"{_rows_were(left_out)} left out for a missing value in {listed(gaps)}.")
+        notes.append(f"{_rows_were(left_out)} left out for a missing value in {listed(list(gaps))}.")
         variables, rows, matrix = in_rows(variables, ~missing), rows[~missing], None
     if not len(rows):
         raise InputError(" ".join(["The data has no complete rows.", *notes]))
 
-    given = {role: _numeric(variables[key], key) for role, key in keys.items()}
+    given = {role: _numeric(as_quantity(variables[key]), key) for role, key in keys.items()}
     prior = given.get("weights")
     if prior is not None:
         refuse_rows(prior < 0, prior, "The weight", rows, "Weights cannot be negative.")
-    observed = evaluate(parsed.response, variables)
+    observed = as_quantity(variables[parsed.response.expr])
     y, trials, labels, counted = read_response(
         observed, parsed.response.expr, family, rows, prior, given.get("trials")
     )
@@ -142,21 +149,22 @@ def make_dataset(
             weights[kept],
         )
         trials = None if trials is None else trials[kept]
+    if len(parts) > len(parsed.parts) and parts[0].terms and isinstance(formula, str):
+        notes.append(_CONSTANT_ZERO_PART)
     if labels:
         notes.append(f"The model is for the probability of {labels[1]!r}, against {labels[0]!r}.")
 
-    dates = _dates(frame if isinstance(formula, str) else formula, parsed, variables)
+    dates = _dates(frame if isinstance(formula, str) else formula, parsed, sample)
     notes += map(date_note, dates)
-    sample = {}
     for name, values in variables.items():
         if is_labels(values):
             variables[name] = values = values.remove_unused_categories()
-        sample[name] = values[:_SAMPLE_ROWS].copy()
     inputs = None if isinstance(formula, str) else tuple(parsed.positions)
-    design = _design(parts[0], variables, rows, sample, inputs, matrix, variables.get("(offset)"))
-    zero_design = _design(parts[1], variables, rows, sample, inputs) if len(parts) == 2 else None
+    design = _design(parts[0], variables, rows, sample, memory, inputs, matrix, variables.get("(offset)"))
+    zero_design = _design(parts[1], variables, rows, sample, memory, inputs) if len(parts) == 2 else None
     for name, values in variables.items():
-        notes += level_notes(name, values, name in parsed.labelled) if is_labels(values) else ()
+        asked_for = name in parsed.labelled or name not in sample
+        notes += level_notes(name, values, asked_for) if is_labels(values) else ()
     if dates:
         design, zero_design = replace(design, dates=dates), zero_design and replace(zero_design, dates=dates)
     return Dataset(
@@ -195,19 +203,19 @@ def _design(
     variables: Variables,
     rows: pd.Index,
     sample: Variables,
+    memory: Memory,
     inputs: tuple[str, ...] | None,
     matrix: np.ndarray | None = None,
     given_offset: np.ndarray | None = None,
 ) -> Design:
-    columns, encoder = (
-        encode(predictors, variables, rows) if matrix is None else (matrix, bare_encoder(predictors))
-    )
+    encoder = encode(predictors, variables, rows, memory) if matrix is None else bare_encoder(predictors)
+    columns = encoder.columns(variables, rows) if matrix is None else matrix
     if not len(columns):
         raise InputError("The model has no coefficients. For an intercept alone, write y ~ 1.")
     offset = encoder.offset(variables, rows)
     if given_offset is not None:
         offset += given_offset
-    return Design(columns, offset, encoder, sample, inputs, given_offset is not None)
+    return Design(columns, offset, encoder, sample, inputs, given_offset is not None, memory)
 
 
 def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, pd.Index, np.ndarray | None]:

@@ -1,7 +1,7 @@
 """A design matrix, and the same matrix for new rows."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,15 +11,17 @@ import pandas as pd
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import Encoder, as_numbers
-from ppl_mixture.spec.regression.formulas import columns_read, find_column
-from ppl_mixture.spec.regression.tidying import composed, days_of
+from ppl_mixture.spec.regression.expressions import Factor, columns_read, model_frame
+from ppl_mixture.spec.regression.formulas import find_column
+from ppl_mixture.spec.regression.language.bases import Memory
+from ppl_mixture.spec.regression.language.vectors import text_of
+from ppl_mixture.spec.regression.tidying import days_of
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
     as_variable,
     in_rows,
     is_labels,
-    missing_rows,
     refuse_rows,
 )
 
@@ -38,11 +40,13 @@ class Design:
     offset: np.ndarray
     encoder: Encoder
     sample: Variables
-    """The first rows of the data, which show each column's kind and levels."""
+    """The data without its rows, which shows each column's kind and levels."""
     inputs: tuple[str, ...] | None = None
     """The columns of X in order, if it was given as an array."""
     offset_was_given: bool = False
     """The offset came as numbers, so the formula cannot compute it for new rows."""
+    memory: Memory = field(default_factory=dict)
+    """What poly, mean and their like learnt from the fitted rows."""
     dates: Collection[str] = ()
     """The columns that held dates."""
 
@@ -71,14 +75,15 @@ class Design:
     def for_new_rows(self, data: Any, offset: Any = None) -> NewRows:
         if self.offset_was_given and offset is None:
             raise InputError("The fit was given an offset as numbers. Pass offset= for the new rows too.")
-        self._require_rows_to_stand_alone  # noqa: B018
         frame = self._as_frame(data)
         header = [str(name) for name in frame.columns]
         variables = {
             name: self._like_fitted(frame.iloc[:, find_column(name, header)], name) for name in self.reads
         }
-        missing = missing_rows(variables, frame.index)
-        whole = np.ones(len(frame), dtype=bool) if missing is None else ~missing
+        whole = np.ones(len(frame), dtype=bool)
+        if len(frame):
+            variables, gaps = model_frame(self._factors, variables, frame.index, self.memory)
+            whole &= ~np.any([*gaps.values(), ~whole], axis=0)
         columns, offsets = np.full((len(self.columns), len(frame)), np.nan), np.full(len(frame), np.nan)
         if whole.any():
             variables, rows = in_rows(variables, whole), frame.index[whole]
@@ -91,8 +96,11 @@ class Design:
     @cached_property
     def reads(self) -> list[str]:
         """The columns that new rows need."""
-        predictors = self.encoder.predictors
-        return columns_read((*predictors.factors, *predictors.offsets), list(self.sample))
+        return columns_read(self._factors)
+
+    @property
+    def _factors(self) -> tuple[Factor, ...]:
+        return (*self.encoder.predictors.factors, *self.encoder.predictors.offsets)
 
     def _as_frame(self, data: Any) -> pd.DataFrame:
         if self.inputs is None or isinstance(data, pd.DataFrame | Mapping):
@@ -121,30 +129,9 @@ class Design:
             return as_variable(numbers, name)
         levels = fitted.categories
         codes, seen = pd.factorize(column)
-        by_text = {_as_text(level): code for code, level in enumerate(levels)}
-        codes = np.array([*(by_text.get(_as_text(level), -1) for level in seen), -1])[codes]
+        by_text = {text_of(level): code for code, level in enumerate(levels)}
+        known = by_text | ({"0": 0, "1": 1} if list(by_text) == ["FALSE", "TRUE"] else {})
+        codes = np.array([*(known.get(text_of(level), -1) for level in seen), -1])[codes]
         rule = f"The fit has no such level, only {listed(by_text)}."
         refuse_rows(present & (codes < 0), column.array, f"The column {name!r}", column.index, rule)
         return pd.Categorical.from_codes(codes, dtype=fitted.dtype)
-
-    @cached_property
-    def _require_rows_to_stand_alone(self) -> None:
-        """I(x - x.mean()) would take its mean from the new rows. Fitted rows, encoded alone, show this."""
-        if not any(f.eval_method.value == "python" for f in self.encoder.predictors.factors):
-            return
-        for row in range(len(next(iter(self.sample.values())))):
-            try:
-                alone = self.encoder.columns(in_rows(self.sample, np.array([row])), pd.RangeIndex(1))[:, 0]
-                sizes = np.abs(self.columns[:, :1000]).max(axis=1)
-                differing = list(self.names[np.abs(alone - self.columns[:, row]) > 1e-9 * sizes])
-            except InputError:
-                differing = ["A term"]
-            if differing:
-                raise InputError(
-                    f"{differing[0]} depends on the other rows, so it means something else in new ones. Use "
-                    "center(x), scale(x) or poly(x, 2), which remember the fitted rows, or add a column."
-                )
-
-
-def _as_text(level: Any) -> str:
-    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(composed(level))

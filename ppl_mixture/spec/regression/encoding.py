@@ -1,60 +1,93 @@
-"""Terms to the columns of a design matrix, by formulaic, the same way for the fitted rows and for
-new ones."""
+"""Terms to the columns of a design matrix, by R's rules, alike for the fitted rows and for new ones."""
 
+import itertools
 import math
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.parser.types import Factor, Term
 
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
-from ppl_mixture.spec.regression.expressions import FUNCTIONS, evaluate, is_column, makes_labels
-from ppl_mixture.spec.regression.formulas import Predictors
+from ppl_mixture.spec.regression.expressions import Factor, as_quantity
+from ppl_mixture.spec.regression.formulas import Predictors, Term
+from ppl_mixture.spec.regression.language.bases import Memory
+from ppl_mixture.spec.regression.language.factors import Contrast
 from ppl_mixture.spec.regression.operators import MAX_COEFFICIENTS
-from ppl_mixture.spec.regression.variables import Variables, is_labels, refuse_rows, require_finite
+from ppl_mixture.spec.regression.variables import (
+    Variables,
+    is_labels,
+    is_ordinary,
+    refuse_rows,
+    require_finite,
+)
 
 INTERCEPT = "Intercept"
 MAX_CELLS = 500_000_000
 
-_ONE = Term([Factor("1", eval_method="literal")])
+_TO_LEAVE_OUT = "It must be a number. To leave such rows out, write ifelse(x > 0, log(x), NA), say."
+
+
+class Coding(NamedTuple):
+    """The columns that one factor brings to one term."""
+
+    names: list[str]
+    levels: pd.Index | None = None
+    """None for numbers."""
+    by_level: np.ndarray | None = None
+    """Each column's value at each level."""
+
+    def columns(self, values: Any, name: str, rows: pd.Index) -> np.ndarray:
+        if self.levels is None or self.by_level is None:
+            return np.atleast_2d(values.T)
+        places = self.levels.get_indexer(values.categories)[values.codes]
+        rule = f"The fit has no such level, only {listed(self.levels)}."
+        refuse_rows(places < 0, values, f"The column {name!r}", rows, rule)
+        return self.by_level.take(places, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """What the fitted rows settled: the columns' names, the levels, the centres and scales."""
+    """What the fitted rows settled: the columns' names, the levels and their contrasts."""
 
     predictors: Predictors
     names: pd.Index
     terms: Mapping[str, range]
     """The columns of each term. The intercept is no term: it is column 0."""
-    spec: ModelSpec | None = None
-    """None where each term is a numeric column as it stands."""
-    offset_state: dict[str, Any] = field(default_factory=dict)
+    codings: Mapping[Term, list[Coding]] = field(default_factory=dict)
+    """Of each term's factors. Empty where each term is a numeric column as it stands."""
 
     def columns(self, variables: Variables, rows: pd.Index) -> np.ndarray:
-        """The design matrix of new rows, a column of it to each row of the result."""
-        if self.spec is None:
-            return _stacked(self.predictors, variables, len(rows))
-        for factor, coding in self.spec.factor_contrasts.items():
-            if factor in self.predictors.factors:
-                values = pd.Series(evaluate(factor, variables, self.spec.transform_state))
-                unseen = ~values.isin(coding.levels).to_numpy()
-                rule = f"The fit has no such level, only {listed(coding.levels)}."
-                refuse_rows(unseen, values.array, f"The column {factor.expr!r}", rows, rule)
-        return _materialised(self.spec, variables, rows)[0]
+        """The design matrix of a `model_frame`, a column of it to each row of the result."""
+        columns = np.empty((len(self.names), len(rows)))
+        columns[: self.predictors.intercept] = 1.0
+        for term, places in zip(self.predictors.terms, self.terms.values(), strict=True):
+            if not self.codings:
+                columns[places[0]] = variables[term.factors[0].expr]
+                continue
+            blocks = [
+                coding.columns(variables[factor.expr], factor.expr, rows)
+                for factor, coding in zip(term.factors, self.codings[term], strict=True)
+            ]
+            # As in R, the first factor varies fastest.
+            for place, (first, *others) in zip(places, itertools.product(*blocks[::-1]), strict=True):
+                with np.errstate(all="ignore"):
+                    columns[place] = math.prod(others, start=first)
+                if not is_ordinary(column := columns[place]):
+                    what = f"The term {self.names[place]}"
+                    refuse_rows(np.isnan(column), column, what, rows, _TO_LEAVE_OUT)
+                    require_finite(column, what, rows)
+        return columns
 
     def offset(self, variables: Variables, rows: pd.Index) -> np.ndarray:
         total = np.zeros(len(rows))
         for factor in self.predictors.offsets:
-            total += as_numbers(evaluate(factor, variables, self.offset_state), f"The offset {factor}", rows)
+            if is_labels(values := as_quantity(variables[factor.expr])):
+                raise InputError(f"The offset {factor} must be numbers, not labels.")
+            total += as_numbers(values, f"The offset {factor}", rows)
         return total
 
     def only(self, labels: Collection[str]) -> "Encoder":
@@ -67,8 +100,7 @@ class Encoder:
         predictors = replace(self.predictors, terms=tuple(kept.values()))
         names = self.names[self.places(kept)]
         terms = _ranges({label: len(self.terms[label]) for label in kept}, predictors.intercept)
-        spec = self.spec.subset(_formula(predictors)) if self.spec else None
-        return Encoder(predictors, names, terms, spec, self.offset_state)
+        return Encoder(predictors, names, terms, self.codings)
 
     def places(self, labels: Collection[str]) -> list[int]:
         """The columns of the intercept and of these terms."""
@@ -84,35 +116,50 @@ class Encoder:
         return owners
 
 
-def encode(predictors: Predictors, variables: Variables, rows: pd.Index) -> tuple[np.ndarray, Encoder]:
-    """The design matrix of the fitted rows, a column of it to each row of the result."""
+def encode(predictors: Predictors, variables: Variables, rows: pd.Index, memory: Memory) -> Encoder:
+    """Settle the columns, given the `model_frame` of the fitted rows and what it left in `memory`."""
     bare = predictors.bare_columns
     if bare is not None and not any([is_labels(variables[name]) for name in bare]):  # noqa: C419
-        # Nothing to encode, and formulaic would take many times as long as the fit.
         check_size(len(rows), len(bare) + predictors.intercept)
-        return _stacked(predictors, variables, len(rows)), bare_encoder(predictors)
+        return bare_encoder(predictors)
 
-    _check_levels(predictors, variables, rows)
-    columns, spec = _materialised(ModelSpec(_formula(predictors), na_action="ignore"), variables, rows)
-    check_size(len(rows), len(columns))
-    widths = {_label(part.term): len(part.columns) for part in spec.structure or () if part.term.degree}
-    return columns, Encoder(
-        predictors, _unique(spec.column_names), _ranges(widths, predictors.intercept), spec
-    )
+    levels = {
+        f: len(variables[f.expr].categories) for f in predictors.factors if is_labels(variables[f.expr])
+    }
+    for factor in (factor for factor, count in levels.items() if count == 1):
+        raise InputError(f"{factor.expr} has one level only, {str(variables[factor.expr][0])!r}. Remove it.")
+    in_full = _coded_in_full(predictors, levels)
+    widths = {
+        term.label: math.prod(
+            levels[f] - ((term, f) not in in_full) if f in levels else variables[f.expr][0].size
+            for f in term.factors
+        )
+        for term in predictors.terms
+    }
+    try:
+        check_size(len(rows), sum(widths.values()) + predictors.intercept)
+    except InputError as error:
+        if not levels:
+            raise
+        largest = max(levels, key=levels.__getitem__)
+        raise InputError(f"{largest.expr} has {levels[largest]:,} levels. {error}") from None
+    codings = {
+        term: [_coding(f, variables[f.expr], (term, f) in in_full, memory) for f in term.factors]
+        for term in predictors.terms
+    }
+    names = [INTERCEPT] * predictors.intercept
+    for coded in codings.values():
+        names += [":".join(parts[::-1]) for parts in itertools.product(*(c.names for c in coded[::-1]))]
+    if len(widths) < len(codings):
+        raise InputError("A column has the same name as an interaction in the formula. Rename the column.")
+    return Encoder(predictors, _unique(names), _ranges(widths, predictors.intercept), codings)
 
 
 @lru_cache(maxsize=256)
-def _shared_bare_encoder(predictors: Predictors) -> Encoder:
+def bare_encoder(predictors: Predictors) -> Encoder:
     bare = predictors.bare_columns or ()
     names = _unique([INTERCEPT, *bare] if predictors.intercept else bare)
     return Encoder(predictors, names, _ranges(dict.fromkeys(bare, 1), predictors.intercept))
-
-
-def bare_encoder(predictors: Predictors) -> Encoder:
-    encoder = _shared_bare_encoder(predictors)
-    return (
-        replace(encoder, offset_state={}) if predictors.offsets else encoder
-    )  # That state is each fit's own.
 
 
 def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
@@ -140,62 +187,37 @@ def check_size(rows: int, coefficients: int) -> None:
         )
 
 
-def _stacked(predictors: Predictors, variables: Variables, count: int) -> np.ndarray:
-    bare = predictors.bare_columns or ()
-    columns = np.empty((predictors.intercept + len(bare), count))
-    columns[: predictors.intercept] = 1.0
-    for place, name in enumerate(bare, start=predictors.intercept):
-        columns[place] = variables[name]
-    return columns
+def _coded_in_full(predictors: Predictors, labels: Collection[Factor]) -> set[tuple[Term, Factor]]:
+    """Where a factor gets a column for every level, rather than contrasts. R's rule is: if no earlier term
+    holds the rest of its term; and, without an intercept, the first factor of all."""
+    in_full: set[tuple[Term, Factor]] = set()
+    earlier: list[set[Factor]] = [set()]
+    has_constant = predictors.intercept
+    for term in predictors.terms:
+        for factor in (factor for factor in term.factors if factor in labels):
+            rest = set(term.factors) - {factor}
+            if not any(rest <= other for other in earlier):
+                in_full.add((term, factor))
+        if not has_constant and (first := next((f for f in term.factors if f in labels), None)):
+            in_full.add((term, first))
+            has_constant = True
+        earlier.append(set(term.factors))
+    return in_full
 
 
-def _formula(predictors: Predictors) -> SimpleFormula:
-    return SimpleFormula(
-        [_ONE, *predictors.terms] if predictors.intercept else predictors.terms, _ordering="none"
-    )
-
-
-def _materialised(spec: ModelSpec, variables: Variables, rows: pd.Index) -> tuple[np.ndarray, ModelSpec]:
-    frame = pd.DataFrame(variables, index=pd.RangeIndex(len(rows)), copy=False)
+def _coding(factor: Factor, values: Any, in_full: bool, memory: Memory) -> Coding:
+    name, learnt = factor.expr, memory.get(factor.expr, {}) if factor.tree else {}
+    if not is_labels(values):
+        parts = learnt.get("columns", range(1, values[0].size + 1))
+        return Coding([name] if values.ndim == 1 else [f"{name}[{part}]" for part in parts])
+    levels = [str(level) for level in values.categories]
+    # A column that pandas has ordered keeps treatment contrasts, as it would once saved to a file.
+    contrast = learnt.get("contrast", Contrast("poly" if values.ordered and factor.tree else "treatment"))
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error", DataMismatchWarning)  # Otherwise coded as the reference level.
-            matrix = spec.get_model_matrix(frame, context=FUNCTIONS)
-        columns = np.empty(matrix.shape[::-1])
-        for place, (_, column) in enumerate(matrix.items()):
-            columns[place] = column.to_numpy()
-    except DataMismatchWarning as warning:
-        raise InputError(f"{str(warning).partition('}')[0]}}}. Add them to `levels`.") from warning
-    except (FormulaicError, TypeError, ValueError) as error:
-        raise InputError(f"The formula cannot be computed on this data: {error}") from error
-    _unique(matrix.model_spec.column_names)
-    for name, column in zip(matrix.columns, columns, strict=True):
-        require_finite(column, f"The term {name}", rows)
-    return columns, matrix.model_spec
-
-
-def _check_levels(predictors: Predictors, variables: Variables, rows: pd.Index) -> None:
-    """Refuse a factor with one level, and one with so many that encoding it would fill the memory."""
-    counts = {}
-    for factor in predictors.factors:
-        if makes_labels(factor) or (is_column(factor) and is_labels(variables[factor.expr])):
-            values = pd.Series(evaluate(factor, variables))
-            refuse_rows(values.isna().to_numpy(), values.array, factor.expr, rows, "It must have a value.")
-            counts[factor] = values.nunique()
-            if counts[factor] == 1:
-                raise InputError(f"{factor.expr} has one level only, {str(values.iloc[0])!r}. Remove it.")
-    width = sum(math.prod(counts.get(factor, 2) - 1 for factor in term.factors) for term in predictors.terms)
-    try:
-        check_size(len(rows), width)
+        by_level, parts = (np.eye(len(levels)), levels) if in_full else contrast(levels)
     except InputError as error:
-        if not counts:
-            raise
-        largest = max(counts, key=counts.__getitem__)
-        raise InputError(f"{largest.expr} has {counts[largest]:,} levels. {error}") from None
-
-
-def _label(term: Term) -> str:
-    return ":".join(factor.expr for factor in term.factors)
+        raise InputError(f"The contrasts of {name} cannot be computed: {error}") from None
+    return Coding([f"{name}[{part}]" for part in parts], values.categories, by_level)
 
 
 def _ranges(widths: Mapping[str, int], first: int) -> dict[str, range]:

@@ -1,91 +1,114 @@
-"""The Python inside a formula: which functions it has, which columns it reads, and its value."""
+"""The variables of a formula: which columns each reads, its value, and the rows that lack one."""
 
-import ast
-import re
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor
-from formulaic.transforms import TRANSFORMS, C
-from formulaic.utils.code import sanitize_variable_names
-from formulaic.utils.layered_mapping import LayeredMapping
-from formulaic.utils.stateful_transforms import stateful_eval
 
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.language import vectors
+from ppl_mixture.spec.regression.language.bases import Memory
+from ppl_mixture.spec.regression.language.factors import Contrast
+from ppl_mixture.spec.regression.language.functions import CONSTANTS, apply
+from ppl_mixture.spec.regression.language.syntax import Call, Constant, Name, Node, walk, written
+from ppl_mixture.spec.regression.variables import Variables, is_labels, missing_rows
 
-_LABELLING_CALL = re.compile(r"(C|factor)\(")
-
-
-def _categories(values: Any, *args: Any, **options: Any) -> Any:
-    """formulaic's C. Numbers reach it as floats; whole ones are named 2, not 2.0."""
-    values = pd.Series(values)
-    if values.dtype.kind == "f" and (values % 1 == 0).all() and (values.abs() < 2**63).all():
-        values = values.astype(np.int64)
-    return C(values, *args, **options)
+_MAKE_GAPS = {"NA", "NaN", "np.nan", "cut", "factor", "ordered"}
 
 
-FUNCTIONS: dict[str, Any] = {
-    **TRANSFORMS,
-    **{name: getattr(np, name) for name in ("abs", "sqrt", "log1p", "sin", "cos", "tan", "pi")},
-    "C": _categories,
-    "factor": _categories,
-    "cbind": lambda *columns: np.column_stack(columns),
-    "exp10": lambda x: 10.0**x,  # formulaic's own computes x**10.
-}
+@dataclass(frozen=True)
+class Factor:
+    """A variable of a formula: a column as it stands, or an expression."""
+
+    expr: str
+    tree: Node | None = None
+    """None for a column. In a tree, every name is a column or one of the `CONSTANTS`."""
+    columns: tuple[str, ...] = ()
+    """The columns that the tree reads."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.columns if self.tree else (self.expr,)
+
+    @cached_property
+    def makes_gaps(self) -> bool:
+        """Whether it can be missing on purpose in a complete row. Otherwise NaN is a fault: log(-1)."""
+        nodes = walk(self.tree) if self.tree else ()
+        return any((n.function if isinstance(n, Call) else str(n)) in _MAKE_GAPS for n in nodes)
+
+    def __str__(self) -> str:
+        return self.expr if self.tree else written(self.expr)
 
 
-class Names(NamedTuple):
-    values: tuple[str, ...]
-    functions: tuple[str, ...]
+def columns_read(factors: Iterable[Factor]) -> list[str]:
+    return list(dict.fromkeys(name for factor in factors for name in factor.reads))
 
 
-@lru_cache(maxsize=4096)
-def _names_in_code(code: str) -> Names:
-    aliases: dict[str, str] = {}
-    nodes = list(ast.walk(ast.parse(sanitize_variable_names(code, {}, aliases), mode="eval")))
-    calls = [node for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
-    called = {call.func: ast.unparse(call.func) for call in calls}
-    names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
-    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    local |= {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    quoted = [
-        str(argument.value)
-        for call in calls
-        for argument in call.args
-        if called[call.func] == "Q" and isinstance(argument, ast.Constant)
-    ]
-    values = [aliases.get(node.id, node.id) for node in names if node.id not in local]
-    return Names((*values, *quoted), tuple(called.values()))
+def model_frame(
+    factors: Iterable[Factor], columns: Variables, rows: pd.Index, memory: Memory
+) -> tuple[Variables, dict[str, np.ndarray]]:
+    """Compute each factor on all the rows, as R does before it drops any.
+
+    `memory` keeps what poly, mean and their like learn, so that a second call treats new rows alike.
+    Returns the values by `Factor.expr`, and the rows without a value by the column or factor to blame.
+    """
+    complete = missing_rows(columns, rows) is None
+    values: Variables = {}
+    gaps: dict[str, np.ndarray] = {}
+    for factor in factors:
+        value = values[factor.expr] = _evaluate(factor, columns, len(rows), memory)
+        if (complete and not factor.tree) or not (lacking := pd.isna(value)).any():
+            continue
+        unexplained = lacking = lacking.reshape(len(rows), -1).any(axis=1)
+        for name in factor.reads:
+            if (blamed := lacking & pd.isna(columns[name])).any():
+                gaps[name] = gaps.get(name, False) | blamed
+                unexplained = unexplained & ~blamed
+        if unexplained.any() and (is_labels(value) or factor.makes_gaps):
+            gaps[factor.expr] = unexplained
+    return values, gaps
 
 
-def names_in(factor: Factor) -> Names:
-    if factor.eval_method is Factor.EvalMethod.PYTHON:
-        return _names_in_code(factor.expr)
-    return Names((factor.expr,) if is_column(factor) else (), ())
+def as_quantity(value: Any) -> Any:
+    """TRUE and FALSE as 1 and 0, for a response, an offset or weights. Other labels stay labels."""
+    vector = vectors.from_column(value)
+    return vector if vectors.is_text(vector) else vectors.numbers(vector)
 
 
-def is_column(factor: Factor) -> bool:
-    return factor.eval_method is Factor.EvalMethod.LOOKUP
-
-
-def makes_labels(factor: Factor) -> bool:
-    return not is_column(factor) and _LABELLING_CALL.match(factor.expr) is not None
-
-
-def evaluate(factor: Factor, variables: Mapping[str, Any], state: dict[str, Any] | None = None) -> Any:
-    """The factor's value in each row. `state` keeps what `center` and its like learn, for new rows."""
-    if is_column(factor):
-        return variables[factor.expr]
-    read = {
-        name: pd.Series(variables[name], copy=False) for name in names_in(factor).values if name in variables
-    }
+def _evaluate(factor: Factor, columns: Variables, count: int, memory: Memory) -> Any:
+    if factor.tree is None:
+        return columns[factor.expr]
+    read = {name: vectors.from_column(columns[name]) for name in factor.columns}
     try:
         with np.errstate(all="ignore"):  # Whoever asked names the first row that is not finite.
-            scope = LayeredMapping(LayeredMapping(read, name="data"), FUNCTIONS)
-            value = stateful_eval(factor.expr, scope, None, state, None)
-    except Exception as error:  # The user's own code: it can raise anything.
-        raise InputError(f"{factor.expr} cannot be computed: {error}") from error
-    return getattr(value, "__wrapped__", value)
+            value = _value(factor.tree, read, memory)
+        if isinstance(value, Contrast):
+            raise InputError("a contrast belongs in C(g, contr.sum).")
+        if len(value) != count:
+            raise InputError(f"it must give a value for each of the {count:,} rows, not {len(value):,}.")
+        return value if value.dtype.kind == "f" else vectors.labels(value)
+    except InputError as error:
+        raise InputError(f"{factor.expr} cannot be computed: {error}") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        # Any function can be handed any kind of value, and NumPy and pandas refuse in their own words.
+        raise InputError(
+            f"{factor.expr} cannot be computed: an argument is of the wrong kind or length."
+        ) from error
+
+
+def _value(node: Node, columns: Variables, memory: Memory) -> Any:
+    if isinstance(node, Constant):
+        return np.array([node.value], dtype=object if isinstance(node.value, str) else np.float64)
+    if isinstance(node, Name):
+        return columns[node.text] if node.text in columns else CONSTANTS[node.text]
+    arguments = [_value(argument, columns, memory) for argument in node.arguments]
+    if node.keywords or not arguments:
+        return apply(node.function, node.keywords, arguments, memory.setdefault(str(node), {}))
+    if len(arguments) == 1:
+        return vectors.UNARY[node.function](*arguments)
+    if node.function not in vectors.BINARY:
+        raise InputError(f"there is no operator {node.function}. Formulas have &, |, %%, %/% and %in%.")
+    return vectors.BINARY[node.function](*arguments)

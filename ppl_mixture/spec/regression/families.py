@@ -111,7 +111,9 @@ def read_response(
     if family.fitted_as == "binomial":
         return _binomial(values, what, rows, weights, trials, whole=not family.quasi_of)
     if trials is not None or np.ndim(values) == 2:
-        raise InputError("Trials, or a response of two columns, need family='binomial'.")
+        raise InputError(
+            "Trials, or cbind(successes, failures), need family='binomial'. Fit several responses one by one."
+        )
     if _is_text(values):
         raise InputError(
             f"{what} holds labels, not numbers. Two labels can be fitted with family='binomial'."

@@ -6,20 +6,32 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
-
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Factor, Term, Token
+from typing import Any, NamedTuple
 
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
-from ppl_mixture.spec.regression.expressions import FUNCTIONS, is_column, makes_labels, names_in
-from ppl_mixture.spec.regression.operators import GuardedOperators
+from ppl_mixture.spec.regression.expressions import Factor, columns_read
+from ppl_mixture.spec.regression.language.functions import CONSTANTS, LABELLING, METHODS, find_function
+from ppl_mixture.spec.regression.language.syntax import Call, Name, Node, read, walk, written
+from ppl_mixture.spec.regression.operators import Expansion
 
-_PARSER = DefaultFormulaParser(operator_resolver=GuardedOperators())
 _QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
-_SEVERAL_WORDS = re.compile(r"[^\W\d]\w*(?:[ .]\w+)+")
+_SEVERAL_WORDS = re.compile(r"[^\W\d][\w.]*(?: [\w.]+)+")
+_DOT = Name(".")
+
+
+class Term(NamedTuple):
+    """A main effect, or an interaction of several factors."""
+
+    factors: tuple[Factor, ...]
+
+    @property
+    def degree(self) -> int:
+        return len(self.factors)
+
+    @property
+    def label(self) -> str:
+        return ":".join(factor.expr for factor in self.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +49,12 @@ class Predictors:
     @cached_property
     def bare_columns(self) -> tuple[str, ...] | None:
         """The terms' names, if each is a column as it stands."""
-        bare = all(len(term.factors) == 1 and is_column(term.factors[0]) for term in self.terms)
+        bare = all(term.degree == 1 and not term.factors[0].tree for term in self.terms)
         return tuple(factor.expr for factor in self.factors) if bare else None
 
     def __str__(self) -> str:
-        terms = [":".join(map(_written, term.factors)) for term in self.terms]
-        offsets = [f"offset({_written(offset)})" for offset in self.offsets]
+        terms = [":".join(map(_as_term, term.factors)) for term in self.terms]
+        offsets = [f"offset({offset})" for offset in self.offsets]
         return " + ".join([*(["0"] if not self.intercept else [] if terms else ["1"]), *terms, *offsets])
 
 
@@ -53,54 +65,31 @@ class Formula:
     positions: dict[str, int]
     """Each column that the formula reads, as the formula spells it, and its place in the data."""
     labelled: frozenset[str]
-    """The columns that stand inside C(...): labels, whatever they look like."""
+    """The columns that need not be numbers, whatever they look like: those inside factor(...), say."""
+    factors: tuple[Factor, ...]
+    """Every variable. As in R, a row is left out for lacking even one that `-` removed."""
 
 
 @lru_cache(maxsize=256)
 def parse(text: str, header: tuple[Any, ...], reserved: tuple[str, ...] = ()) -> Formula:
     """Read a formula for data with these column names. `.` stands for none of the `reserved` columns."""
     columns = [str(name) for name in header]
+    tree = read(_with_phrases_quoted(text, columns))
+    if not isinstance(tree, Call) or tree.function != "~" or len(tree.arguments) != 2:
+        raise InputError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
     try:
-        tokens = list(_PARSER.get_tokens(_in_formulaic_spelling(text, columns)))
-        mentioned = [
-            token.to_factor() for token in tokens if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON)
-        ]
-        spelling = {find_column(name, columns): name for name in columns_read(mentioned, columns)}
-        tree = _PARSER.get_ast_from_tokens(tokens, context={})
-        response = _response(tree, text)
-        explained = columns_read([response], columns)
-        hidden = {find_column(name, columns) for name in reserved} - spelling.keys()
-        others = [spelling.get(place, name) for place, name in enumerate(columns) if place not in hidden]
-        context = {"__formulaic_variables_available__": others, "__formulaic_variables_used_lhs__": explained}
-        right = _PARSER.get_terms_from_ast(tree, context=context).rhs
-    except (FormulaicError, SyntaxError) as error:
-        raise InputError(f"The formula {text!r} cannot be read: {str(error).splitlines()[0]}") from error
-    if "1" in columns and (Factor("1") in mentioned or any(token.token == "." for token in tokens)):
-        raise InputError("A column named 1 cannot be told from the intercept. Rename it.")
-
-    parts = tuple(_predictors(terms, response) for terms in (right if isinstance(right, tuple) else [right]))
-    factors = [*(factor for part in parts for factor in (*part.factors, *part.offsets)), response]
-    positions = {name: find_column(name, columns) for name in (*columns_read(factors, columns), *reserved)}
-    return Formula(
-        response, parts, positions, frozenset(columns_read(filter(makes_labels, factors), columns))
-    )
-
-
-def columns_read(factors: Iterable[Factor], columns: Sequence[str]) -> list[str]:
-    """The names that must be columns. Inside Python code, `np` or `contr` is ours unless the data has it."""
-    read: dict[str, None] = {}
-    for factor in factors:
-        for name in names_in(factor).values:
-            if is_column(factor) or name in columns or name not in FUNCTIONS:
-                read[name] = None
-    return list(read)
+        return _Reader(columns, reserved).formula(*tree.arguments)
+    except RecursionError:
+        raise InputError("The formula is nested too deeply. Compute a part of it as a column.") from None
 
 
 def find_column(name: str, columns: Sequence[str]) -> int:
-    """The column's place. Letter case and the encoding of accents matter only where they tell two apart."""
+    """The column's place. Letter case and the encoding of accents matter only where they tell two apart,
+    and a dot stands for any symbol, as in the names that R's read.csv makes."""
     if (count := columns.count(name)) == 1:
         return columns.index(name)
     alike = [place for place, column in enumerate(columns) if _folded(column) == _folded(name)]
+    alike = alike or [place for place, column in enumerate(columns) if _as_r_reads(column) == name]
     if len(alike) == 1:
         return alike[0]
     if alike:
@@ -113,62 +102,134 @@ def find_column(name: str, columns: Sequence[str]) -> int:
 
 
 def formula_text(response: Factor, parts: Iterable[Predictors]) -> str:
-    return f"{_written(response)} ~ {' | '.join(map(str, parts))}"
+    return f"{response} ~ {' | '.join(map(str, parts))}"
 
 
-def _written(factor: Factor) -> str:
-    return f"`{factor.expr}`" if is_column(factor) and not factor.expr.isidentifier() else factor.expr
+class _Reader:
+    """Ties the names in one formula to the data's columns."""
+
+    def __init__(self, columns: Sequence[str], reserved: tuple[str, ...]) -> None:
+        self.columns, self.reserved = columns, reserved
+        self.positions: dict[str, int] = {}
+        self.spelling: dict[int, str] = {}
+        self.labelled: set[str] = set()
+
+    def formula(self, left: Node, right: Node) -> Formula:
+        response, sides = self._factor(left), [right]
+        while isinstance(sides[0], Call) and sides[0].function == "|":
+            sides[:1] = sides[0].arguments
+        named = {node.text for node in walk(right) if isinstance(node, Name)}
+        hidden = {find_column(name, self.columns) for name in self.reserved if name not in named}
+        hidden |= self.spelling.keys()
+
+        def factors_of(node: Node) -> list[Factor]:
+            if node != _DOT:
+                return [self._factor(node)]
+            others = [name for place, name in enumerate(self.columns) if place not in hidden]
+            return [Factor(self._column(name)) for name in others]
+
+        expansions = [Expansion(side, factors_of) for side in sides]
+        parts = tuple(_predictors(expansion, response) for expansion in expansions)
+        met = [_offset_in(factor) or factor for expansion in expansions for factor in expansion.factors]
+        factors = tuple(dict.fromkeys([*met, response]))
+        if len({factor.expr for factor in factors}) < len(factors):
+            raise InputError("A column has the same name as an expression in the formula. Rename the column.")
+        used = columns_read([response, *(f for part in parts for f in (*part.factors, *part.offsets))])
+        labelled = self.labelled | (self.positions.keys() - {*used, *self.reserved})
+        positions = self.positions | {name: find_column(name, self.columns) for name in self.reserved}
+        return Formula(response, parts, positions, frozenset(labelled), factors)
+
+    def _column(self, name: str) -> str:
+        """The column's name as the formula first spelt it."""
+        place = find_column(name, self.columns)
+        name = self.spelling.setdefault(place, name)
+        self.positions[name] = place
+        return name
+
+    def _factor(self, node: Node) -> Factor:
+        if isinstance(node, Name):
+            return Factor(self._column(node.text))
+        columns: list[str] = []
+        tree = self._resolved(node, columns, outermost=True)
+        if not columns and not _is_offset(tree):
+            raise InputError(f"{node} reads no column of the data. Add it to the data as a column.")
+        return Factor(str(tree), tree, tuple(dict.fromkeys(columns)))
+
+    def _resolved(self, node: Node, columns: list[str], outermost: bool = False) -> Node:
+        """The tree with its functions checked and its columns spelt one way. These are added to `columns`."""
+        if isinstance(node, Name):
+            if node.text in CONSTANTS and node.text not in self.columns and not node.quoted:
+                return node
+            columns.append(name := self._column(node.text))
+            return Name(name, quoted=written(name) != name)
+        if not isinstance(node, Call):
+            return node
+        owner, _, method = node.function.rpartition(".")
+        if owner and method in METHODS and not node.arguments:
+            node = Call(METHODS[method], (Name(owner), Name("TRUE")), ("", "na.rm"))
+        if (node.keywords or not node.arguments) and not (outermost and _is_offset(node)):
+            find_function(node.function)
+        arguments = tuple(self._resolved(argument, columns) for argument in node.arguments)
+        if node.function in LABELLING:
+            self.labelled |= {argument.text for argument in arguments if isinstance(argument, Name)}
+        return Call(node.function, arguments, node.keywords)
+
+
+def _is_offset(node: Node | None) -> bool:
+    return isinstance(node, Call) and node.function == "offset" and len(node.arguments) == 1
+
+
+def _offset_in(factor: Factor) -> Factor | None:
+    if not (isinstance(factor.tree, Call) and _is_offset(factor.tree)):
+        return None
+    inner = factor.tree.arguments[0]
+    return (
+        Factor(inner.text)
+        if isinstance(inner, Name) and factor.columns
+        else Factor(str(inner), inner, factor.columns)
+    )
+
+
+def _predictors(expansion: Expansion, response: Factor) -> Predictors:
+    terms, offsets = [], []
+    for term in map(Term, expansion.terms):
+        inside = [offset for factor in term.factors if (offset := _offset_in(factor))]
+        if response in term.factors:
+            raise InputError(
+                f"The response {response.expr} also stands among the predictors. Remove it there."
+            )
+        if inside and term.degree > 1:
+            raise InputError(
+                f"An offset cannot be part of an interaction, as in {term.label}. Add it with +."
+            )
+        offsets += inside
+        terms += [] if inside else [term]
+    if any(_offset_in(factor) not in (None, *offsets) for factor in expansion.factors):
+        raise InputError(
+            "R keeps an offset that - removes. Leave it out, or write offset(-x) to subtract it."
+        )
+    return Predictors(tuple(terms), expansion.intercept, tuple(offsets))
+
+
+def _as_term(factor: Factor) -> str:
+    """A bare comparison needs its parentheses back."""
+    return f"({factor})" if isinstance(factor.tree, Call) and not factor.tree.keywords else str(factor)
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def _in_formulaic_spelling(text: str, columns: Sequence[str]) -> str:
-    """Quote names such as `body mass` and `Sepal.Length`, and read ^ as R does: in Python it is
-    exclusive or."""
+def _as_r_reads(name: str) -> str:
+    return ("" if re.match(r"[^\W\d_]|\.(?!\d)", name) else "X") + re.sub(r"[^\w.]", ".", name)
+
+
+def _with_phrases_quoted(text: str, columns: Sequence[str]) -> str:
+    """Put backticks round names such as `body mass`."""
     phrases = sorted(filter(_SEVERAL_WORDS.fullmatch, columns), key=len, reverse=True)
+    if not phrases:
+        return text
     phrase = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, phrases))})(?![\w.(])", re.IGNORECASE)
     pieces = _QUOTED.split(text)
-    for index in range(0, len(pieces), 2):
-        piece = pieces[index].replace("^", "**").replace("as.factor(", "factor(")
-        pieces[index] = phrase.sub(r"`\1`", piece) if phrases else piece
+    pieces[::2] = [phrase.sub(r"`\1`", piece) for piece in pieces[::2]]
     return "".join(pieces)
-
-
-def _response(tree: Any, text: str) -> Factor:
-    if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or tree.operator.arity != 2:
-        raise InputError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
-    left = next(iter(tree.args))
-    if not isinstance(left, Token) or left.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
-        raise InputError(
-            f"The left of {text!r} must be one column or one call. Put arithmetic inside I(...), and write "
-            "successes with failures as cbind(successes, failures)."
-        )
-    return left.to_factor()
-
-
-def _predictors(written: Iterable[Term], response: Factor) -> Predictors:
-    terms, offsets, intercept = [], [], False
-    for term in written:
-        calls = [f for f in term.factors if not is_column(f) and f.expr.startswith("offset(")]
-        if not term.degree:
-            intercept = True
-        elif response in term.factors:
-            raise InputError(
-                f"The response {response.expr} also stands among the predictors. Remove it there."
-            )
-        elif not calls:
-            terms.append(term)
-        elif len(term.factors) == 1:
-            offsets.append(
-                Factor(calls[0].expr.removeprefix("offset(").removesuffix(")"), eval_method="python")
-            )
-        else:
-            raise InputError(f"An offset cannot be part of an interaction, as in {term}. Add it with +.")
-    predictors = Predictors(tuple(terms), intercept, tuple(offsets))
-    names = [names_in(factor) for factor in predictors.factors]
-    for name in {name for n in names for name in n.values} & {name for n in names for name in n.functions}:
-        mend = "Write factor(...) for C(...)" if name == "C" else "Rename the column"
-        raise InputError(f"The formula uses {name} both as a column and as a function. {mend}.")
-    return predictors

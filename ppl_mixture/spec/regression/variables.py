@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER, days_of, holds_dates, with_composed_levels
 
 LARGEST = 1e100
@@ -33,15 +34,22 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
-def read_variables(frame: pd.DataFrame, positions: Mapping[str, int], labelled: Collection[str]) -> Variables:
-    """The columns at these places. Those in `labelled` may be text that looks like numbers."""
+def read_variables(
+    frame: pd.DataFrame, positions: Mapping[str, int], labelled: Collection[str], logicals: bool = False
+) -> Variables:
+    """The columns at these places. Those in `labelled` may be text that looks like numbers. With `logicals`,
+    booleans are the labels FALSE and TRUE, as in R's formulas; otherwise 0 and 1."""
     # Taking a small table whole is several times quicker than asking pandas for each column.
     if len(frame) * len(frame.columns) <= _SMALL_TABLE and not labelled:
         table = frame.to_numpy()
         if table.dtype == np.float64:
             return {name: table[:, place] for name, place in positions.items()}
+    columns = {name: frame.iloc[:, place] for name, place in positions.items()}
     return {
-        name: as_variable(frame.iloc[:, place], name, name in labelled) for name, place in positions.items()
+        name: vectors.labels(pd.array(column, dtype="boolean"))
+        if logicals and pd.api.types.infer_dtype(column) == "boolean"
+        else as_variable(column, name, name in labelled)
+        for name, column in columns.items()
     }
 
 
@@ -64,7 +72,7 @@ def as_variable(column: pd.Series, name: str, labelled: bool = False) -> Any:
     labels = with_composed_levels(pd.Categorical(column.astype("str")))
     if not labelled:
         _refuse_spoilt_numbers(labels, name, column.index)
-    return labels.reorder_categories(sorted(labels.categories, key=lambda level: (level.casefold(), level)))
+    return labels.reorder_categories(sorted(labels.categories, key=vectors.alphabetical))
 
 
 def is_labels(variable: Any) -> bool:

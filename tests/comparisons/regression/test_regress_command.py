@@ -179,7 +179,7 @@ def test_bad_input(line, message):
 
 def test_names_stay_text():
     name = "<script>$x$[b]\x1b[2J"
-    frame = LIN[["y", "x"]].assign(g=LIN["g"].map({"a": "0a", "b": "=1+1", "c": name}))
+    frame = LIN[["y", "x"]].assign(g=LIN["g"].map({"a": "(a)", "b": "=1+1", "c": name}))
     frame.to_csv("names.csv", index=False)
     text = run("names.csv 'y ~ .' --predict names.csv --out page.html")
     assert "<script>$x$[b]\\x1b[2J" in text

@@ -1,4 +1,4 @@
-"""The guard round formulaic, bad input, and the limits of size."""
+"""Traps in formulas, bad input, and the limits of size."""
 
 import numpy as np
 import pandas as pd
@@ -97,9 +97,9 @@ def test_names_with_spaces_accents_and_dots():
     np.testing.assert_allclose(fit.predict(data), lm("y ~ x + u + v", DATA).fitted)
 
 
-def test_a_term_that_depends_on_other_rows_is_not_predicted():
-    with pytest.raises(InputError, match="depends on the other rows"):
-        lm("y ~ I(x - x.mean())", DATA).predict(DATA[:3])
+def test_a_term_that_depends_on_other_rows_remembers_the_fitted_ones():
+    fit = lm("y ~ I(x - x.mean())", DATA)
+    np.testing.assert_allclose(fit.predict(DATA[:3]), fit.fitted[:3])
 
 
 def test_the_text_of_a_column_name_is_never_run(tmp_path):

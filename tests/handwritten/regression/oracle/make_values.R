@@ -19,7 +19,7 @@ new <- data.frame(x = c(1, 5, 12), z = c(0, 2, 3), u = c(-1, 0, 2), v = c(0.1, 0
 linear <- function(formula, rows, weighted = FALSE) {
   d <- lin[seq_len(rows), ]
   d$prior <- if (weighted) d$w else 1
-  ordered <- terms(as.formula(formula), keep.order = TRUE)
+  ordered <- terms(as.formula(formula))
   fit <- lm(ordered, d, weights = prior)
   s <- summary(fit)
   held_out <- sapply(1:7, function(f) {
