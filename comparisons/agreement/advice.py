@@ -28,6 +28,10 @@ def mend(run: Run, diagnosis: Diagnosis, tolerance: float) -> str:
         ),
         "frozen": f"Check that {run.name} accepts some proposals, and stores a copy of each state.",
         "copies": f"Run {run.name} again with a different seed for each chain.",
+        "flattened": (
+            f"Give {run.name} the shape (walker, step, ...): from emcee, get_chain().swapaxes(0, 1). "
+            "In a table, add a column chain."
+        ),
         "diverged": f"Run {run.name} with a higher target acceptance, or reparametrise the model.",
         "how much mass": about_reference(run),
         "another mode": (

@@ -1,10 +1,9 @@
 """`compare` and `diagnose`: the ways in."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from comparisons.agreement.differences import LEVEL
@@ -12,8 +11,10 @@ from comparisons.agreement.gates import own_gates
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.agreement.views import aligned
-from comparisons.draws.runs import Run, Shapes, as_run
+from comparisons.draws.reading import as_run, is_whole_run, tree_of
+from comparisons.draws.runs import Run, Shapes
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 from ppl_mixture.spec.errors import InputError, number_between
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.seeds import resolve_seed
@@ -72,7 +73,7 @@ def compare(
     if isinstance(model, Mixture):
         from comparisons.mixture.reference import MixtureReference
 
-        mixture = MixtureReference.for_runs(model, data, given)
+        mixture = MixtureReference.for_runs(model, data, {name: tree_of(x) for name, x in given.items()})
         return against_reference(
             matched_to(mine(mixture.shapes), mixture, {}), mixture, tolerance, level, seed
         )
@@ -96,7 +97,14 @@ def diagnose(
 ) -> Diagnosis:
     """One run's summary and gates. A run can pass them all and still have the wrong posterior."""
     ready, _ = aligned([as_run("draws", draws, names, warmup)], exchangeable)
-    return own_gates(ready[0])
+    found = own_gates(ready[0])
+    if not found.constant:
+        return found
+    note = (
+        f"Every draw has the same value of {listing(found.constant, 8)}. That is right for a fixed value, "
+        "but a parameter that never moves is not being sampled."
+    )
+    return replace(found, notes=(*found.notes, note))
 
 
 def assert_agree(runs: Any, model: Any = None, **options: Any) -> Comparison:
@@ -110,7 +118,10 @@ def assert_agree(runs: Any, model: Any = None, **options: Any) -> Comparison:
 
 def _named_runs(runs: Any) -> dict[str, Any] | None:
     """None if this is a single run."""
-    if not isinstance(runs, Mapping) or isinstance(runs, xr.DataTree | xr.Dataset):
+    if (
+        not isinstance(runs, Mapping)
+        or tree_of(runs) is not None
+        or not any(map(is_whole_run, runs.values()))
+    ):
         return None
-    whole_runs = [isinstance(run, Mapping | pd.DataFrame | xr.DataTree) for run in runs.values()]
-    return {str(name): run for name, run in runs.items()} if any(whole_runs) else None
+    return {str(name): run for name, run in runs.items()}

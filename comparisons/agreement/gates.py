@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement import estimates, sanity
+from comparisons.agreement import culprits, estimates, sanity
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Diagnosis
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import listing
@@ -41,6 +41,8 @@ def own_gates(run: Run) -> Diagnosis:
             problems.append(_poor_mixing(run, table[~fixed & ~mixed], quantities))
         if not (fixed | long_enough).all():
             problems.append(_few_draws(table[~fixed & ~long_enough]))
+        if "sampler" not in run.record and not run.is_reference:  # how our own order their draws is known
+            problems.insert(0, culprits.flattened_walkers(quantities))
     diverging = run.stat("diverging")
     if diverging is not None and diverging.any():
         sentence = f"{int(diverging.sum()):,} of its {diverging.size:,} draws diverged"
@@ -100,12 +102,8 @@ def _poor_mixing(run: Run, failed: pd.DataFrame, quantities: Mapping[str, np.nda
                 f"{sentence}; sorted, the elements of {name} do mix, so if they are a mixture's components, "
                 "name their variables in `exchangeable`"
             )
-    draws = quantities[str(worst)]
-    if len(draws) > 2:
-        centres = np.median(draws, axis=1)
-        distances = np.abs(centres - np.median(centres))
-        if np.sort(distances)[-2] < distances.max() / 3:
-            return f"{sentence}; chain {distances.argmax()} stands apart"
+    if (chain := culprits.odd_chain(quantities[str(worst)])) is not None:
+        return f"{sentence}; chain {chain} stands apart (the first is chain 0)"
     return sentence
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.draws.axes import Axes, arranged, informative
+from comparisons.draws.names import gathered, split_name
 from comparisons.draws.runs import Run, Shapes
 from comparisons.wording import listing, near_matches
 from ppl_mixture.spec.errors import InputError
@@ -16,6 +17,7 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
 
     `wanted` are those of its names that the run should have.
     """
+    run = _with_elements_gathered(run, shapes, owner)
     absent = [name for name in (shapes if wanted is None else wanted) if name not in run.variables]
     strangers = [name for name in run.variables if name not in shapes]
     for name in strangers:
@@ -56,6 +58,23 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
     )
 
 
+def _with_elements_gathered(run: Run, shapes: Shapes, owner: str) -> Run:
+    """Columns such as JAGS's m[2] to m[8] are an array only where `owner` has one of their shape."""
+    absent = shapes.keys() - run.variables.keys()
+    loose = [name for name in run.variables if name not in shapes and split_name(name)[0] in absent]
+    if not loose:
+        return run
+    variables = gathered(run.variables, shapes, run.variables.keys() - set(loose))
+    if left := [name for name in loose if name in variables]:
+        whole = split_name(left[0])[0]
+        raise InputError(
+            f"{run.name} has {listing(left, 8)}, but in {owner} {whole} has the shape {shapes[whole]}. "
+            f"Give every element of {whole}, rename these, or leave them out."
+        )
+    note = f"{listing(loose)} were matched in order to the elements that {owner} has, counted from 0."
+    return run.noted(note, variables=variables)
+
+
 def by_label(run: Run, axes: Axes, owner: str) -> Run:
     """The run, with its named axes and labelled elements in the order that `axes` has."""
     variables, own, moved = dict(run.variables), dict(run.axes), []
@@ -75,7 +94,8 @@ def by_label(run: Run, axes: Axes, owner: str) -> Run:
 
 def in_common(runs: Sequence[Run]) -> list[Run]:
     """The runs, with just the variables that all of them hold, and their elements in one order."""
-    matched = list(runs)
+    arrays = {name: x.shape[2:] for run in runs for name, x in run.variables.items() if x.ndim > 2}
+    matched = runs = [_with_elements_gathered(run, arrays, "another run") for run in runs]
     for name in runs[0].variables:
         owner = max(runs, key=lambda run: informative(run.axes.get(name, ())))
         if name in owner.axes:

@@ -14,7 +14,8 @@ from comparisons.agreement.labels import align_by_parameters
 from comparisons.agreement.results import MINIMUM_ESS, Diagnosis
 from comparisons.agreement.support import Support
 from comparisons.draws.axes import axes_from
-from comparisons.draws.runs import Run, as_run
+from comparisons.draws.reading import as_run
+from comparisons.draws.runs import Run
 from comparisons.wording import listing
 from ppl_mixture.reference.any_model import WARMUP, ModelFitter, labels_of
 from ppl_mixture.spec.run_size import RunSize

@@ -12,7 +12,8 @@ from comparisons.agreement.matching import by_label, fit_to_shapes, in_common
 from comparisons.agreement.results import Comparison
 from comparisons.agreement.rounding import rounded_alike
 from comparisons.draws.axes import Axes
-from comparisons.draws.runs import LP, Run, Shapes, as_run
+from comparisons.draws.reading import as_run
+from comparisons.draws.runs import LP, Run, Shapes
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from comparisons.agreement.grids import evenly_spaced, grid_of
+from comparisons.draws.names import flatten
 from comparisons.draws.runs import Leeway, Run
 
 # The ESS of such a run is unknown. It is convicted only of what would stand if it were this low ...
@@ -33,7 +34,8 @@ def with_copies_counted(run: Run, quantities: Mapping[str, Mapping[str, np.ndarr
     """
     if run.name not in quantities or run.is_reference or "sampler" in run.record:
         return run  # how our own samplers order their draws is known
-    own = {name: x for name, x in quantities[run.name].items() if name.partition("[")[0] in run.variables}
+    derived = flatten(run.derived)
+    own = {name: x for name, x in quantities[run.name].items() if name not in derived}
     others = [found for name, found in quantities.items() if name != run.name]
     worth = {
         name: ess

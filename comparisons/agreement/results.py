@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 
 RHAT_LIMIT = 1.01
 MINIMUM_ESS = 400
@@ -28,9 +29,15 @@ class Diagnosis:
     def passed(self) -> bool:
         return not self.problems
 
+    @property
+    def constant(self) -> list[str]:
+        """The quantities that have one value in every draw. R-hat and ESS say nothing of them."""
+        return list(self.table.index[self.table["sd"] == 0])
+
     def summary(self) -> str:
         if self.passed:
-            return "The run passes R-hat and ESS. That does not show that it has the right posterior."
+            but = f", apart from what never moves: {listing(self.constant, 8)}" if self.constant else ""
+            return f"The run passes R-hat and ESS{but}. That does not show that it has the right posterior."
         return f"The run fails its own checks: {' And '.join(self.problems)}"
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from comparisons.commands.common import EXISTING_FILE, json_option, seed_option
-from comparisons.commands.draws_options import conclude, draws_options, new_names
+from comparisons.commands.draws_options import conclude, draws_options, new_names, paths_of
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
 from comparisons.commands.reporting import ReportPlace, report_options
 from ppl_mixture.spec.errors import InputError
@@ -16,7 +16,8 @@ from ppl_mixture.spec.seeds import resolve_seed
 
 if TYPE_CHECKING:
     import numpy as np
-    import xarray as xr
+
+    from comparisons.draws.chains import Chains
 
 _PYTHON_FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 
@@ -27,7 +28,7 @@ class _Reference:
 
     paths: tuple[Path, ...]
     notes: tuple[str, ...] = ()
-    runs: "dict[str, xr.DataTree]" = field(default_factory=dict)
+    runs: "dict[str, Chains]" = field(default_factory=dict)
     model: Any = None
     data: "np.ndarray | None" = None
 
@@ -68,7 +69,7 @@ def check(
 ) -> None:
     """Draws made by any program, against a model or other draws.
 
-    DRAWS are netCDF, .npz, CSV or CODA files. The reference is one of:
+    DRAWS are netCDF, Zarr, .npz, CSV or CODA. The reference is one of:
 
     \b
       --against model.py                    a PyMC model, which we fit
@@ -76,19 +77,19 @@ def check(
       --against data.csv --components 2     the same, from the options below
       --against other.nc                    other draws
     """
-    from comparisons.draws.reading import read_runs
+    from comparisons.draws.from_files import read_runs
 
     mine = read_runs(draws, warmup=warmup, rename=new_names(rename))
     reference = _read_reference(against, against_warmup, data, column, model_options)
-    if shared := {path.resolve() for path in mine.paths} & {path.resolve() for path in reference.paths}:
+    if shared := {path.resolve() for path in paths_of(mine)} & {path.resolve() for path in reference.paths}:
         raise InputError(f"{shared.pop().name} is both the draws and their reference. Name another file.")
-    place = ReportPlace(out, no_report, [*mine.paths, *reference.paths])
+    place = ReportPlace(out, no_report, [*paths_of(mine), *reference.paths])
 
     from comparisons.agreement.comparing import compare
 
-    if reference.runs and _variables(mine.runs).keys().isdisjoint(_variables(reference.runs)):
-        raise InputError(_nothing_in_common(mine.runs, reference))
-    runs = dict(mine.runs)
+    if reference.runs and _variables(mine).keys().isdisjoint(_variables(reference.runs)):
+        raise InputError(_nothing_in_common(mine, reference))
+    runs = dict(mine)
     for name, run in reference.runs.items():
         while name in runs:
             name += " (reference)"
@@ -97,14 +98,16 @@ def check(
     result = compare(
         runs, reference.model, data=reference.data, exchangeable=exchangeable, tolerance=tolerance, seed=seed
     )
-    conclude(result, [*mine.notes, *reference.notes], place.path, as_json, seed=seed)
+    conclude(result, reference.notes, place.path, as_json, seed=seed)
 
 
-def _variables(runs: "dict[str, xr.DataTree]") -> dict[str, None]:
-    return dict.fromkeys(str(name) for run in runs.values() for name in run["posterior"].data_vars)
+def _variables(runs: "dict[str, Chains]") -> dict[str, None]:
+    from comparisons.draws.names import split_name
+
+    return dict.fromkeys(split_name(name)[0] for run in runs.values() for name in run.arrays)
 
 
-def _nothing_in_common(runs: "dict[str, xr.DataTree]", reference: _Reference) -> str:
+def _nothing_in_common(runs: "dict[str, Chains]", reference: _Reference) -> str:
     from comparisons.files.columns import listed
     from comparisons.wording import near_matches
 
@@ -120,12 +123,12 @@ def _nothing_in_common(runs: "dict[str, xr.DataTree]", reference: _Reference) ->
 def _read_reference(
     against: tuple[str, ...], warmup: int, data: Path | None, column: str | None, options: ModelOptions
 ) -> _Reference:
-    from comparisons.draws.reading import read_runs
+    from comparisons.draws.from_files import read_runs
 
     names_a_model = any(_PYTHON_FILE.fullmatch(name) or name.lower().endswith(".toml") for name in against)
     if not names_a_model and options.empty and data is None and column is None:
         saved = read_runs(against, warmup=warmup)
-        return _Reference(saved.paths, saved.notes, saved.runs)
+        return _Reference(paths_of(saved), runs=saved)
 
     if len(against) > 1:
         raise InputError(f"With a model, give --against once, not {len(against)} times.")

@@ -1,18 +1,19 @@
 """What the commands that read saved draws share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from comparisons.commands.common import EXISTING_FILE, exit_with, print_json
+from comparisons.commands.common import exit_with, print_json
 from comparisons.commands.reporting import write_report
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.errors import InputError
 
 if TYPE_CHECKING:
     from comparisons.agreement.results import Comparison, Diagnosis
+    from comparisons.draws.chains import Chains
 
 
 def draws_options[F: Callable[..., Any]](command: F) -> F:
@@ -43,7 +44,7 @@ def draws_options[F: Callable[..., Any]](command: F) -> F:
             default=0,
             help="Draws to drop from the start of each chain of DRAWS.",
         ),
-        click.argument("draws", nargs=-1, required=True, type=EXISTING_FILE),
+        click.argument("draws", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
     ):
         command = option(command)
     return command
@@ -58,6 +59,10 @@ def new_names(pairs: Sequence[str]) -> dict[str, str]:
         if names.setdefault(old, new) != new:
             raise InputError(f"--rename gives {old!r} two names, {names[old]!r} and {new!r}.")
     return names
+
+
+def paths_of(runs: "Mapping[str, Chains]") -> tuple[Path, ...]:
+    return tuple(path for run in runs.values() for path in run.paths)
 
 
 def conclude(

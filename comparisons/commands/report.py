@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from comparisons.commands.common import json_option
-from comparisons.commands.draws_options import conclude, draws_options, new_names
+from comparisons.commands.draws_options import conclude, draws_options, new_names, paths_of
 from comparisons.commands.reporting import ReportPlace, out_option
 
 
@@ -24,22 +24,22 @@ def report(
 ) -> None:
     """The diagnostic report of saved draws.
 
-    DRAWS are netCDF, .npz, CSV or CODA files. Files of one chain each form one run. Several runs are
+    DRAWS are netCDF, Zarr, .npz, CSV or CODA. Files of one chain each form one run. Several runs are
     compared with each other. One run alone exits with 0 if it passes R-hat and ESS, and with 3 if not.
     """
-    from comparisons.draws.reading import read_runs
+    from comparisons.draws.from_files import read_runs
 
-    saved = read_runs(draws, warmup=warmup, rename=new_names(rename))
-    place = ReportPlace(out, False, saved.paths)
+    runs = read_runs(draws, warmup=warmup, rename=new_names(rename))
+    place = ReportPlace(out, False, paths_of(runs))
 
     from comparisons.agreement.comparing import compare, diagnose
 
-    if len(saved.runs) > 1:
+    if len(runs) > 1:
         conclude(
-            compare(saved.runs, exchangeable=exchangeable, tolerance=tolerance),
-            saved.notes,
+            compare(runs, exchangeable=exchangeable, tolerance=tolerance),
+            (),
             place.path,
             as_json,
         )
-    ((name, run),) = saved.runs.items()
-    conclude(diagnose(run, exchangeable=exchangeable), saved.notes, place.path, as_json, name=name)
+    ((name, run),) = runs.items()
+    conclude(diagnose(run, exchangeable=exchangeable), (), place.path, as_json, name=name)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from comparisons.wording import listing
 from ppl_mixture.spec.errors import InputError
@@ -39,11 +38,6 @@ def axes_from(dims: Mapping[str, Sequence[str]], coords: Mapping[Any, Any]) -> d
         return Axis(name, None) if not _is_named(found) and found.only_counts else found
 
     return {variable: tuple(map(axis, names)) for variable, names in dims.items()}
-
-
-def axes_of(posterior: xr.Dataset) -> dict[str, tuple[Axis, ...]]:
-    dims = {str(name): list(map(str, values.dims[2:])) for name, values in posterior.data_vars.items()}
-    return axes_from(dims, posterior.coords)
 
 
 def informative(axes: Sequence[Axis]) -> int:

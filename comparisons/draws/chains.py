@@ -1,45 +1,58 @@
-"""What one file of draws holds, before its names are read."""
+"""Draws from any source, sorted into chains, before their names are read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from comparisons.draws.axes import Axes, arranged
 from comparisons.files.columns import listed
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.errors import InputError, whole_number
 
 type Arrays = dict[str, np.ndarray]
 
-# What samplers record beside their parameters, and ArviZ's name for it.
-_STATISTICS = {
-    **dict.fromkeys(["lp", "lp__", "logp", "logpost", "log_post", "log.post", "log_posterior"], "lp"),
-    **dict.fromkeys(["accept_stat__", "accept", "accepted", "acceptance_rate"], "acceptance_rate"),
-    **dict.fromkeys(["divergent__", "diverging"], "diverging"),
-}
+KEEP_REJECTIONS = "Rejections may have been dropped: a rejected proposal must record the current state again."
+# Chains that are named as such can be believed further than the order of an array's axes.
+NAMED_CHAINS_PER_DRAW = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    name: str
-    paths: tuple[Path, ...]
+    where: str
+    """For messages: a file's path, or a run's name in quotes."""
     arrays: Arrays
-    """Shaped (chain, draw, ...), under the file's own names."""
+    """Shaped (chain, draw, ...), under the source's own names."""
     notes: tuple[str, ...] = ()
+    paths: tuple[Path, ...] = ()
     tree: xr.DataTree = field(default_factory=xr.DataTree)
-    """All that a netCDF file holds: its labels, its data, and how it was made."""
+    """What else the source holds: its statistics, its data, and how it was made."""
+    axes: Axes = field(default_factory=dict)
+    parameters: frozenset[str] = frozenset()
+    """Names that the source declares to be parameters, so that none is taken for a statistic."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         return next(iter(self.arrays.values())).shape[:2]
 
+    def noted(self, *notes: str) -> "Chains":
+        return replace(self, notes=(*self.notes, *notes))
 
-def statistic_name(name: str, values: np.ndarray) -> str | None:
-    """None for a parameter. Stan ends its own columns with two underscores."""
-    if values.ndim > 2:
-        return None
-    return _STATISTICS.get(name.casefold(), name if name.endswith("__") else None)
+    def after(self, warmup: int) -> "Chains":
+        """Without the first `warmup` draws of each chain."""
+        chains, draws = self.shape
+        if not whole_number("warmup", warmup, 0):
+            return self
+        if warmup >= draws:
+            raise InputError(
+                f"A warm-up of {warmup:,} leaves nothing of {self.where}, which has {chains:,} "
+                f"{'chain' if chains == 1 else 'chains'} of only {draws:,} draws."
+            )
+        tree = self.tree.map_over_datasets(
+            lambda group: group.isel(draw=slice(warmup, None)) if group.sizes.get("draw") == draws else group
+        )
+        return replace(self, arrays={name: a[:, warmup:] for name, a in self.arrays.items()}, tree=tree)
 
 
 def stack_chains(chains: Mapping[str, Arrays]) -> Arrays:
@@ -54,9 +67,8 @@ def stack_chains(chains: Mapping[str, Arrays]) -> Arrays:
         for name, values in chain.items():
             if len(values) != len(first[name]):
                 raise InputError(
-                    f"The chains differ in length: {first_label} has {len(first[name]):,} draws and {label} "
-                    f"has {len(values):,}. Rejections may have been dropped: a rejected proposal must record "
-                    "the current state again."
+                    f"The chains have different lengths: {first_label} has {len(first[name]):,} draws and "
+                    f"{label} has {len(values):,}. {KEEP_REJECTIONS}"
                 )
             if values.shape != first[name].shape:
                 raise InputError(
@@ -66,18 +78,56 @@ def stack_chains(chains: Mapping[str, Arrays]) -> Arrays:
     return {name: np.stack([chain[name] for chain in chains.values()]) for name in first}
 
 
-def refuse_swapped_axes(run: Chains, chains_per_draw: int) -> None:
-    """Read as (chain, draw), draws saved as (draw, chain) would look perfectly mixed."""
-    chains, draws = run.shape
-    if chains > chains_per_draw * draws:
-        name, values = next(iter(run.arrays.items()))
-        raise InputError(
-            f"In {run.paths[-1]}, {name} has shape {values.shape}, which means {chains:,} chains of "
-            f"{draws:,} draws. The expected shape is (chain, draw, ...), such as "
-            f"{(draws, chains, *values.shape[2:])}. Swap the first two axes, or add a first axis if this "
-            "is one chain."
+def joined(parts: Sequence[Chains], where: str) -> Chains:
+    """The chains of all `parts` as one run, with their elements in the first part's order."""
+    first, chains = parts[0], {}
+    for part in parts:
+        arrays = dict(part.arrays)
+        for name in arrays.keys() & part.axes.keys() & first.axes.keys():
+            subject = f"In {part.where}, {name}"
+            arrays[name], _ = arranged(arrays[name], part.axes[name], first.axes[name], subject, first.where)
+        for chain in range(part.shape[0]):
+            label = part.where if part.shape[0] == 1 else f"chain {chain} of {part.where}"
+            chains[label] = {name: values[chain] for name, values in arrays.items()}
+    arrays, tree = stack_chains(chains), xr.DataTree()
+    # Divergences count against a run, so they are kept even if only some parts record them.
+    groups = [part.tree.children.get("sample_stats", xr.DataTree()).to_dataset() for part in parts]
+    statistics = {
+        name: (
+            ("chain", "draw"),
+            np.concatenate([g.get(name, np.zeros(p.shape)) for g, p in zip(groups, parts, strict=True)]),
         )
+        for name in dict.fromkeys(name for group in groups for name in group)
+        if all(g[name].shape == p.shape for g, p in zip(groups, parts, strict=True) if name in g)
+        and (all(name in group for group in groups) or name == "diverging")
+    }
+    if statistics:
+        tree["sample_stats"] = xr.DataTree(xr.Dataset(statistics))
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    paths = tuple(path for part in parts for path in part.paths)
+    return Chains(where, arrays, notes, paths, tree, first.axes, first.parameters)
 
 
-def set_aside(path: Path, names: Sequence[str], why: str) -> tuple[str, ...]:
-    return (f"Set aside in {path.name}, as {why}: {listed(names)}.",) if names else ()
+def check_axes(run: Chains, chains_per_draw: float = 1) -> Chains:
+    """Read as (chain, draw), draws saved as (draw, chain) would look perfectly mixed."""
+    if not run.arrays or any(values.size == 0 for values in run.arrays.values()):
+        raise InputError(f"{run.where} holds no draws.")
+    for name, values in run.arrays.items():
+        if values.ndim < 2 or values.shape[0] > chains_per_draw * values.shape[1]:
+            means = "" if values.ndim < 2 else ", which means {:,} chains of {:,} draws".format(*values.shape)
+            example = (*values.shape[1::-1], *values.shape[2:]) if means else (4, 1000)
+            raise InputError(
+                f"In {run.where}, {name} has shape {values.shape}{means}. The expected shape is "
+                f"(chain, draw, ...), such as {example}. Swap the first two axes, or add a first axis if "
+                "this is one chain."
+            )
+        if values.shape[:2] != run.shape:
+            raise InputError(
+                f"In {run.where}, {next(iter(run.arrays))} has (chain, draw) = {run.shape}, but {name} has "
+                f"{values.shape[:2]}. Store every variable at every iteration, after a rejection too."
+            )
+    return run
+
+
+def set_aside(where: str, names: Sequence[str], why: str) -> tuple[str, ...]:
+    return (f"Set aside in {where}, as {why}: {listed(names)}.",) if names else ()

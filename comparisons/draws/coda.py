@@ -39,8 +39,7 @@ def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[Chains]:
             str(path): _cut(tables[path] if path in tables else read_table(path), indices[index])
             for path in paths
         }
-        name = re.sub(r"[-_. ]*index$", "", index.stem, flags=re.IGNORECASE) or "CODA"
-        runs.append(Chains(name, (index, *paths), stack_chains(chains)))
+        runs.append(Chains(str(index), stack_chains(chains), paths=(index, *paths)))
     return runs
 
 

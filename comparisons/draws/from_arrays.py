@@ -1,69 +1,134 @@
-"""Draws that were saved as arrays: netCDF and NumPy's .npz."""
+"""Draws that come as arrays: in a tree, by name, or as one matrix."""
 
-import zipfile
-from collections import Counter
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from comparisons.draws.chains import Arrays, Chains, refuse_swapped_axes, set_aside
-from comparisons.files.netcdf import load_draws
-from comparisons.files.text import MAX_FILE_BYTES
+from comparisons.draws.axes import axes_from
+from comparisons.draws.chains import KEEP_REJECTIONS, Chains, check_axes, set_aside
+from comparisons.draws.from_tables import from_table
+from comparisons.draws.names import Shapes, flatten, split_name
+from comparisons.draws.trees import name_of
+from comparisons.draws.vocabulary import is_reserved
 from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.trees import record_of
 
 
-def from_netcdf(path: Path) -> Chains:
-    tree = load_draws(path)
-    variables = tree["posterior"].to_dataset().data_vars
-    arrays = {
-        str(name): values.transpose("chain", "draw", ...).to_numpy()
-        for name, values in variables.items()
-        if {"chain", "draw"} <= set(values.dims) and values.size and values.dtype.kind in "biuf"
+def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> Chains:
+    """`posterior` stands in for the tree's own: a Dataset can hold names that a tree cannot."""
+    if posterior is None and "posterior" not in tree.children:
+        if not tree.data_vars:
+            raise InputError(f"{where} has no posterior group, only {list(tree.children)}.")
+        tree, posterior = xr.DataTree(), tree.to_dataset()
+    posterior = tree["posterior"].to_dataset() if posterior is None else posterior
+    variables = {name_of(variable): variable for variable in posterior.data_vars.values()}
+    draws = {
+        name: variable.transpose("chain", "draw", ...)
+        for name, variable in variables.items()
+        if {"chain", "draw"} <= set(variable.dims) and variable.size and variable.dtype.kind in "biuf"
     }
-    if not arrays:
-        raise InputError(f"{path} holds no numbers with the dimensions chain and draw.")
-    others = [str(name) for name in variables if name not in arrays]
-    return Chains(path.stem, (path,), arrays, set_aside(path, others, "not numbers by chain and draw"), tree)
+    if not draws:
+        found = "".join(f" {name} has {v.dims}, of {v.dtype}." for name, v in list(variables.items())[:1])
+        raise InputError(f"{where} holds no numbers with the dimensions chain and draw.{found}")
 
-
-def from_npz(path: Path) -> Chains:
-    """Arrays shaped (chain, draw, ...), or (draw, ...) if one of them has only that axis."""
-    saved = _load_npz(path)
-    arrays = {name: a for name, a in saved.items() if a.ndim and a.size and a.dtype.kind in "biuf"}
-    if not arrays:
-        raise InputError(f"{path} holds no arrays of numbers. Save them as np.savez(path, mu=mu, ...).")
-    length = len(max(arrays.values(), key=lambda array: array.size))
-    # A vector with an entry per chain, such as an acceptance rate, is no chain itself.
-    is_one_chain = any(a.shape == (length,) for a in arrays.values()) and all(
-        a.ndim == 1 or len(a) > a.shape[1] for a in arrays.values()
+    tree = tree.drop_nodes("derived", errors="ignore")  # an earlier comparison's
+    counters = {name: posterior[name].to_numpy() for name in ("chain", "draw") if name in posterior.coords}
+    tree["posterior"] = xr.DataTree(xr.Dataset(coords=counters, attrs=posterior.attrs))
+    ours, keeps_statistics_apart = bool(record_of(tree)), "sample_stats" in tree.children
+    if keeps_statistics_apart:
+        statistics = tree["sample_stats"].to_dataset()
+        tree["sample_stats"] = xr.DataTree(statistics.transpose("chain", "draw", ..., missing_dims="ignore"))
+    run = Chains(
+        where,
+        {name: variable.to_numpy() for name, variable in draws.items()},
+        set_aside(where, [name for name in variables if name not in draws], "not numbers by chain and draw"),
+        tree=tree,
+        axes=axes_from({name: list(map(str, v.dims[2:])) for name, v in draws.items()}, posterior.coords),
+        parameters=frozenset(n for n in draws if ours or (keeps_statistics_apart and not is_reserved(n))),
     )
-    if is_one_chain:
-        kept = {name: a[np.newaxis] for name, a in arrays.items() if a.ndim > 1 or len(a) == length}
-    else:
-        kept = {name: a for name, a in arrays.items() if a.ndim > 1}
-    if len(Counter(array.shape[:2] for array in kept.values())) > 1:
-        shapes = ", ".join(f"{name} {arrays[name].shape}" for name in kept)
+    # Only our own axes can be believed: `az.from_dict` names whatever it is given by position.
+    return check_axes(run, np.inf if ours else 1)
+
+
+def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains:
+    """Arrays shaped (chain, draw, ...), or those of one chain, shaped (draw, ...).
+
+    `shapes`, the variables' shapes in a known model, tell one chain of vectors from several of numbers.
+    """
+    arrays = {str(name): _real(values, str(name), where) for name, values in draws.items()}
+    own_axes = {name: len(shapes.get(name, ())) for name in arrays if name in shapes or split_name(name)[1]}
+    single = any(
+        values.ndim == own_axes.get(name, 0) + 1 or values.ndim == 1 for name, values in arrays.items()
+    )
+    single = single or (bool(shapes) and all(values.shape[1:] == (1,) for values in arrays.values()))
+    if not single:
+        return check_axes(Chains(where, arrays))
+    run = check_axes(Chains(where, {name: values[None] for name, values in arrays.items()}))
+    if not (columns := {name: values for name, values in arrays.items() if values.ndim == 1}):
+        return run
+    others = {name: values for name, values in arrays.items() if name not in columns}
+    run = from_table(pd.DataFrame(columns), where, shapes, others)
+    in_order = {name: run.arrays[name] for name in arrays if name in run.arrays}
+    return replace(run, arrays=in_order | run.arrays)
+
+
+def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Chains:
+    """A matrix shaped (draw, column) or (chain, draw, column), whose columns are called `names`."""
+    matrix = _real(draws, "the draws", where) if np.iterable(draws) and not isinstance(draws, str) else None
+    if matrix is None or matrix.ndim > 3:
         raise InputError(
-            f"In {path}, the arrays must all be shaped (chain, draw, ...), but they are {shapes}."
+            f"{where} must be a DataTree, a DataFrame, a dict of arrays, or a matrix shaped (draw, column) "
+            f"or (chain, draw, column), not a {type(draws).__name__} of shape {np.shape(draws)}."
         )
-    others = [name for name in saved if name not in kept]
-    chains = Chains(path.stem, (path,), kept, set_aside(path, others, "not shaped like the draws"))
-    refuse_swapped_axes(chains, chains_per_draw=1)
-    return chains
+    if names is None:
+        raise InputError(f"{where} is a matrix, so it needs names=[...], with a name for each column.")
+    names = [names] if isinstance(names, str) else [str(name) for name in names]
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if len(names) != matrix.shape[-1]:  # a name may stand for all the elements of a model's variable
+        elements = [list(flatten({name: np.empty((0, 0, *shapes.get(name, ())))})) for name in names]
+        if sum(map(len, elements)) != matrix.shape[-1]:
+            raise InputError(
+                f"There are {len(names)} names, {names}, but the draws have shape {np.shape(draws)}. "
+                "Give a row for each draw and a name for each column."
+                + " These seem to have a row for each name: transpose them."
+                * (len(names) == matrix.shape[-2])
+            )
+        names = [name for found in elements for name in found]
+    columns = distinct([(name, matrix[..., column]) for column, name in enumerate(names)])
+    return from_mapping(columns, where, shapes) if matrix.ndim == 2 else check_axes(Chains(where, columns))
 
 
-def _load_npz(path: Path) -> Arrays:
+def distinct[T](columns: Sequence[tuple[str, T]]) -> dict[str, T]:
+    arrays: dict[str, T] = {}
+    for name, values in columns:
+        if name in arrays:
+            raise InputError(f"The name {name!r} stands for two columns of draws. Give each its own name.")
+        arrays[name] = values
+    return arrays
+
+
+def _real(values: Any, name: str, where: str) -> np.ndarray:
+    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+        lengths = list(
+            dict.fromkeys(len(chain) for chain in values if np.ndim(np.array(chain, dtype=object)))
+        )
+        if len(lengths) > 1:
+            raise InputError(
+                f"In {where}, the chains of {name} have different lengths: "
+                f"{' and '.join(f'{n:,}' for n in lengths[:5])}. {KEEP_REJECTIONS}"
+            )
+        values = list(values)
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size <= MAX_FILE_BYTES:
-            with np.load(path, allow_pickle=False) as saved:
-                return {name: np.asarray(saved[name]) for name in saved.files}
-    except Exception as error:  # Damage surfaces as a dozen types, from zipfile, zlib and NumPy's parser.
-        if "allow_pickle" not in str(error):
-            raise InputError(f"{path} is not an .npz file, or is damaged: {error}") from error
-        raise InputError(
-            f"{path} holds something other than arrays of numbers. Python objects are never loaded, since "
-            "they can run code. Chains of unequal length become such objects: were rejections dropped?"
-        ) from error
-    raise InputError(f"{path} unpacks to {size / 1e9:.1f} GB; the limit is {MAX_FILE_BYTES / 1e9:g} GB.")
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"In {where}, the draws of {name} do not all have one shape.") from None
+    try:
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return array if array.dtype.kind in "iu" else np.asarray(array, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In {where}, the draws of {name} are not real numbers: {error}.") from None

@@ -1,102 +1,198 @@
-"""Draws in a table, a row per draw, as Stan, R and pandas write them."""
+"""Draws in a table, a row per draw, as Stan, R, Julia and pandas write them."""
 
-from pathlib import Path
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from comparisons.draws.chains import Chains, set_aside, stack_chains
-from comparisons.files.columns import is_meant_as_numbers, numbers_in
+from comparisons.draws.chains import (
+    NAMED_CHAINS_PER_DRAW,
+    Arrays,
+    Chains,
+    check_axes,
+    set_aside,
+    stack_chains,
+)
+from comparisons.draws.vocabulary import CHAIN, CHAIN_PREFIX, ITERATION, PARAMETER, VALUE, is_reserved, named
+from comparisons.files.columns import is_meant_as_numbers, listed, numbers_in
 from ppl_mixture.spec.errors import InputError
 
-# Each in order of preference, and in lower case.
-_CHAIN = (".chain", "chain", "chain__", "chain_id", "chain_no", "chains")
-_ITERATION = (".iteration", "iteration", "iter", "iter__", "draw", ".draw", "draw__")
-_PARAMETER = ("parameter", "variable", ".variable")
-_VALUE = ("value", ".value")
 _TRUTH = {"true": 1.0, "false": 0.0}
-_END_OF_STAN_WARMUP = b"# Adaptation terminated"
+_ROW_NAMES = "Unnamed: 0"  # as pandas.read_csv calls them
+# A count of iterations rises in all rows but the first of each chain. A parameter does in at most half.
+_RISING_SHARE = 0.75
 
 
-def from_table(table: pd.DataFrame, path: Path) -> Chains:
-    notes = tuple(f"In {path.name}: {note}" for note in table.attrs["notes"])
-    if "lp__" in table and (warmup := int((table.index < _end_of_warmup(path)).sum())):
-        notes += (f"The {warmup:,} warm-up draws that Stan saved in {path.name} were dropped.",)
-        table = table.iloc[warmup:]
-        if table.empty:
-            raise InputError(f"{path} holds only Stan's warm-up, and no draws after it.")
-    chain, iteration = _column(table, _CHAIN), _column(table, _ITERATION)
-    for name in filter(None, (chain, iteration)):
-        if (missing := table[name].isna()).any():
-            raise InputError(f"{path}, row {missing.idxmax()}: the column {name!r} has no value.")
-    if iteration:
-        numbers_in(table, iteration)
-        table = _widened(table, [name for name in (chain, iteration) if name], path)
-
-    counters = [name for name in table if name.casefold() in _CHAIN + _ITERATION]
-    values = {name: _numbers(table, name) for name in table if name not in counters}
-    rows = _rows_by_chain(table, chain, iteration, path)
-    numbers = {name: v for name, v in values.items() if v is not None and not _counts(v, rows)}
-    if not numbers:
-        raise InputError(f"{path} has no column of draws.")
-    notes += set_aside(path, [name for name in values if name not in numbers], "text or a count of rows")
-    chains = {label: {name: v[index] for name, v in numbers.items()} for label, index in rows.items()}
-    return Chains(path.stem, (path,), stack_chains(chains), notes)
+def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> Chains:
+    """A DataFrame, with its columns typed as those of its file would be."""
+    levels = [level for level in frame.index.names if str(level).casefold() in CHAIN + ITERATION]
+    frame = frame.reset_index([level for level in levels if level not in frame.columns])
+    if _ROW_NAMES in frame and frame[_ROW_NAMES].dtype.kind != "f":
+        frame = frame.drop(columns=_ROW_NAMES)
+    names = pd.Index([str(name).strip() for name in frame.columns])
+    if names.has_duplicates:
+        raise InputError(f"In {where}, more than one column is named {names[names.duplicated()][0]!r}.")
+    columns = {
+        name: _typed(column, name, where) for name, (_, column) in zip(names, frame.items(), strict=True)
+    }
+    return from_table(pd.DataFrame(columns, copy=False).reset_index(drop=True), where, parameters)
 
 
-def _end_of_warmup(path: Path) -> int:
-    with path.open("rb") as lines:
-        return next((n for n, line in enumerate(lines, 1) if line.startswith(_END_OF_STAN_WARMUP)), 0)
+def from_table(
+    table: pd.DataFrame, where: str, parameters: Collection[str] = (), arrays: Arrays | None = None
+) -> Chains:
+    """Sort the rows into chains. The table's columns hold numbers or text.
+
+    Columns among `parameters` are never taken to count chains or iterations. `arrays` are further variables,
+    with an entry for each row.
+    """
+    if table.empty:
+        raise InputError(f"{where} holds no draws.")
+    table.attrs["source"] = where
+    free = [name for name in table if name not in parameters]
+    table = _widened(table, free, where)
+    free = [name for name in table if name not in parameters]
+    chains = [name for name in named(free, CHAIN) if _may_label_chains(table, name)]
+    counts = [name for name in named(free, ITERATION) if _counts_iterations(table, name)]
+    chains = chains[:1] + [name for name in chains[1:] if _same_groups(table[name], table[chains[0]])]
+    rows = _rows_by_chain(table, next(iter(chains), None), next(iter(counts), None), where)
+
+    values = {name: _numbers(table, name) for name in table if name not in chains + counts}
+    numbers = {name: v for name, v in values.items() if v is not None and not _counts_rows(v, rows)}
+    notes = set_aside(where, [name for name in values if name not in numbers], "text or a count of rows")
+    if not (numbers := numbers | (arrays or {})):
+        raise InputError(f"{where} has no column of draws.")
+    try:
+        stacked = stack_chains({label: {n: v[at] for n, v in numbers.items()} for label, at in rows.items()})
+    except InputError as error:
+        raise InputError(f"{error}{_if_a_parameter((chains or counts)[0])}") from None
+    run = Chains(where, stacked, notes)
+    return check_axes(run if len(rows) > 1 else _side_by_side(run, parameters), NAMED_CHAINS_PER_DRAW)
 
 
-def _column(table: pd.DataFrame, usual_names: tuple[str, ...]) -> str | None:
-    names = {name.casefold(): name for name in table}
-    return next((names[name] for name in usual_names if name in names), None)
+def _typed(column: pd.Series, name: str, where: str) -> pd.Series:
+    if column.dtype.kind in "biuf":
+        return column.astype(float) if column.hasnans else column
+    cells = column.astype(object)
+    if column.dtype.kind == "c" or any(np.ndim(cell) for cell in cells[:1]):
+        raise InputError(f"In {where}, the cells of {name} are not real numbers. Give each number a column.")
+    try:
+        return pd.to_numeric(cells.where(cells.notna(), np.nan))
+    except (TypeError, ValueError):
+        return cells.astype("str")
 
 
-def _widened(table: pd.DataFrame, keys: list[str], path: Path) -> pd.DataFrame:
+def _widened(table: pd.DataFrame, names: list[str], where: str) -> pd.DataFrame:
     """A column per parameter, from the row per parameter that tidy R packages write."""
-    parameter, value = _column(table, _PARAMETER), _column(table, _VALUE)
-    if not parameter or not value or is_meant_as_numbers(table[parameter]):
+    iteration, parameter, value = (named(names, usual)[:1] for usual in (ITERATION, PARAMETER, VALUE))
+    if not (parameter and value) or is_meant_as_numbers(table[parameter[0]]):
         return table
-    if (faulty := table.duplicated([*keys, parameter]) | table[parameter].isna()).any():
-        raise InputError(f"{path}, row {faulty.idxmax()}: its parameter is missing, or repeats in this draw.")
-    table = table.assign(**{value: numbers_in(table, value)})
-    wide = table.pivot(index=keys, columns=parameter, values=value)
-    return wide[table[parameter].unique()].reset_index()
+    if not iteration:
+        raise InputError(f"{where} has a row for each draw and parameter, so it needs a column iteration.")
+    keys, labels = named(names, CHAIN)[:1] + iteration, table[parameter[0]]
+    _refuse_missing(table, keys, where)
+    if (faulty := table.duplicated(keys + parameter) | labels.isna()).any():
+        raise InputError(
+            f"{where}, row {faulty.idxmax()}: its parameter is missing, or repeats in this draw."
+        )
+    # Under reserved names, the keys can neither be doubted nor clash with a parameter.
+    index = [table[key].rename(CHAIN[0] if key.casefold() in CHAIN else ITERATION[0]) for key in keys]
+    wide = pd.Series(numbers_in(table, value[0]), pd.MultiIndex.from_arrays([*index, labels])).unstack()
+    return wide[[name for name in labels.unique() if name not in wide.index.names]].reset_index()
+
+
+def _whole_numbers(table: pd.DataFrame, name: str) -> np.ndarray | None:
+    values = numbers_in(table, name)
+    values = values[~np.isnan(values)]
+    return values if np.isfinite(values).all() and not (values % 1).any() else None
+
+
+def _may_label_chains(table: pd.DataFrame, name: str) -> bool:
+    return (
+        is_reserved(name) or not is_meant_as_numbers(table[name]) or _whole_numbers(table, name) is not None
+    )
+
+
+def _same_groups(first: pd.Series, second: pd.Series) -> bool:
+    return np.array_equal(first.factorize()[0], second.factorize()[0])
+
+
+def _counts_iterations(table: pd.DataFrame, name: str) -> bool:
+    """Whole numbers that rise from row to row, or that in any order are evenly spaced and equally common."""
+    if not is_meant_as_numbers(table[name]) or (steps := _whole_numbers(table, name)) is None:
+        return False
+    distinct, times = np.unique(steps, return_counts=True)
+    if is_reserved(name) or len(distinct) < 2 or (steps[1:] > steps[:-1]).mean() > _RISING_SHARE:
+        return True
+    in_order = (steps[1:] >= steps[:-1]).all() and len(distinct) > len(steps) ** 0.5  # chains in turn
+    return bool(in_order or (np.ptp(distinct[1:] - distinct[:-1]) == 0 and np.ptp(times) <= 1))
 
 
 def _numbers(table: pd.DataFrame, name: str) -> np.ndarray | None:
     if is_meant_as_numbers(table[name]):
         return numbers_in(table, name)
-    truths = table[name].str.lower().map(_TRUTH)
-    return truths.to_numpy(dtype=float) if truths.notna().all() else None
+    cells = table[name].dropna().str.lower()
+    if cells.empty or not cells.isin(_TRUTH).all():
+        return None
+    return table[name].str.lower().map(_TRUTH).to_numpy(dtype=float)
+
+
+def _refuse_missing(table: pd.DataFrame, names: list[str], where: str) -> None:
+    for name in names:
+        if (missing := table[name].isna()).any():
+            raise InputError(f"{where}, row {missing.idxmax()}: the column {name!r} has no value.")
+
+
+def _if_a_parameter(name: str) -> str:
+    return (
+        "" if is_reserved(name) else f" If {name} is a parameter, give it another name (--rename {name}=NEW)."
+    )
 
 
 def _rows_by_chain(
-    table: pd.DataFrame, chain: str | None, iteration: str | None, path: Path
+    table: pd.DataFrame, chain: str | None, iteration: str | None, where: str
 ) -> dict[str, np.ndarray]:
     """The positions of each chain's rows, in the order of sampling."""
-    steps = table[iteration].to_numpy() if iteration else np.arange(len(table))
+    _refuse_missing(table, [name for name in (chain, iteration) if name], where)
+    steps = numbers_in(table, iteration) if iteration else np.arange(len(table))
     # With no chain column, a count that starts again marks the next chain.
-    labels = table[chain].to_numpy() if chain else np.cumsum(steps == steps[0])
+    labels = table[chain].to_numpy() if chain else np.cumsum(np.diff(steps == steps[0], prepend=0) > 0)
     rows = {}
     for label, index in table.groupby(labels).indices.items():
         index = index[np.argsort(steps[index], kind="stable")]
-        if (repeats := steps[index[1:]] == steps[index[:-1]]).any():
+        if iteration and (repeats := steps[index[1:]] == steps[index[:-1]]).any():
             row = index[repeats.argmax() + 1]
             raise InputError(
-                f"{path}, row {table.index[row]}: {iteration} {steps[row]} comes twice in one chain. "
+                f"{where}, row {table.index[row]}: {iteration} {steps[row]:.0f} comes twice in one chain. "
                 "Give one row per draw, and a column named chain if there are several chains."
+                + _if_a_parameter(iteration)
             )
-        rows[f"chain {label} of {path.name}"] = index
+        rows[f"chain {label} of {where}"] = index
     return rows
 
 
-def _counts(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
-    """Does the column rise by one from draw to draw? No parameter does."""
+def _counts_rows(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
+    """Does the column rise by one whole number from draw to draw? No parameter does."""
     if not np.abs(values).max() < 2**53:  # Beyond that, adding one changes nothing.
         return False
-    return all(
-        len(index) > 3 and (values[index[1:]] == values[index[:-1]] + 1).all() for index in rows.values()
+    steps = np.concatenate([np.diff(values[index]) for index in rows.values()])
+    return len(steps) >= 3 * len(rows) and bool((values % 1 == 0).all() and 0 < steps.min() == steps.max())
+
+
+def _side_by_side(run: Chains, parameters: Collection[str]) -> Chains:
+    """Several chains, if every name is a chain's number and a parameter, and all chains have the same."""
+    chains: dict[int, Arrays] = {}
+    for name, values in run.arrays.items():
+        if name in parameters or not (match := CHAIN_PREFIX.fullmatch(name)):
+            return run
+        chains.setdefault(int(match["chain"]), {})[match["name"]] = values[0]
+    names = list(next(iter(chains.values())))
+    if any(chain.keys() != set(names) for chain in chains.values()):
+        return run
+    if len(names) * len(chains) != len(run.arrays):
+        return run
+    note = (
+        f"In {run.where}, columns such as {next(iter(run.arrays))!r} were read as R writes chains side by "
+        f"side: {len(chains)} of {listed(names)}. If they are parameters, rename one of them."
     )
+    return Chains(run.where, stack_chains({str(n): chains[n] for n in sorted(chains)}), (*run.notes, note))

@@ -3,14 +3,18 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ppl_mixture.spec.errors import InputError
 
+type Shapes = Mapping[str, tuple[int, ...]]
+type _Elements = dict[tuple[int, ...], np.ndarray]
+
 _BRACKETS = re.compile(r"(.+?)\s*\[\s*(\d+(?:\s*,\s*\d+)*)\s*\]")
-_DOTS = re.compile(r"(.+?)((?:\.\d+)+)\.?")
+# Stan writes S[1,2] as S.1.2. R's data.frame makes it S.1.2., and NIMBLE's S[1, 2] becomes S.1..2.
+_DOTS = re.compile(r"(.+?)(\.\d+(?:\.\.?\d+)*)\.?")
 
 
 def split_name(name: str) -> tuple[str, tuple[int, ...]]:
@@ -30,13 +34,48 @@ def assemble(columns: Mapping[str, np.ndarray] | Iterable[tuple[str, np.ndarray]
 
     Indices count from 0 if the variable has an index 0, and otherwise from 1.
     """
-    elements: dict[str, dict[tuple[int, ...], np.ndarray]] = defaultdict(dict)
+    elements: dict[str, _Elements] = defaultdict(dict)
     for name, values in columns.items() if isinstance(columns, Mapping) else columns:
         variable, index = split_name(str(name))
         if index in elements[variable]:
             raise InputError(f"The name {name!r} stands for two columns of draws. Give each its own name.")
         elements[variable][index] = np.asarray(values)
     return {variable: _stack(variable, parts) for variable, parts in elements.items()}
+
+
+def gathered(
+    columns: Mapping[str, np.ndarray], shapes: Shapes, as_typed: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """Assemble the columns that make up a whole array. Any other, such as a lone `sigma.2`, keeps its name.
+
+    A variable with a known shape in `shapes` may also start at another index, as JAGS's often do. Names
+    in `shapes` or `as_typed` are never taken for elements.
+    """
+    groups: dict[tuple[str, int], dict[str, tuple[int, ...]]] = defaultdict(dict)
+    for name in columns:
+        variable, index = (name, ()) if name in shapes or name in as_typed else split_name(name)
+        groups[variable, len(index)][name] = index
+    ranks = Counter(variable for variable, _ in groups)
+    arrays = {}
+    for (variable, rank), indices in groups.items():
+        parts = {index: columns[name] for name, index in indices.items()}
+        if len(parts) < len(indices):
+            raise InputError(f"One name stands for two columns of draws, among {', '.join(indices)}.")
+        if rank and ranks[variable] == 1 and (shape := _whole_shape(indices, shapes.get(variable))):
+            arrays[variable] = _stacked(parts, shape)
+        else:
+            arrays |= {name: columns[name] for name in indices}
+    return arrays
+
+
+def _whole_shape(indices: Mapping[str, tuple[int, ...]], known: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The shape of the array that these elements fill. Empty if they fill none."""
+    axes = list(zip(*indices.values(), strict=True))
+    shape, starts = tuple(max(axis) - min(axis) + 1 for axis in axes), {min(axis) for axis in axes}
+    # `rate.1` alone is as likely to be a name as a vector of one element.
+    is_a_name = len(indices) == 1 and not next(iter(indices)).endswith(("]", "."))
+    from_the_start = starts in ({0}, {1}) and (known is not None or not is_a_name)
+    return shape if math.prod(shape) == len(indices) and (from_the_start or shape == known) else ()
 
 
 def flatten(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -48,7 +87,7 @@ def flatten(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def _stack(variable: str, parts: dict[tuple[int, ...], np.ndarray]) -> np.ndarray:
+def _stack(variable: str, parts: _Elements) -> np.ndarray:
     if len(Counter(map(len, parts))) > 1:
         examples = ", ".join(element_name(variable, index) for index in {len(i): i for i in parts}.values())
         raise InputError(f"The columns {examples} have different numbers of indices. Rename one of them.")
@@ -63,5 +102,9 @@ def _stack(variable: str, parts: dict[tuple[int, ...], np.ndarray]) -> np.ndarra
         raise InputError(
             f"The draws have no column {element_name(variable, gap)}. Give every element of {variable}."
         )
+    return _stacked(parts, shape)
+
+
+def _stacked(parts: _Elements, shape: tuple[int, ...]) -> np.ndarray:
     stacked = np.stack([parts[index] for index in sorted(parts)], axis=-1)
     return stacked.reshape(*stacked.shape[:-1], *shape)

@@ -1,183 +1,189 @@
-"""Files of draws, from any program, as runs."""
+"""The one reader. Every source is first sorted into `Chains`, and then its names are read."""
 
-import re
-import shlex
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.special import logsumexp
 
-from comparisons.draws.chains import Arrays, Chains, refuse_swapped_axes, stack_chains, statistic_name
-from comparisons.draws.coda import from_coda
-from comparisons.draws.from_arrays import from_netcdf, from_npz
-from comparisons.draws.from_tables import from_table
-from comparisons.draws.names import assemble, split_name
-from comparisons.draws.renaming import check_old_names, renamed
+from comparisons.draws import vocabulary
+from comparisons.draws.chains import Arrays, Chains, joined
+from comparisons.draws.from_arrays import distinct, from_mapping, from_matrix, from_tree
+from comparisons.draws.from_files import read_runs
+from comparisons.draws.from_tables import from_frame
+from comparisons.draws.names import Shapes, gathered, split_name
+from comparisons.draws.runs import Run
+from comparisons.draws.trees import arrays_in, with_arrays
+from comparisons.draws.vocabulary import LP, is_reserved, named
 from comparisons.files.columns import listed
-from comparisons.files.tables import read_table
-from comparisons.files.text import check_file
 from comparisons.files.writing import AnyPath
-from ppl_mixture.spec.errors import InputError, whole_number
-from ppl_mixture.spec.trees import record_of, to_tree
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.run_size import MAX_STORED_NUMBERS
+from ppl_mixture.spec.trees import FORMAT_VERSION, record_of, update_record, versions
 
-_NETCDF = {".nc", ".nc4", ".netcdf", ".cdf", ".h5"}
-_HDF5_SIGNATURE = b"\x89HDF"
-_NEVER_READ = {".pkl", ".pickle", ".rds", ".rda", ".rdata", ".npy"}
-
-
-@dataclass(frozen=True, eq=False)
-class SavedRuns:
-    runs: dict[str, xr.DataTree]
-    """Named after their files."""
-    paths: tuple[Path, ...]
-    """Every file that was read."""
-    notes: tuple[str, ...]
+MAX_QUANTITIES = 5000
+_NOTES = "notes_on_reading"
+# Weights that were normalised and then saved with few digits sum to one within this.
+_SUM_TO_ONE = 0.01
 
 
 def read_draws(*paths: AnyPath, warmup: int = 0, rename: Mapping[str, str] | None = None) -> xr.DataTree:
-    """Read one run: netCDF, .npz, a table, JAGS's CODA files, or a file for each chain.
+    """Read one run: netCDF, Zarr, .npz, a table, JAGS's CODA files, or a file for each chain.
 
     `warmup` draws are dropped from the start of each chain. `rename` maps the file's names to others.
+    The result is an ArviZ DataTree. Its record keeps the notes on how the files were read, which
+    `compare`, `diagnose` and `report` show.
     """
-    runs = read_runs(paths, warmup=warmup, rename=rename).runs
+    runs = read_runs(paths, warmup=warmup, rename=rename)
     if len(runs) > 1:
         raise InputError(f"These files hold several runs: {listed(runs)}. Read each by itself.")
-    return next(iter(runs.values()))
-
-
-def read_runs(
-    paths: Sequence[AnyPath], *, warmup: int = 0, rename: Mapping[str, str] | None = None
-) -> SavedRuns:
-    """A file of several chains is a run. Files of one chain each form a run together."""
-    warmup = whole_number("warmup", warmup, 0)
-    files = _read_files([Path(path) for path in paths])
-    check_old_names((file.arrays for file in files), rename or {})
-    for file in files:
-        # Here the axes have names, but `az.from_dict` gives those by position.
-        refuse_swapped_axes(file, chains_per_draw=10)
-    runs = _join_single_chains(files)
-    trees = [_as_tree(run, warmup, rename or {}) for run in runs]
-    notes = [note for run in runs for note in run.notes]
-    if warmup:
-        notes.append(
-            f"The first {warmup:,} draws of each chain were dropped, in {listed(r.name for r in runs)}."
-        )
-    read = tuple(path for run in runs for path in run.paths)
-    return SavedRuns(dict(zip(_distinct_names(runs), trees, strict=True)), read, tuple(notes))
-
-
-def _read_files(paths: list[Path]) -> list[Chains]:
-    if not paths:
-        raise InputError("Name at least one file of draws.")
-    if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
-        raise InputError(f"{twice[0].name} is given twice. A copy of a chain is no second chain.")
-    files, tables = [], {}
-    for path in paths:
-        check_file(path)
-        if path.suffix.lower() in _NEVER_READ:
-            raise InputError(
-                f"{path}: {path.suffix} files are not read. Save the draws as CSV or netCDF, or by name "
-                "with np.savez(path, mu=mu, ...)."
-            )
-        if path.suffix.lower() == ".npz":
-            files.append(from_npz(path))
-        elif _is_netcdf(path):
-            files.append(from_netcdf(path))
-        else:
-            tables[path] = read_table(path)
-    coda = from_coda(tables)
-    in_coda = {path for run in coda for path in run.paths}
-    files += coda + [from_table(table, path) for path, table in tables.items() if path not in in_coda]
-    return sorted(files, key=lambda file: min(paths.index(path) for path in file.paths if path in paths))
-
-
-def _is_netcdf(path: Path) -> bool:
-    if path.suffix.lower() in _NETCDF or not path.is_file():  # A pipe can be read only once.
-        return path.is_file()
-    with path.open("rb") as file:
-        return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
-
-
-def _join_single_chains(files: list[Chains]) -> list[Chains]:
-    groups: dict[object, list[Chains]] = defaultdict(list)
-    for file in files:
-        groups[record_of(file.tree).get("sampler") if file.shape[0] == 1 else file].append(file)
-    return [_joined(group) if len(group) > 1 else group[0] for group in groups.values()]
-
-
-def _joined(files: list[Chains]) -> Chains:
-    arrays = stack_chains({str(f.paths[-1]): {name: a[0] for name, a in f.arrays.items()} for f in files})
-    stems = {re.sub(r"[-_. ]*(chain)?[-_. \d]*$", "", file.name, flags=re.IGNORECASE) for file in files}
-    name = (stems.pop() if len(stems) == 1 else "") or "draws"
-    note = f"{listed(file.paths[-1].name for file in files)} were read as chains of one run."
-    notes = (note, *(note for file in files for note in file.notes))
-    return Chains(
-        name, tuple(path for file in files for path in file.paths), arrays, notes, _joined_tree(files)
-    )
-
-
-def _joined_tree(files: list[Chains]) -> xr.DataTree:
-    """Keeps the divergences of netCDF files, which count against a run."""
-    if not all("sample_stats" in file.tree.children for file in files):
-        return xr.DataTree()
-    groups = [file.tree["sample_stats"].to_dataset() for file in files]
-    shared = [name for name in ("lp", "acceptance_rate", "diverging") if all(name in g for g in groups)]
-    stats = {name: np.concatenate([group[name].to_numpy() for group in groups]) for name in shared}
-    return to_tree({}, stats=stats, record={})
-
-
-def _as_tree(run: Chains, warmup: int, rename: Mapping[str, str]) -> xr.DataTree:
-    chains, draws = run.shape
-    if warmup and warmup >= draws:
-        raise InputError(
-            f"A warm-up of {warmup:,} leaves nothing of {run.paths[-1]}, which has {chains:,} "
-            f"{'chain' if chains == 1 else 'chains'} of {draws:,} draws."
-        )
-    columns = [(name, values[:, warmup:]) for name, values in renamed(run.arrays, rename)]
-    columns = [(name, values) for name, values in columns if split_name(name)[0] not in ("chain", "draw")]
-    _refuse_reserved_names([split_name(name)[0] for name, _ in columns], run.paths[-1])
-    if run.tree.children:
-        return _with_posterior(run.tree, assemble(columns), warmup)
-    stats = {key: values for name, values in columns if (key := statistic_name(name, values))}
-    posterior = assemble((name, values) for name, values in columns if not statistic_name(name, values))
-    if not posterior:
-        raise InputError(f"{run.paths[-1]} holds only a sampler's statistics, and no draws of parameters.")
-    return to_tree(posterior, stats=stats, record={"files": [str(path) for path in run.paths]})
-
-
-def _refuse_reserved_names(names: list[str], path: Path) -> None:
-    for name in names:
-        axis = re.fullmatch(r"(.*)_dim_\d+", name)
-        if not name or "/" in name or (axis and axis[1] in names):
-            raise InputError(
-                f"{path}: ArviZ cannot hold a variable named {name!r}. Give it another name, as with "
-                f"--rename {shlex.quote(f'{name}=NEW')}."
-            )
-
-
-def _with_posterior(saved: xr.DataTree, posterior: Arrays, warmup: int) -> xr.DataTree:
-    """A netCDF file's tree, with its labels and its record, after the warm-up and the renaming."""
-    tree = saved.copy()
-    for name in {"posterior", "sample_stats", "log_likelihood", "posterior_predictive"} & set(saved.children):
-        group = saved[name].to_dataset()
-        if {"chain", "draw"} <= set(group.dims):
-            kept = group.isel(draw=slice(warmup, None)).transpose("chain", "draw", ...)
-            tree[name] = kept.assign_coords({axis: np.arange(kept.sizes[axis]) for axis in ("chain", "draw")})
-    old = tree["posterior"].to_dataset()
-    dims = {
-        n: list(map(str, old[n].dims[2:]))
-        for n, a in posterior.items()
-        if n in old and old[n].shape == a.shape
-    }
-    coords = {axis: old[axis].to_numpy().tolist() for axes in dims.values() for axis in axes}
-    new = to_tree(posterior, record={}, dims=dims, coords=coords)
-    tree["posterior"] = new["posterior"].to_dataset().assign_attrs(old.attrs)
+    run = _interpreted(*runs.popitem(), {})
+    tree = run.tree()
+    if run.notes:
+        update_record(tree, **{_NOTES: run.notes})
     return tree
 
 
-def _distinct_names(runs: list[Chains]) -> list[str]:
-    counts = Counter(run.name for run in runs)
-    return [run.name if counts[run.name] == 1 else str(run.paths[0]) for run in runs]
+def as_run(
+    name: str, draws: Any, names: Sequence[str] | None = None, warmup: int = 0, shapes: Shapes | None = None
+) -> Run:
+    """Read `draws`, in any accepted form, as the run called `name`.
+
+    names   the columns of a matrix
+    warmup  draws to drop from the start of each chain
+    shapes  the variables of the model, if it is known. These are parameters, whatever their names
+    """
+    run = _interpreted(name, _as_chains(draws, repr(name), names, shapes or {}).after(warmup), shapes or {})
+    numbers = sum(values.size for values in run.variables.values())
+    if (count := numbers // int(np.prod(run.shape))) > MAX_QUANTITIES or numbers > MAX_STORED_NUMBERS:
+        raise InputError(
+            f"{name!r} has {count:,} quantities and {numbers:,} numbers; the limits are {MAX_QUANTITIES:,} "
+            f"and {MAX_STORED_NUMBERS:,}. Leave out some variables, or thin the draws."
+        )
+    return run
+
+
+def tree_of(draws: Any) -> xr.DataTree | None:
+    """The groups that come with `draws`, if it is a tree, a file's chains or ArviZ 0.x's InferenceData."""
+    if isinstance(draws, Chains | xr.DataTree):
+        return draws.tree if isinstance(draws, Chains) else draws
+    if not isinstance(getattr(draws, "posterior", None), xr.Dataset):
+        return None
+    groups = {name: getattr(draws, name, None) for name in ("sample_stats", "observed_data")}
+    return xr.DataTree.from_dict({name: group for name, group in groups.items() if group is not None})
+
+
+def is_whole_run(draws: Any) -> bool:
+    """False for what could be the draws of one variable."""
+    return isinstance(draws, Mapping | pd.DataFrame) or tree_of(draws) is not None
+
+
+def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Chains:
+    if isinstance(draws, Chains):
+        return draws
+    if (tree := tree_of(draws)) is not None:
+        return from_tree(tree, where, None if tree is draws else draws.posterior)
+    if isinstance(draws, Mapping):
+        if draws and all({"chain", "draw"} <= set(getattr(x, "dims", ())) for x in draws.values()):
+            draws = draws if isinstance(draws, xr.Dataset) else xr.Dataset(draws)
+        if isinstance(draws, xr.Dataset):
+            return from_tree(xr.DataTree(), where, draws)
+        return from_mapping(draws, where, shapes)
+    if isinstance(draws, pd.DataFrame):
+        run = from_frame(draws, where, shapes)
+        if names is None:
+            return run
+        statistics = {name: run.arrays[name] for name in run.arrays if is_reserved(name)}
+        matrix = np.stack([values for name, values in run.arrays.items() if name not in statistics], axis=-1)
+        return replace(run, arrays=from_matrix(matrix, where, names, shapes).arrays | statistics)
+    if isinstance(draws, list | tuple) and draws and all(map(is_whole_run, draws)):
+        return joined([_as_chains(x, f"{where}[{i}]", names, shapes) for i, x in enumerate(draws)], where)
+    return from_matrix(draws, where, names, shapes)
+
+
+def _interpreted(name: str, chains: Chains, shapes: Shapes) -> Run:
+    """Tell parameters from counters, weights and statistics, and gather the elements of arrays."""
+    record = record_of(chains.tree)
+    declared = chains.parameters | shapes.keys()
+    free = {key: x for key, x in chains.arrays.items() if key not in declared}
+    counters = [key for key in named(free, vocabulary.CHAIN + vocabulary.ITERATION) if _counts(free[key])]
+    weights, notes = _equal_weights(free, chains.where)
+    _equal_weights(arrays_in(chains.tree, "sample_stats"), chains.where)
+    statistics = vocabulary.statistics_among({key: x for key, x in free.items() if key not in counters})
+    if guessed := [key for key in statistics if not is_reserved(key)]:
+        notes.append(
+            f"Read as the sampler's statistics, and not as parameters: {listed(guessed)}. If one is a "
+            f"parameter, give it another name (--rename {guessed[0]}=NEW)."
+        )
+    others = {*counters, *weights, *statistics}
+    columns = {
+        key: x if x.dtype.kind in "iu" else np.asarray(x, dtype=float)
+        for key, x in chains.arrays.items()
+        if key not in others
+    }
+    if not columns:
+        raise InputError(f"{chains.where} holds only a sampler's statistics, and no parameters.")
+    if chains.shape[0] == 1 and declared.isdisjoint(columns):
+        _refuse_chains_as_suffixes([key for key in columns if split_name(key)[0] not in shapes], chains.where)
+
+    source = with_arrays(chains.tree, "sample_stats", distinct([(v, free[k]) for k, v in statistics.items()]))
+    if chains.paths and not record:
+        source = source.copy()
+        files = [str(path) for path in chains.paths]
+        update_record(source, format_version=FORMAT_VERSION, versions=versions(), files=files)
+    variables = gathered(columns, {}, declared if record else shapes)
+    notes = [*record.get(_NOTES, ()), *chains.notes, *notes]
+    run = Run(name, variables, source, notes=tuple(notes), axes=chains.axes)
+    return replace(run, source=run.tree(), recorded_lp=run.stat(LP))
+
+
+def _counts(values: np.ndarray) -> bool:
+    """Is this array, shaped (chain, draw), each draw's chain or iteration?"""
+    if values.ndim > 2 or values.shape[1] < 2 or not np.isfinite(values).all() or (values % 1).any():
+        return False
+    return bool((values == values[:, :1]).all() or (values[:, 1:] > values[:, :-1]).all())
+
+
+def _equal_weights(arrays: Arrays, where: str) -> tuple[list[str], list[str]]:
+    """The names of weights that are all equal, and notes on what may be weights. Others are refused.
+
+    R-hat, ESS and our tests hold only for draws that count alike.
+    """
+    scalars = {name: x for name, x in arrays.items() if x.ndim == 2 and x.dtype.kind in "iuf"}
+    equal, notes = [], []
+    for name in named(scalars, vocabulary.WEIGHTS + vocabulary.MAYBE_WEIGHTS + vocabulary.MAYBE_LOG_WEIGHTS):
+        is_log = name.casefold() not in vocabulary.MAYBE_WEIGHTS
+        with np.errstate(all="ignore"):
+            logs = scalars[name] if is_log else np.log(scalars[name])
+            totals = (logsumexp(logs), logsumexp(logs, axis=1))
+        if not (is_reserved(name) or any((np.abs(total) < _SUM_TO_ONE).all() for total in totals)):
+            notes += [f"{name!r} was read as a parameter. If it weights the draws, resample them."] * is_log
+        elif (logs == logs.flat[0]).all():
+            equal.append(name)
+        else:
+            raise InputError(
+                f"{where} holds weighted draws ({name!r}), but R-hat, ESS and our tests need draws that "
+                "count alike. Resample them (in R, posterior::resample_draws), or give unweighted draws."
+            )
+    return equal, notes
+
+
+def _refuse_chains_as_suffixes(names: Collection[str], where: str) -> None:
+    """R writes coda's chains side by side as mu.1, tau.1, mu.2, tau.2, or as mu, tau, mu.1, tau.1."""
+    names = list(names)
+    for count in (count for count in range(2, len(names) + 1) if len(names) % count == 0):
+        first = names[: len(names) // count]
+        numbered = [name.removesuffix(".1") for name in first]
+        # The elements of a single array come in that order too, but without R's dot for a bracket.
+        is_one_array = len({split_name(name)[0] for name in numbered}) == 1 and not numbered[0].endswith(".")
+        if names == first + [f"{name}.{chain}" for chain in range(1, count) for name in first] or (
+            not is_one_array and names == [f"{name}.{c + 1}" for c in range(count) for name in numbered]
+        ):
+            raise InputError(
+                f"In {where}, the columns {listed(names)} may be {count} chains side by side. If so, stack "
+                "them with a column chain (in R, as.matrix(draws, chains = TRUE)). If not, name elements "
+                "with brackets, as in mu[1], or put each variable's columns together."
+            )

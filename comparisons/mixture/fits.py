@@ -11,7 +11,7 @@ from comparisons.agreement.gates import MAX_DIVERGENT_SHARE, own_gates, smallest
 from comparisons.agreement.judging import ess_to_resolve
 from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Diagnosis
-from comparisons.draws.runs import as_run
+from comparisons.draws.reading import as_run
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.compression import compress

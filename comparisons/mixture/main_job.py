@@ -13,7 +13,7 @@ from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Comparison
-from comparisons.draws.runs import as_run
+from comparisons.draws.reading import as_run
 from comparisons.mixture.fits import Attempt, Fitter
 from comparisons.verdict import Verdict
 from handwritten.mixture.gibbs_sampler import gibbs

@@ -17,7 +17,7 @@ from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.judging import TOLERANCE, judge
 from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Comparison
-from comparisons.draws.runs import as_run
+from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.problem import Problem

@@ -75,9 +75,7 @@ def main_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
 def further_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
     fit = analysis.fit
     if isinstance(fit, LinearFit):
-        caption = (
-            "Sequential: each term's sum of squares is the fall in SSE as it enters, interactions last."
-        )
+        caption = "Sequential: each term's sum of squares is the fall in SSE as it enters, interactions last."
         yield Exhibit("anova", "Analysis of variance", fit.anova().rename_axis("term"), caption=caption)
         yield Exhibit("overall_anova", "Sums of squares", fit.overall_anova().rename_axis("source"))
         yield _criteria(fit)

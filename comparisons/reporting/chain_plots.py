@@ -14,12 +14,14 @@ from comparisons.agreement.results import MINIMUM_ESS
 from comparisons.draws.runs import LP
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import GREY, PALE, Panel, Plot, Series
-from comparisons.reporting.runs import Run, finite_sample, thinned
+from comparisons.reporting.runs import ShownRun, finite_sample, thinned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-type Draws = list[tuple[Run, np.ndarray]]  # One quantity, shaped (chain, draw), from each run that has it.
+type Draws = list[
+    tuple[ShownRun, np.ndarray]
+]  # One quantity, shaped (chain, draw), from each run that has it.
 
 CHANCE = Series("range expected by chance", PALE, kind="area")
 _TRACE_POINTS = 480
@@ -29,13 +31,13 @@ _GROWTH_DRAWS = 32_000
 
 
 def panels_of(
-    draw: Callable[[str, Draws, "Axes"], None], runs: list[Run], quantities: list[str], *labels: str
+    draw: Callable[[str, Draws, "Axes"], None], runs: list[ShownRun], quantities: list[str], *labels: str
 ) -> list[Panel]:
     found = {q: [(run, run.columns[q]) for run in runs if q in run.columns] for q in quantities}
     return [Panel(shortened(q, 80), partial(draw, q, draws), *labels) for q, draws in found.items() if draws]
 
 
-def traces(runs: list[Run], quantities: list[str]) -> Plot:
+def traces(runs: list[ShownRun], quantities: list[str]) -> Plot:
     caption = (
         "Each chain, thinned but with its extremes kept, should be one level, fuzzy band like its "
         "neighbours; a drift, a flat stretch or a chain at another height means poor mixing."
@@ -44,8 +46,8 @@ def traces(runs: list[Run], quantities: list[str]) -> Plot:
     return Plot("traces", "Traces", caption, panels, _solid(runs), dense=True, alike=True)
 
 
-def log_posterior(runs: list[Run]) -> Plot:
-    draws = [(run, lp) for run in runs if (lp := run.statistic(LP)) is not None and lp.ndim == 2]
+def log_posterior(runs: list[ShownRun]) -> Plot:
+    draws = [(run, lp) for run in runs if (lp := run.stat(LP)) is not None and lp.ndim == 2]
     caption = (
         "Chains that explore one posterior share one band: a chain below the rest sits in a worse mode, "
         "and a climb at the start is burn-in that should be dropped."
@@ -60,7 +62,7 @@ def log_posterior(runs: list[Run]) -> Plot:
     return Plot("log_posterior", "Log posterior", caption, panels, legend, (4.4, 2.4), 0.75, dense=True)
 
 
-def ranks(runs: list[Run], quantities: list[str]) -> Plot:
+def ranks(runs: list[ShownRun], quantities: list[str]) -> Plot:
     caption = (
         "Each line is one chain's share of draws below a rank, minus the share among all chains; a line "
         "that strays far from the grey band belongs to a chain that saw another distribution."
@@ -72,7 +74,7 @@ def ranks(runs: list[Run], quantities: list[str]) -> Plot:
     )
 
 
-def autocorrelation(runs: list[Run], quantities: list[str]) -> Plot:
+def autocorrelation(runs: list[ShownRun], quantities: list[str]) -> Plot:
     caption = (
         "The sooner a line falls to zero, the more each draw is worth; slow decay costs time, but does "
         "not make a sampler wrong."
@@ -81,7 +83,7 @@ def autocorrelation(runs: list[Run], quantities: list[str]) -> Plot:
     return Plot("autocorrelation", "Autocorrelation", caption, panels, [r.series for r in runs], alike=True)
 
 
-def ess_growth(runs: list[Run], quantities: list[str]) -> Plot:
+def ess_growth(runs: list[ShownRun], quantities: list[str]) -> Plot:
     caption = (
         "Bulk ESS should climb steadily past the minimum as draws are added; a line that levels off or "
         "falls means that the chains have not converged."
@@ -99,7 +101,7 @@ def chance_band(axes: "Axes", draws: float) -> None:
     axes.fill_between(share, -reach, reach, color=PALE, linewidth=0)
 
 
-def _solid(runs: list[Run]) -> list[Series]:
+def _solid(runs: list[ShownRun]) -> list[Series]:
     return [Series(run.name, run.series.colour) for run in runs]
 
 

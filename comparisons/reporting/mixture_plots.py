@@ -9,7 +9,7 @@ import numpy as np
 from comparisons.exact.quadrature import Grid, grid_posterior
 from comparisons.reporting.plots import GREY, INK, PALE, Panel, Plot, Series
 from comparisons.reporting.posterior_plots import dots, scatter
-from comparisons.reporting.runs import Run, finite_sample, plausible_range, thinned
+from comparisons.reporting.runs import ShownRun, finite_sample, plausible_range, thinned
 from handwritten.mixture.predictive import predictive_densities
 from ppl_mixture.prepare.rounding import find_step, on_grid_of
 from ppl_mixture.prepare.state import to_states
@@ -24,7 +24,7 @@ _GRID_POINTS = 260
 _MASSES = (0.99, 0.9, 0.5)
 
 
-def mixture_plots(runs: list[Run]) -> list[Plot]:
+def mixture_plots(runs: list[ShownRun]) -> list[Plot]:
     for run in runs:
         model, observed = recorded_mixture(run.record), run.diagnosis.run.children.get("observed_data", ())
         if model is not None and "x" in observed:
@@ -37,7 +37,7 @@ def mixture_plots(runs: list[Run]) -> list[Plot]:
     return []
 
 
-def fitted_density(runs: list[Run], model: Mixture, x: np.ndarray) -> Plot:
+def fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
     caption = (
         "Each curve is a sampler's posterior mean density, inside its 90% band; where the histogram "
         "leaves the band by more than its own noise, the model misses something."
@@ -49,7 +49,7 @@ def fitted_density(runs: list[Run], model: Mixture, x: np.ndarray) -> Plot:
     return Plot("fitted_density", "Fitted density", caption, panels, legend, (4.4, 2.7), 0.7)
 
 
-def contours(runs: list[Run], model: Mixture, x: np.ndarray) -> Plot:
+def contours(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
     grid = cache(partial(grid_posterior, model, x, points=_GRID_POINTS))
     caption = (
         "The dark contours hold 50%, 90% and 99% of the exact posterior, and should hold as much of each "
@@ -65,7 +65,7 @@ def contours(runs: list[Run], model: Mixture, x: np.ndarray) -> Plot:
     )
 
 
-def _fitted_density(runs: list[Run], model: Mixture, x: np.ndarray, axes: "Axes") -> None:
+def _fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray, axes: "Axes") -> None:
     sample = finite_sample(x, _SAMPLED_DATA)
     edges = _bin_edges(sample, *_with_margin([sample], 0.08))
     axes.stairs(np.histogram(sample, edges)[0] / len(sample) / np.diff(edges), edges, fill=True, color=PALE)
@@ -95,7 +95,7 @@ def _bin_edges(sample: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.asarray(low + width * np.arange(np.ceil((high - low) / width) + 1))
 
 
-def _close_up(runs: list[Run], grid: Callable[[], Grid], axes: "Axes") -> None:
+def _close_up(runs: list[ShownRun], grid: Callable[[], Grid], axes: "Axes") -> None:
     """The labelling that holds most of the draws."""
     samples = [run.variables["mu"].reshape(-1, 2) for run in runs]
     samples = [mu[thinned(len(mu), 2000)] for mu in samples]
@@ -108,7 +108,7 @@ def _close_up(runs: list[Run], grid: Callable[[], Grid], axes: "Axes") -> None:
     )
 
 
-def _landscape(runs: list[Run], grid: Callable[[], Grid], x: np.ndarray, axes: "Axes") -> None:
+def _landscape(runs: list[ShownRun], grid: Callable[[], Grid], x: np.ndarray, axes: "Axes") -> None:
     limits = _with_margin([finite_sample(a, 4000) for a in (x, *(run.variables["mu"] for run in runs))], 0.05)
     heights, edge = grid().log_posterior, _levels(grid())[0]
     seen = heights[np.ix_(*[(limits[0] <= axis) & (axis <= limits[1]) for axis in grid().axes])]
@@ -119,7 +119,7 @@ def _landscape(runs: list[Run], grid: Callable[[], Grid], x: np.ndarray, axes: "
     axes.set(xlim=limits, ylim=limits)
 
 
-def _draws_on_contours(runs: list[Run], grid: Grid, axes: "Axes", width: float) -> None:
+def _draws_on_contours(runs: list[ShownRun], grid: Grid, axes: "Axes", width: float) -> None:
     scatter(axes, [(run, run.variables["mu"][..., 0], run.variables["mu"][..., 1]) for run in runs])
     heights, levels = grid.log_posterior.T, np.unique(_levels(grid))
     axes.contour(*grid.axes, heights, levels, colors=INK, linewidths=width, linestyles="-", zorder=3)

@@ -11,7 +11,7 @@ from comparisons.agreement.results import Comparison
 from comparisons.reporting.chain_plots import Draws, panels_of
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import FAILURE, GREY, INK, Panel, Plot, Series
-from comparisons.reporting.runs import Run, finite_sample, label, plausible_range, thinned
+from comparisons.reporting.runs import ShownRun, finite_sample, label, plausible_range, thinned
 from comparisons.terminal import printable
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _MARKERS = "os^Dv"
 _TOLERANCE = "#dcefe3"
 
 
-def densities(runs: list[Run], quantities: list[str]) -> Plot:
+def densities(runs: list[ShownRun], quantities: list[str]) -> Plot:
     caption = (
         "Curves of one posterior lie on top of each other, apart from small wiggles of Monte Carlo noise."
     )
@@ -46,7 +46,7 @@ def densities(runs: list[Run], quantities: list[str]) -> Plot:
     )
 
 
-def pairs(runs: list[Run], quantities: list[str], comparison: Comparison | None) -> Plot:
+def pairs(runs: list[ShownRun], quantities: list[str], comparison: Comparison | None) -> Plot:
     caption = (
         "Clouds of one posterior share their place, shape and tilt; a sampler that uses stale values can get "
         "each density right and the tilt wrong."
@@ -95,11 +95,11 @@ def differences(comparison: Comparison) -> Plot:
     return Plot("differences", "Worst differences", caption, panels, legend, size, 1.65, alike=True)
 
 
-def dots(runs: list[Run]) -> list[Series]:
+def dots(runs: list[ShownRun]) -> list[Series]:
     return [Series(run.name, run.series.colour, kind="dot") for run in runs]
 
 
-def scatter(axes: "Axes", points: list[tuple[Run, np.ndarray, np.ndarray]]) -> None:
+def scatter(axes: "Axes", points: list[tuple[ShownRun, np.ndarray, np.ndarray]]) -> None:
     """A sample of each run's draws of two quantities."""
     for (run, x, y), marker in zip(points, itertools.cycle(_MARKERS)):
         shown = thinned(x.size, _SCATTERED_DRAWS)
@@ -134,7 +134,7 @@ def _density(_: str, draws: Draws, axes: "Axes") -> None:
     axes.spines["left"].set_visible(False)
 
 
-def _telling_pairs(runs: list[Run], quantities: list[str]) -> list[tuple[str, str]]:
+def _telling_pairs(runs: list[ShownRun], quantities: list[str]) -> list[tuple[str, str]]:
     """Those whose correlation is strongest, or differs most between runs."""
     if len(quantities) < 2:
         return []
@@ -154,7 +154,7 @@ def _telling_pairs(runs: list[Run], quantities: list[str]) -> list[tuple[str, st
     return [(quantities[i], quantities[j]) for i, j in sorted(chosen) or [(0, 1)]]
 
 
-def _pair(runs: list[Run], x: str, y: str, axes: "Axes") -> None:
+def _pair(runs: list[ShownRun], x: str, y: str, axes: "Axes") -> None:
     scatter(axes, [(run, run.columns[x], run.columns[y]) for run in runs])
     for quantity, set_limits in ((x, axes.set_xlim), (y, axes.set_ylim)):
         low, high = plausible_range([finite_sample(run.columns[quantity], _SCATTERED_DRAWS) for run in runs])

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import xarray as xr
-
 from comparisons.agreement.results import Comparison, Diagnosis
+from comparisons.draws.reading import is_whole_run
 from comparisons.files.writing import AnyPath, check_destination
 from comparisons.reporting.page import Bullets, Code, Facts, Page, Section, fragment
 from comparisons.reporting.runs_page import RunsReport
@@ -70,10 +69,10 @@ def _listed(packages: Mapping[str, str]) -> str:
 
 
 def _page_of(result: Any, name: str | None, command: str | None, notes: tuple[str, ...]) -> Page:
-    if isinstance(result, xr.DataTree | xr.Dataset | Mapping):
+    if is_whole_run(result):
         from comparisons.agreement.comparing import diagnose
 
-        if type(result) is dict and any(isinstance(run, Mapping) for run in result.values()):
+        if type(result) is dict and any(map(is_whole_run, result.values())):
             raise InputError("These are several runs. Compare them first: report(compare(runs)).")
         result = diagnose(result)
     if isinstance(result, Comparison | Diagnosis):

@@ -10,7 +10,7 @@ import pandas as pd
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison
 from comparisons.reporting.formatting import NO_VALUE, count, estimate, number, shortened
 from comparisons.reporting.page import Block, Cell, Folded, Table
-from comparisons.reporting.runs import Run, first_few, label
+from comparisons.reporting.runs import ShownRun, first_few, label
 
 _OPEN_QUANTITIES = 20
 _OPEN_DIFFERENCES = 10
@@ -19,7 +19,7 @@ _FOLDED_ROWS = 400
 type _Row = list[str | Cell]
 
 
-def estimates(runs: list[Run], worst_first: list[str], comparison: Comparison | None) -> list[Block]:
+def estimates(runs: list[ShownRun], worst_first: list[str], comparison: Comparison | None) -> list[Block]:
     """One table with a row per quantity and sampler. Past a screenful, the rest is folded away."""
     header = ["quantity", "sampler", "mean", "sd", "5%", "95%", "MCSE", "R-hat", "bulk ESS", "tail ESS"]
     header += ["ESS per second", "acceptance", "divergences"]
@@ -132,8 +132,8 @@ def _pooled(row: pd.Series, differs: bool) -> _Row:
     ]
 
 
-def _whole_run(run: Run) -> _Row:
-    accepted, diverging = run.statistic("acceptance_rate"), run.statistic("diverging")
+def _whole_run(run: ShownRun) -> _Row:
+    accepted, diverging = run.stat("acceptance_rate"), run.stat("diverging")
     too_many = any("diverged" in problem for problem in run.diagnosis.problems)
     return [
         NO_VALUE if accepted is None else number(accepted.mean(), 2),

@@ -2,65 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
-from comparisons.draws.names import flatten
-from comparisons.draws.runs import LP
+from comparisons.draws.runs import LP, Run
+from comparisons.draws.trees import arrays_in
 from comparisons.reporting.formatting import shortened
 from comparisons.reporting.plots import Series, series_for
-from ppl_mixture.spec.trees import record_of
-
-# What `pm.sample` records by default.
-_NUTPIE_NAMES = {"acceptance_rate": "mean_tree_accept", LP: "logp"}
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShownRun(Run):
     series: Series
     diagnosis: Diagnosis
 
-    @property
-    def name(self) -> str:
-        return self.series.label
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        sizes = self.diagnosis.run["posterior"].sizes
-        return sizes["chain"], sizes["draw"]
-
-    @cached_property
-    def record(self) -> dict[str, Any]:
-        return record_of(self.diagnosis.run)
-
-    @cached_property
-    def variables(self) -> dict[str, np.ndarray]:
-        return {str(name): a.to_numpy() for name, a in self.diagnosis.run["posterior"].data_vars.items()}
-
-    @cached_property
-    def columns(self) -> dict[str, np.ndarray]:
-        """Each quantity's draws, shaped (chain, draw)."""
-        derived = self.diagnosis.run.children.get("derived")
-        extra = {} if derived is None else {str(name): a.to_numpy() for name, a in derived.data_vars.items()}
-        return flatten(self.variables | extra)
-
-    def statistic(self, name: str) -> np.ndarray | None:
-        stats = self.diagnosis.run.children.get("sample_stats")
-        for key in (name, _NUTPIE_NAMES.get(name, name)):
-            if stats is not None and key in stats.data_vars:
-                return stats[key].to_numpy().astype(float)
-        return None
+    @classmethod
+    def of(cls, series: Series, diagnosis: Diagnosis) -> "ShownRun":
+        tree = diagnosis.run
+        variables, derived = arrays_in(tree, "posterior"), arrays_in(tree, "derived")
+        return cls(series.label, variables, tree, derived=derived, series=series, diagnosis=diagnosis)
 
 
-def runs_to_show(diagnoses: Mapping[str, Diagnosis]) -> list[Run]:
-    return list(map(Run, series_for(list(diagnoses)), diagnoses.values()))
+def runs_to_show(diagnoses: Mapping[str, Diagnosis]) -> list[ShownRun]:
+    return list(map(ShownRun.of, series_for(list(diagnoses)), diagnoses.values()))
 
 
-def quantities_worst_first(runs: list[Run], comparison: Comparison | None) -> list[str]:
+def quantities_worst_first(runs: list[ShownRun], comparison: Comparison | None) -> list[str]:
     """Those that differ between runs, then those that fail a check, then those nearest to failing."""
     table = pd.concat([run.diagnosis.table for run in runs])
     ess = np.minimum(table["ess_bulk"], table["ess_tail"])
@@ -91,7 +60,7 @@ def label(quantity: str, length: int = 80) -> str:
     return shortened(" and ".join(names), length)
 
 
-def first_few(worst_first: list[str], runs: list[Run], limit: int) -> list[str]:
+def first_few(worst_first: list[str], runs: list[ShownRun], limit: int) -> list[str]:
     """All quantities in the model's order if they fit, and else the worst."""
     if len(worst_first) > limit:
         return worst_first[:limit]

@@ -9,8 +9,9 @@ from comparisons.reporting.formatting import number, shortened
 from comparisons.reporting.mixture_plots import mixture_plots
 from comparisons.reporting.page import Banner, Block, Bullets, Code, Facts, Folded, Section
 from comparisons.reporting.run_tables import difference_tables, estimates
-from comparisons.reporting.runs import Run, first_few, quantities_worst_first, runs_to_show
+from comparisons.reporting.runs import ShownRun, first_few, quantities_worst_first, runs_to_show
 from comparisons.verdict import Verdict
+from comparisons.wording import listing
 from ppl_mixture.spec.mixture import recorded_mixture
 from ppl_mixture.spec.trees import record_of
 
@@ -101,10 +102,11 @@ def _name_of(diagnosis: Diagnosis) -> str:
 
 def _single_banner(diagnosis: Diagnosis) -> Banner:
     if diagnosis.passed:
+        but = f" but {listing(diagnosis.constant, 8)}, which never moved," if diagnosis.constant else ""
         return Banner(
             Verdict.AGREE,
-            f"Every quantity has an R-hat of at most {RHAT_LIMIT} and an ESS of at least {MINIMUM_ESS}. That "
-            "shows that the chains mix. It does not show that they sample the right posterior.",
+            f"Every quantity{but} has an R-hat of at most {RHAT_LIMIT} and an ESS of at least {MINIMUM_ESS}. "
+            "That shows that the chains mix. It does not show that they sample the right posterior.",
             "Compare the draws with a reference, using ppl-mixture check or compare().",
             "Passes its own checks",
         )
@@ -117,7 +119,7 @@ def _single_banner(diagnosis: Diagnosis) -> Banner:
     )
 
 
-def _caution(runs: list[Run]) -> str:
+def _caution(runs: list[ShownRun]) -> str:
     if failing := [shortened(run.name, 40) for run in runs if not run.diagnosis.passed]:
         return (
             "Monte Carlo errors cannot be trusted in a run that fails its own checks, so a difference that "
@@ -132,7 +134,7 @@ def _remarks(sentences: list[str]) -> list[Block]:
     return [Bullets(sentences[:_OPEN_REMARKS]), Folded(f"{len(rest)} more", [Bullets(rest)]) if rest else ""]
 
 
-def _model(runs: list[Run]) -> list[Block]:
+def _model(runs: list[ShownRun]) -> list[Block]:
     users: dict[str, list[str]] = {}
     for run in runs:
         if text := _described(run.record):
@@ -156,7 +158,7 @@ def _described(record: dict[str, Any]) -> str:
     return "\n".join([*(shortened(line, 400) for line in lines[:_MODEL_LINES]), *more])
 
 
-def _origin(run: Run) -> str:
+def _origin(run: ShownRun) -> str:
     record = run.record
     chains, draws = run.shape
     parts = [f"{chains:,} {'chain' if chains == 1 else 'chains'} of {draws:,} draws"]

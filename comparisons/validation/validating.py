@@ -135,7 +135,7 @@ def assert_valid(
 def _as_reference(draws: Any, target: Target) -> Values:
     # These load ArviZ, which takes longer than most validations.
     from comparisons.agreement.matching import fit_to_shapes
-    from comparisons.draws.runs import as_run
+    from comparisons.draws.reading import as_run
 
     shapes = {name: variable.shape for name, variable in target.variables.items()}
     run = fit_to_shapes(as_run("reference", draws, shapes=shapes), shapes, "the model")

@@ -7,7 +7,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comparisons.draws.reading import read_draws, read_runs
+from comparisons.draws.from_files import read_runs
+from comparisons.draws.reading import as_run, read_draws
 from comparisons.files.netcdf import save_draws
 from ppl_mixture import InputError
 from ppl_mixture.spec.trees import record_of, to_tree
@@ -64,14 +65,15 @@ def test_a_file_per_chain_with_its_columns_in_any_order():
     chains = [rows.drop(columns="chain") for _, rows in table().groupby("chain")]
     chains[1] = chains[1].iloc[:, ::-1]
     found = read_runs([saved(rows, f"gibbs_chain{number}.csv") for number, rows in enumerate(chains)])
-    assert_is_the_run(found.runs["gibbs"])
-    assert "were read as chains of one run" in found.notes[0]
+    run = as_run("gibbs", found["gibbs"])
+    assert_is_the_run(run.tree())
+    assert "were read as chains of one run" in run.notes[0]
 
 
 def test_files_of_several_chains_are_separate_runs():
     Path("old").mkdir()
     paths = [saved(table(), name) for name in ("a.csv", "b.csv", "old/b.csv")]
-    assert list(read_runs(paths).runs) == ["a", "b.csv", "old/b.csv"]
+    assert list(read_runs(paths)) == ["a", "b.csv", "old/b.csv"]
     with pytest.raises(InputError, match="several runs"):
         read_draws(*paths)
 
@@ -99,10 +101,10 @@ def test_stan_comments_statistics_and_saved_warmup(saved_warmup):
 
 def test_columns_that_are_no_parameters_are_kept_apart():
     extra = {"accepted": TAU.ravel() > 1, "sampler": "gibbs", "t": np.arange(36), "log_post": -TAU.ravel()}
-    found = read_runs([saved(table().assign(**extra))])
-    assert_is_the_run(found.runs["draws"])
-    assert np.array_equal(found.runs["draws"]["sample_stats"]["acceptance_rate"], TAU > 1)
-    assert "'sampler', 't'" in found.notes[0]
+    run = read_draws(saved(table().assign(**extra)))
+    assert_is_the_run(run)
+    assert np.array_equal(run["sample_stats"]["acceptance_rate"], TAU > 1)
+    assert "'sampler', 't'" in record_of(run)["notes_on_reading"][0]
 
 
 def test_matrix_elements_land_in_their_place():
@@ -114,8 +116,10 @@ def test_matrix_elements_land_in_their_place():
 def test_coda_from_jags_by_either_half_of_the_pair(files):
     found = read_runs([FIXTURES / f"jags_right_{name}.txt" for name in files])
     second_chain = np.loadtxt(FIXTURES / "jags_right_chain2.txt")[:, 1]
-    assert np.array_equal(found.runs["jags_right"]["posterior"]["sigma2"][1, :, 1], second_chain[3600:4800])
-    assert len(found.paths) == 3
+    assert np.array_equal(
+        as_run("jags", found["jags_right"]).variables["sigma2"][1, :, 1], second_chain[3600:4800]
+    )
+    assert len(found["jags_right"].paths) == 3
 
 
 def test_coda_under_other_names_and_cut_short():
@@ -207,7 +211,6 @@ def test_single_columns_and_elements_can_be_renamed():
         (table().replace({"tau": {TAU[0, 3]: "1.2.3"}}), {}, "row 5, column 'tau': '1.2.3' is not a number"),
         (table()[["chain", "draw"]], {}, "no column of draws"),
         (table().assign(tau="(1.5)"), {}, r"row 2, column 'tau': '\(1.5\)' is not a number"),
-        (table(("mu[1]", "mu[2]", "1/tau")), {}, "--rename 1/tau=NEW"),
     ],
 )
 def test_bad_tables_get_a_message(frame, options, message):

@@ -1,0 +1,171 @@
+"""Files of draws, in any format, as chains."""
+
+import json
+import re
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, Arrays, Chains, check_axes, joined, set_aside
+from comparisons.draws.coda import from_coda
+from comparisons.draws.from_arrays import from_mapping, from_tree
+from comparisons.draws.from_tables import from_table
+from comparisons.draws.renaming import Renaming
+from comparisons.files.columns import listed
+from comparisons.files.netcdf import load_draws
+from comparisons.files.tables import read_table
+from comparisons.files.text import MAX_FILE_BYTES, check_file
+from comparisons.files.writing import AnyPath
+from ppl_mixture.spec.errors import InputError
+from ppl_mixture.spec.trees import record_of
+
+_NETCDF = {".nc", ".nc4", ".netcdf", ".cdf", ".h5"}
+_HDF5_SIGNATURE = b"\x89HDF"
+_NEVER_READ = {".pkl", ".pickle", ".rds", ".rda", ".rdata", ".npy"}
+_ZARR_GROUPS = ("zarr.json", ".zgroup")  # Versions 3 and 2 of the format.
+_ZARR_CODECS = {"zarr.json", ".zarray", ".zmetadata"}
+_END_OF_STAN_WARMUP = b"# Adaptation terminated"
+
+
+def read_runs(
+    paths: Sequence[AnyPath], *, warmup: int = 0, rename: Mapping[str, str] | None = None
+) -> dict[str, Chains]:
+    """The runs in these files, named after them.
+
+    A file of several chains is a run. Files of one chain each form a run together.
+    """
+    renaming = Renaming(rename or {})
+    groups: dict[object, list[Chains]] = defaultdict(list)
+    for file in _read_files([Path(path) for path in paths], renaming):
+        groups[record_of(file.tree).get("sampler") if file.shape[0] == 1 else file].append(file)
+    renaming.refuse_unused()
+    names = [_name(files) for files in groups.values()]
+    runs = {}
+    for name, files in zip(names, groups.values(), strict=True):
+        run, several = files[0], listed(file.paths[-1].name for file in files)
+        if len(files) > 1:
+            run = joined(files, several).noted(f"{several} were read as chains of one run.")
+        run = run.after(warmup)
+        if warmup:
+            run = run.noted(f"The first {warmup:,} draws of each chain were dropped.")
+        runs[name if names.count(name) == 1 else str(run.paths[0])] = run
+    return runs
+
+
+def _name(files: list[Chains]) -> str:
+    """What the files' names share, without a chain's number or CODA's "index"."""
+    if len(files) == 1 and len(files[0].paths) == 1:
+        return files[0].paths[0].stem
+    ending = r"[-_. ]*index$" if len(files) == 1 else r"[-_. ]*(chain)?[-_. \d]*$"
+    stems = {re.sub(ending, "", file.paths[0].stem, flags=re.IGNORECASE) for file in files}
+    return (stems.pop() if len(stems) == 1 else "") or "draws"
+
+
+def _read_files(paths: list[Path], renaming: Renaming) -> list[Chains]:
+    if not paths:
+        raise InputError("Name at least one file of draws.")
+    if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
+        raise InputError(f"{twice[0].name} is given twice. A copy of a chain is no second chain.")
+    files, tables = [], {}
+    for path in paths:
+        if (run := _from_arrays(path)) is not None:
+            files.append(renaming.of_arrays(replace(check_axes(run, NAMED_CHAINS_PER_DRAW), paths=(path,))))
+        else:
+            tables[path] = read_table(path)
+    files += map(renaming.of_arrays, from_coda(tables))
+    in_coda = {path for run in files for path in run.paths}
+    files += [_from_table(table, path, renaming) for path, table in tables.items() if path not in in_coda]
+    return sorted(files, key=lambda file: min(paths.index(path) for path in file.paths if path in paths))
+
+
+def _from_arrays(path: Path) -> Chains | None:
+    """None for a table."""
+    if any((path / name).is_file() for name in _ZARR_GROUPS):
+        return from_tree(_load_zarr(path), str(path))
+    check_file(path)
+    if path.suffix.lower() in _NEVER_READ:
+        raise InputError(
+            f"{path}: {path.suffix} files are not read. Save the draws as CSV or netCDF, or by name "
+            "with np.savez(path, mu=mu, ...)."
+        )
+    if path.suffix.lower() == ".npz":
+        return _from_npz(path)
+    return from_tree(load_draws(path), str(path)) if _is_netcdf(path) else None
+
+
+def _is_netcdf(path: Path) -> bool:
+    if path.suffix.lower() in _NETCDF or not path.is_file():  # A pipe can be read only once.
+        return path.is_file()
+    with path.open("rb") as file:
+        return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
+
+
+def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> Chains:
+    notes = [f"In {path.name}: {note}" for note in table.attrs["notes"]]
+    if "lp__" in table and (warmup := int((table.index < _end_of_warmup(path)).sum())):
+        notes.append(f"The {warmup:,} warm-up draws that Stan saved in {path.name} were dropped.")
+        table = table.iloc[warmup:]
+        if table.empty:
+            raise InputError(f"{path} holds only Stan's warm-up, and no draws after it.")
+    # Columns are renamed first, so that a new name decides whether one counts chains or is a parameter.
+    table = renaming.of_columns(table)
+    run = renaming.of_arrays(from_table(table, str(path)), done=set(table))
+    return replace(run, paths=(path,), notes=(*notes, *run.notes))
+
+
+def _end_of_warmup(path: Path) -> int:
+    with path.open("rb") as lines:
+        return next((n for n, line in enumerate(lines, 1) if line.startswith(_END_OF_STAN_WARMUP)), 0)
+
+
+def _load_zarr(path: Path) -> xr.DataTree:
+    try:
+        described = (file for file in path.rglob("*") if file.name in _ZARR_CODECS)
+        settings = (json.dumps(json.loads(file.read_bytes())) for file in described)
+        if not any(re.search(r'"(id|name)": "(numcodecs\.)?pickle"', text) for text in settings):
+            return xr.load_datatree(path, engine="zarr", consolidated=False, decode_timedelta=False)
+    except Exception as error:  # Each codec has its own type of error.
+        raise InputError(f"{path} is not a Zarr store of draws, or is damaged: {error}") from error
+    raise InputError(f"{path} holds pickled Python objects, which are never loaded, since they can run code.")
+
+
+def _from_npz(path: Path) -> Chains:
+    """Such a file often holds a seed, data or a rate for each chain as well. Those are set aside."""
+    saved = _load_npz(path)
+    arrays = {name: a for name, a in saved.items() if a.ndim and a.size and a.dtype.kind in "biuf"}
+    if not arrays:
+        raise InputError(f"{path} holds no arrays of numbers. Save them as np.savez(path, mu=mu, ...).")
+    length = len(max(arrays.values(), key=lambda array: array.size))
+    is_one_chain = all(a.ndim == 1 or len(a) > a.shape[1] for a in arrays.values())
+    kept = {name: a for name, a in arrays.items() if a.ndim > 1 or (is_one_chain and len(a) == length)}
+    axes = 1 if any(a.ndim == 1 for a in kept.values()) else 2
+    if len({array.shape[:axes] for array in kept.values()}) > 1:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in kept.items())
+        raise InputError(
+            f"In {path}, the arrays must all be shaped (chain, draw, ...), but they are {shapes}."
+        )
+    others = set_aside(str(path), [name for name in saved if name not in kept], "not shaped like the draws")
+    return from_mapping(kept, str(path), {}).noted(*others)
+
+
+def _load_npz(path: Path) -> Arrays:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size <= MAX_FILE_BYTES:
+            with np.load(path, allow_pickle=False) as saved:
+                return {name: np.asarray(saved[name]) for name in saved.files}
+    except Exception as error:  # Damage surfaces as a dozen types, from zipfile, zlib and NumPy's parser.
+        if "allow_pickle" not in str(error):
+            raise InputError(f"{path} is not an .npz file, or is damaged: {error}") from error
+        raise InputError(
+            f"{path} holds something other than arrays of numbers. Python objects are never loaded, since "
+            "they can run code. Chains of unequal length become such objects: were rejections dropped?"
+        ) from error
+    raise InputError(f"{path} unpacks to {size / 1e9:.1f} GB; the limit is {MAX_FILE_BYTES / 1e9:g} GB.")
