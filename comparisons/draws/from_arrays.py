@@ -13,7 +13,7 @@ from comparisons.draws.chains import KEEP_REJECTIONS, Chains, check_axes, set_as
 from comparisons.draws.from_tables import from_table
 from comparisons.draws.names import Shapes, flatten, split_name
 from comparisons.draws.trees import name_of
-from comparisons.draws.vocabulary import is_reserved
+from comparisons.draws.vocabulary import CHAIN, is_reserved, named
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.trees import record_of
 
@@ -59,7 +59,11 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains
 
     `shapes`, the variables' shapes in a known model, tell one chain of vectors from several of numbers.
     """
-    arrays = {str(name): _real(values, str(name), where) for name, values in draws.items()}
+    given = {str(name): values for name, values in draws.items()}
+    for name in named(given, CHAIN):
+        if np.iterable(given[name]) and all(isinstance(label, str) for label in given[name]):
+            given[name] = np.unique(list(given[name]), return_inverse=True)[1]
+    arrays = {name: _real(values, name, where) for name, values in given.items()}
     own_axes = {name: len(shapes.get(name, ())) for name in arrays if name in shapes or split_name(name)[1]}
     single = any(
         values.ndim == own_axes.get(name, 0) + 1 or values.ndim == 1 for name, values in arrays.items()
@@ -78,7 +82,7 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains
 
 def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Chains:
     """A matrix shaped (draw, column) or (chain, draw, column), whose columns are called `names`."""
-    matrix = _real(draws, "the draws", where) if np.iterable(draws) and not isinstance(draws, str) else None
+    matrix = _real(draws, "the matrix", where) if np.iterable(draws) and not isinstance(draws, str) else None
     if matrix is None or matrix.ndim > 3:
         raise InputError(
             f"{where} must be a DataTree, a DataFrame, a dict of arrays, or a matrix shaped (draw, column) "

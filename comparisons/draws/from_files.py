@@ -17,10 +17,11 @@ from comparisons.draws.coda import from_coda
 from comparisons.draws.from_arrays import from_mapping, from_tree
 from comparisons.draws.from_tables import from_table
 from comparisons.draws.renaming import Renaming
-from comparisons.files.columns import listed
+from comparisons.draws.vocabulary import named
+from comparisons.files.columns import listed, refuse_stray_text
 from comparisons.files.netcdf import load_draws
 from comparisons.files.tables import read_table
-from comparisons.files.text import MAX_FILE_BYTES, check_file
+from comparisons.files.text import MAX_FILE_BYTES, check_file, read_text
 from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.trees import record_of
@@ -108,7 +109,8 @@ def _is_netcdf(path: Path) -> bool:
 
 def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> Chains:
     notes = [f"In {path.name}: {note}" for note in table.attrs["notes"]]
-    if "lp__" in table and (warmup := int((table.index < _end_of_warmup(path)).sum())):
+    if named(table.columns, ("lp__",)) and (warmup := int((table.index < _end_of_warmup(path)).sum())):
+        refuse_stray_text(table, table.columns)
         notes.append(f"The {warmup:,} warm-up draws that Stan saved in {path.name} were dropped.")
         table = table.iloc[warmup:]
         if table.empty:
@@ -120,8 +122,10 @@ def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> Chains:
 
 
 def _end_of_warmup(path: Path) -> int:
-    with path.open("rb") as lines:
-        return next((n for n, line in enumerate(lines, 1) if line.startswith(_END_OF_STAN_WARMUP)), 0)
+    """The line of Stan's comment, or 0."""
+    content = read_text(path).content
+    place = content.find(_END_OF_STAN_WARMUP)
+    return 0 if place < 0 else content.count(b"\n", 0, place) + 1
 
 
 def _load_zarr(path: Path) -> xr.DataTree:

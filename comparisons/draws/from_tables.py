@@ -180,19 +180,24 @@ def _counts_rows(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
 
 
 def _side_by_side(run: Chains, parameters: Collection[str]) -> Chains:
-    """Several chains, if every name is a chain's number and a parameter, and all chains have the same."""
-    chains: dict[int, Arrays] = {}
-    for name, values in run.arrays.items():
-        if name in parameters or not (match := CHAIN_PREFIX.fullmatch(name)):
-            return run
-        chains.setdefault(int(match["chain"]), {})[match["name"]] = values[0]
-    names = list(next(iter(chains.values())))
-    if any(chain.keys() != set(names) for chain in chains.values()):
+    """Several chains, if every name is a chain's number and a parameter."""
+    matches = {
+        name: m for name in run.arrays if name not in parameters and (m := CHAIN_PREFIX.fullmatch(name))
+    }
+    chains: dict[str, Arrays] = {}
+    for name, match in sorted(matches.items(), key=lambda item: int(item[1]["chain"])):
+        chains.setdefault(f"chain {match['chain']} of {run.where}", {})[match["name"]] = run.arrays[name][0]
+    names = dict.fromkeys(name for chain in chains.values() for name in chain)
+    if not matches or (len(chains) > 1 and len(names) == len(matches)):
         return run
-    if len(names) * len(chains) != len(run.arrays):
+    columns = f"In {run.where}, columns such as {next(iter(matches))!r}"
+    if others := [name for name in run.arrays if name not in matches]:
+        note = f"were read as parameters. If they are chains side by side, leave out {listed(others)}."
+        return run.noted(f"{columns} {note}") if len(chains) > 1 else run
+    if sum(map(len, chains.values())) < len(matches):  # two spellings of one chain's number
         return run
     note = (
-        f"In {run.where}, columns such as {next(iter(run.arrays))!r} were read as R writes chains side by "
-        f"side: {len(chains)} of {listed(names)}. If they are parameters, rename one of them."
+        f"{columns} were read as R writes chains side by side: {len(chains)} of {listed(names)}. If they are "
+        "parameters, rename them."
     )
-    return Chains(run.where, stack_chains({str(n): chains[n] for n in sorted(chains)}), (*run.notes, note))
+    return Chains(run.where, stack_chains(chains), (*run.notes, note))

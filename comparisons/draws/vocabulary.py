@@ -19,7 +19,7 @@ PARAMETER = (".variable", "parameter", "variable")
 VALUE = (".value", "value", "freq")
 # R writes a column per chain and parameter: posterior as 1.mu or X1.mu, rstan as chain:1.mu or
 # chain.1.mu, and NIMBLE as chain1.mu or samples.chain1.mu. In X1.2, though, the 2 is an index.
-CHAIN_PREFIX = re.compile(r"(?:X|(?:samples\.)?chain[.:]?)?(?P<chain>\d+)\.(?!\d)(?P<name>.+)")
+CHAIN_PREFIX = re.compile(r"(?:X|(?:samples\.)?[Cc]hain[.:]?)?(?P<chain>\d+)\.(?!\d)(?P<name>.+)")
 
 # posterior's name for the weights of draws, and those that may also be a parameter's.
 WEIGHTS = (".log_weight",)
@@ -89,7 +89,7 @@ def name_of_statistic(statistic: str, names: Collection[str]) -> str | None:
 def statistics_among(arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
     """Find a sampler's statistics among `arrays`, each shaped (chain, draw, ...).
 
-    Returns their names, each mapped to ArviZ's if we use it, and otherwise to itself.
+    Returns their names, each mapped to ArviZ's if we use it, and otherwise to one to store it under.
     """
     scalars = [name for name, values in arrays.items() if values.ndim == 2]
     found = {name: name for name in scalars if is_reserved(name)}
@@ -98,7 +98,9 @@ def statistics_among(arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
     for statistic, usual in _STATISTICS.items():
         misfits = [name for name in named(scalars, usual) if not _fits(statistic, arrays[name])]
         scalars = [name for name in scalars if name not in misfits]
-        found |= dict.fromkeys(named(scalars, usual)[:1], statistic)
+        for place, name in enumerate(named(scalars, usual)):
+            if not place or statistic != LP:  # beside a plainer name for the log posterior, `lp` is not it
+                found[name] = f"{name}_" if place else statistic
     folded = {name.casefold() for name in scalars}
     for own, everyday in _PROGRAMS.values():
         if own & folded:

@@ -69,6 +69,20 @@ def test_names_that_only_resemble_chains_side_by_side(names):
     assert len(diagnose(pd.DataFrame(dict(zip(names, (MU, OTHER), strict=True)))).table) == 2
 
 
+def test_chains_side_by_side_with_a_column_too_few_or_too_many():
+    frame = pd.DataFrame({"X1.mu": MU, "X2.mu": OTHER, "X1.tau": MU**2})
+    with pytest.raises(InputError, match="only one of them has 'tau'"):
+        diagnose(frame)
+    assert "If they are chains side by side, leave out 'extra'" in str(diagnose(frame.assign(extra=OTHER**2)))
+
+
+@pytest.mark.parametrize(("line_end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16")])
+def test_stans_warmup_is_found_however_the_file_was_saved(line_end, encoding):
+    lines = ["lp__,mu", "-90.5,50.5", "# Adaptation terminated", "-1.5,0.5", "-2.5,0.25", ""]
+    Path("draws.csv").write_bytes(line_end.join(lines).encode(encoding))
+    assert read_draws("draws.csv")["posterior"]["mu"].values.tolist() == [[0.5, 0.25]]
+
+
 PROGRAMS = {
     "CmdStanPy": {
         "chain__": CHAIN + 1.0,
@@ -83,7 +97,13 @@ PROGRAMS = {
     | {"step_size": CHAIN / 9, "nom_step_size": CHAIN / 9, "logprior": OTHER, "loglikelihood": OTHER},
     "NumPyro": {"chain": CHAIN, "diverging": DIVERGED, "potential_energy": OTHER, "energy": OTHER}
     | {"num_steps": 7, "accept_prob": 0.9, "mean_accept_prob": 0.9, "adapt_state.step_size": CHAIN / 9},
-    "by hand": {"walker": CHAIN, "step": STEP, "log_prob": OTHER, "divergent": DIVERGED},
+    "by hand": {
+        "walker": np.array(list("abcd"))[CHAIN],
+        "step": STEP,
+        "log_prob": OTHER,
+        "divergent": DIVERGED,
+    }
+    | {"accepted": ~DIVERGED, "acceptance_rate": 0.8},
 }
 
 
