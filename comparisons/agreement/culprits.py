@@ -62,8 +62,10 @@ def _period(chain: np.ndarray) -> int | None:
     correlation = array_stats.autocorr(estimates.normal_scores([chain])[0])[lags] * length / (length - lags)
 
     # Walkers that remember their own last step: a row is like the one a period ago, and no nearer one.
+    # Unlike a single echo, a memory also shows two periods ago.
     nearer = np.maximum.accumulate(np.abs(correlation[1:]))[periods - 2]
-    remembered = correlation[periods] > 2 * nearer + max(_LEAST_CORRELATION, _ERRORS / length**0.5)
+    least = max(_LEAST_CORRELATION, _ERRORS / length**0.5)
+    remembered = (correlation[periods] > 2 * nearer + least) & (correlation[2 * periods] > least)
     if remembered.any():
         return int(periods[remembered.argmax()])
 
