@@ -15,6 +15,7 @@ PARTS = (
     "commands",
     "report",
     "regression",
+    "formulas",
     "validation_overhead",
     "validation_scaling",
 )

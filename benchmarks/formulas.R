@@ -18,6 +18,17 @@ calls_in <- function(code) {
   holds_model <- name_of(code) %in% names(FITTERS) || any(vapply(parts, is_formula, TRUE))
   c(if (holds_model && !name_of(code) %in% c("<-", "=")) list(code), unlist(lapply(parts, calls_in)))
 }
+# Blocks are opened up. A loop runs once, with its first value.
+statements_of <- function(code) {
+  inner <- function(parts) unlist(lapply(parts, statements_of))
+  switch(name_of(code),
+    "{" = inner(as.list(code)[-1]),
+    "if" = inner(as.list(code)[-(1:2)]),
+    "with" = c(bquote(list2env(as.list(.(code[[2]])), environment())), inner(as.list(code)[3])),
+    "for" = c(bquote(.(code[[2]]) <- .(code[[3]])[[1]]), statements_of(code[[4]])),
+    list(code)
+  )
+}
 save_numbers <- function(numbers, id, what) {
   writeLines(sprintf("%.17g", numbers), file.path(folder, paste0(id, ".", what)))
 }
@@ -26,22 +37,35 @@ cases <- list()
 record <- function(call, scope, page) {
   if (name_of(call) == "update") call <- eval(as.call(c(as.list(call), evaluate = FALSE)), scope)
   source <- fitter <- name_of(call)
-  if (!fitter %in% names(FITTERS)) { # Its formula is fitted by lm, if it is one of lm's.
+  if (!fitter %in% names(FITTERS)) { # Its formula is fitted by lm, or by glm if the response has two levels.
     formula <- Find(is_formula, as.list(call))
     if (name_of(formula[[3]]) == "|") formula[[3]] <- formula[[3]][[2]] # What each panel of a plot shows.
     table <- Find(function(part) is.data.frame(quietly(eval(part, scope))), Filter(is.name, as.list(call)[-1]))
     if (!is.null(call[["data"]])) table <- call[["data"]]
-    call <- call(fitter <- "lm", formula, data = table)
+    response <- eval(formula[[2]], if (is.null(table)) scope else eval(table, scope), scope)
+    stopifnot(is.numeric(response) || nlevels(response) == 2)
+    fitter <- if (is.numeric(response)) "lm" else "glm"
+    call <- as.call(c(as.name(fitter), formula, data = table, family = if (fitter == "glm") "binomial"))
   }
   call <- match.call(FITTERS[[fitter]], call)
   formula <- eval(call$formula, scope)
   stopifnot(inherits(formula, "formula"))
-  # Variables of the example's workspace become columns, if they are as long as the table.
+  # Variables of the example's workspace become columns, or are written out if they are one number.
   data <- if (is.null(call$data)) list() else as.list(as.data.frame(eval(call$data, scope)))
   rows <- if (is.null(call$data)) NULL else rownames(as.data.frame(eval(call$data, scope)))
   for (name in setdiff(all.vars(formula), c(names(data), "."))) {
     value <- get(name, scope)
-    if (is.atomic(value) && NCOL(value) == 1 && length(value) > 1) data[[name]] <- value
+    if (!is.atomic(value)) next
+    if (NCOL(value) > 1) { # A file holds a matrix as several columns.
+      parts <- paste(name, seq_len(ncol(value)), sep = ".")
+      data[parts] <- as.data.frame(unclass(value))
+      value <- as.call(lapply(c("cbind", parts), as.name))
+    }
+    if (is.call(value) || length(value) == 1) {
+      formula <- do.call(substitute, list(formula, setNames(list(value), name)))
+    } else {
+      data[[name]] <- value
+    }
   }
   data <- data.frame(data, row.names = rows)
   text <- paste(trimws(deparse(formula, width.cutoff = 500)), collapse = " ")
@@ -59,15 +83,16 @@ record <- function(call, scope, page) {
   data <- read.csv(file, row.names = 1, stringsAsFactors = TRUE)
   formula <- as.formula(text, env = globalenv())
   stopifnot(all.vars(formula) %in% c(names(data), ".", "pi")) # R too must manage with the file alone.
+  options(contrasts = c("contr.treatment", "contr.poly")) # Some examples change this default.
+  start <- eval(call[["start"]], scope)
   tight <- glm.control(epsilon = 1e-12, maxit = 200)
   fit <- switch(fitter,
     lm = lm(formula, data),
     aov = aov(formula, data),
-    glm = glm(formula, family, data, control = tight),
-    glm.nb = do.call(glm.nb, list(formula, data, link = link, control = tight)),
+    glm = glm(formula, family, data, start = start, control = tight),
+    glm.nb = do.call(glm.nb, list(formula, data, link = link, start = start, control = tight)),
     zeroinfl = zeroinfl(formula, data, reltol = 1e-14)
   )
-  stopifnot(source == fitter || is.numeric(model.response(model.frame(fit))))
   if (!inherits(fit, "aovlist")) { # Error() strata have no single fit: the product can only refuse them.
     all <- if (fitter == "aov") fit$coefficients else coef(fit)
     save_numbers(all, id, "coef")
@@ -83,13 +108,13 @@ for (package in PACKAGES) {
   for (page in names(pages)) {
     script <- tempfile()
     tools::Rd2ex(pages[[page]], script, commentDontrun = TRUE, commentDonttest = FALSE)
-    statements <- if (file.exists(script)) quietly(parse(script))
+    statements <- if (file.exists(script)) unlist(lapply(quietly(parse(script)), statements_of))
     holds_fit <- vapply(statements, function(statement) length(calls_in(statement)) > 0, TRUE)
     scope <- new.env()
     set.seed(1)
     for (statement in head(statements, max(0, which(holds_fit)))) {
       for (call in calls_in(statement)) quietly(record(call, scope, paste0(package, "/", page)))
-      if (name_of(statement) %in% c("<-", "=", "data", "attach")) {
+      if (name_of(statement) %in% c("<-", "=", "data", "attach", "list2env", "example")) {
         setTimeLimit(elapsed = SECONDS, transient = TRUE)
         capture.output(quietly(eval(statement, scope)))
         setTimeLimit()

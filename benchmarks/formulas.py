@@ -24,6 +24,9 @@ ZERO_INFLATED_SE = 1e-3
 """R's zeroinfl takes its standard errors from finite differences, with this step."""
 
 CORE = ("datasets", "MASS", "carData", "car", "pscl")
+ON_PURPOSE = ("pscl would read", "holds dates")
+"""The notes by which a fit says that it is not the one that R makes of the file."""
+
 OUTCOMES = ("equal", "refused", "different, and says so", "silently different")
 FAMILIES = {"Gamma": "gamma", "inverse.gaussian": "inverse_gaussian"}
 
@@ -62,7 +65,7 @@ def outcome(case, folder: Path) -> tuple[str, str]:
     wrong = differences(fit, {what: np.genfromtxt(path, ndmin=1) for what, path in saved.items()})
     if not wrong:
         return "equal", ""
-    if said := [*fit.problems, *(note for note in fit.notes if "pscl" in note)]:
+    if said := [*fit.problems, *(note for note in fit.notes if any(mark in note for mark in ON_PURPOSE))]:
         return "different, and says so", f"{', '.join(wrong)}: {said[0]}"
     return "silently different", ", ".join(wrong)
 

@@ -99,7 +99,7 @@ def regress(
     """Fit a linear model or GLM by hand, and on request in PyMC.
 
     DATA is a table (CSV, text or .xlsx). FORMULA is as in R: "y ~ x + g", "n ~ a * b + offset(log(t))".
-    A formula is Python code, so never run one from a source that you do not trust.
+    Formulas are R's, with its common functions: log, poly, ns, factor, relevel, cut, ifelse.
 
     Separation, a fit on the boundary and a failure to converge end with exit status 3.
     """

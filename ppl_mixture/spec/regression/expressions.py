@@ -1,6 +1,6 @@
 """The variables of a formula: which columns each reads, its value, and the rows that lack one."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -48,7 +48,7 @@ def columns_read(factors: Iterable[Factor]) -> list[str]:
 
 
 def model_frame(
-    factors: Iterable[Factor], columns: Variables, rows: pd.Index, memory: Memory
+    factors: Collection[Factor], columns: Variables, rows: pd.Index, memory: Memory
 ) -> tuple[Variables, dict[str, np.ndarray]]:
     """Compute each factor on all the rows, as R does before it drops any.
 
@@ -56,6 +56,8 @@ def model_frame(
     Returns the values by `Factor.expr`, and the rows without a value by the column or factor to blame.
     """
     complete = missing_rows(columns, rows) is None
+    if complete and not any([factor.tree for factor in factors]):  # noqa: C419
+        return dict(columns), {}
     values: Variables = {}
     gaps: dict[str, np.ndarray] = {}
     for factor in factors:
@@ -74,6 +76,8 @@ def model_frame(
 
 def as_quantity(value: Any) -> Any:
     """TRUE and FALSE as 1 and 0, for a response, an offset or weights. Other labels stay labels."""
+    if not is_labels(value):
+        return value
     vector = vectors.from_column(value)
     return vector if vectors.is_text(vector) else vectors.numbers(vector)
 

@@ -152,7 +152,7 @@ class _Reader:
         columns: list[str] = []
         tree = self._resolved(node, columns, outermost=True)
         if not columns and not _is_offset(tree):
-            raise InputError(f"{node} reads no column of the data. Add it to the data as a column.")
+            raise InputError(f"{node} reads no column. Add it to the data as one; or, to compare, write ==.")
         return Factor(str(tree), tree, tuple(dict.fromkeys(columns)))
 
     def _resolved(self, node: Node, columns: list[str], outermost: bool = False) -> Node:

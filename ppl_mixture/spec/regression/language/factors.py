@@ -159,7 +159,7 @@ def level_numbers(x: Vector) -> np.ndarray:
     """R's as.numeric: of a factor, each level's place from 1; of text, the number that it spells."""
     if isinstance(x, pd.Categorical):
         return np.where(x.codes < 0, np.nan, x.codes + 1.0)
-    return x.astype(np.float64) if is_text(x) else numbers(x)
+    return vectors.spelt_numbers(x) if is_text(x) else numbers(x)
 
 
 def _edges(values: np.ndarray, breaks: Vector) -> np.ndarray:

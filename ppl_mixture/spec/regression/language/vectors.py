@@ -16,7 +16,7 @@ from pandas.arrays import BooleanArray
 
 from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
-from ppl_mixture.spec.regression.tidying import composed
+from ppl_mixture.spec.regression.tidying import composed, days_of, holds_dates
 
 type Vector = Any
 
@@ -46,6 +46,13 @@ def numbers(vector: Vector) -> np.ndarray:
     if is_text(vector):
         raise InputError(f"it needs numbers, not labels such as {listed(labels(vector).categories[:3])}.")
     return vector
+
+
+def spelt_numbers(words: np.ndarray) -> np.ndarray:
+    read = pd.to_numeric(words, errors="coerce").astype(np.float64)
+    if len(strays := words[np.isnan(read) & pd.notna(words)]):
+        raise InputError(f"{strays[0]!r} is not a number.")
+    return read
 
 
 def logical(vector: Vector) -> BooleanArray:
@@ -160,26 +167,31 @@ def _flat(vector: Vector) -> Vector:
 
 def _comparable(left: Vector, right: Vector) -> list[Vector]:
     """Text that meets numbers or logical values is read as such, so that it cannot just never match."""
-    for words, other in ((left, right), (right, left)):
-        if isinstance(words, np.ndarray) and is_text(words) and not is_text(other):
-            read = logical(words) if isinstance(other, BooleanArray) else words.astype(np.float64)
-            return alike(*((read, other) if words is left else (other, read)))
-    return alike(left, right)
+    return [_read_like(left, right), _read_like(right, left)]
+
+
+def _read_like(words: Vector, other: Vector) -> Vector:
+    if not (isinstance(words, np.ndarray) and is_text(words)) or is_text(other):
+        return words
+    if isinstance(other, BooleanArray):
+        return logical(words)
+    return days_of(pd.Series(words), "x") if holds_dates(pd.Series(words)) else spelt_numbers(words)
 
 
 def _compare(test: Callable[[Any, Any], Any], left: Vector, right: Vector) -> BooleanArray:
+    left, right = _comparable(left, right)
     if test not in (operator.eq, operator.ne) and (is_text(left) or is_text(right)):
         orders = [side.categories for side in map(labels, (left, right)) if side.ordered]
         if not orders:
             raise InputError("labels have no order. Write x %in% c('a', 'b'), or use ordered(x, levels=...).")
         ranks = [pd.Index(orders[0]).get_indexer(texts(side)) for side in (left, right)]
         left, right = (np.where(rank < 0, np.nan, rank) for rank in ranks)
-    left, right = (v if is_text(v) else numbers(v) for v in aligned(*_comparable(left, right)))
+    left, right = (v if is_text(v) else numbers(v) for v in aligned(*alike(left, right)))
     return BooleanArray(test(left, right), pd.isna(left) | pd.isna(right))
 
 
 def _among(values: Vector, table: Vector) -> BooleanArray:
-    values, table = (v if is_text(v) else numbers(v) for v in _comparable(values, table))
+    values, table = (v if is_text(v) else numbers(v) for v in alike(*_comparable(values, table)))
     return pd.array(pd.Index(_flat(values)).isin(_flat(table)), dtype="boolean")
 
 
