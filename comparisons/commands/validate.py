@@ -35,7 +35,11 @@ _NAMES = {
 @click.option(
     "--allocations", is_flag=True, help="For a Mixture: the state has each point's component, as z."
 )
-@click.option("--reference", type=EXISTING_FILE, help="Draws that you trust, in place of PyMC's own fit.")
+@click.option(
+    "--reference",
+    type=click.Path(exists=True, path_type=Path),
+    help="Draws that you trust, in place of PyMC's own fit.",
+)
 @click.option("--inside-support", is_flag=True, help="The density is never called outside the support.")
 @click.option("--false-alarm-rate", type=float, help="The most that a right sampler risks.  [default: 0.001]")
 @click.option(

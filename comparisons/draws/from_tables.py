@@ -21,6 +21,8 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _ROW_NAMES = "Unnamed: 0"  # as pandas.read_csv calls them
 # A count of iterations rises in all rows but the first of each chain. A parameter does in at most half.
 _RISING_SHARE = 0.75
+# Groups of fewer rows than this can be of one size by chance.
+_LEAST_GROUP = 20
 
 
 def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> Chains:
@@ -59,6 +61,7 @@ def from_table(
 
     values = {name: _numbers(table, name) for name in table if name not in chains + counts}
     numbers = {name: v for name, v in values.items() if v is not None and not _counts_rows(v, rows)}
+    _refuse_stacked(table, [name for name in values if name in free], next(iter(rows.values())), where)
     notes = set_aside(where, [name for name in values if name not in numbers], "text or a count of rows")
     if not (numbers := numbers | (arrays or {})):
         raise InputError(f"{where} has no column of draws.")
@@ -169,6 +172,24 @@ def _rows_by_chain(
             )
         rows[f"chain {label} of {where}"] = index
     return rows
+
+
+def _refuse_stacked(table: pd.DataFrame, names: list[str], chain: np.ndarray, where: str) -> None:
+    """A column that cuts a chain into equal groups labels chains or parameters, which must not be pooled."""
+    for name in names:
+        cells = table[name].to_numpy()[chain]
+        if is_reserved(name) or cells.dtype.kind == "b":
+            continue
+        # Numbers count only as 1, 1, ..., 2, 2, ...: any others may be the draws of a chain that sticks.
+        if cells.dtype.kind in "iuf" and not (cells[0] in (0, 1) and np.isin(np.diff(cells), (0, 1)).all()):
+            continue
+        sizes = pd.Series(cells).value_counts()
+        if len(sizes) > 1 and sizes.max() == sizes.min() >= _LEAST_GROUP:
+            raise InputError(
+                f"In {where}, the column {name!r} sorts the rows into {len(sizes)} groups of one size. If "
+                "they are chains, name it chain. If they are parameters, name the columns parameter, "
+                "iteration and value. Otherwise, leave it out."
+            )
 
 
 def _counts_rows(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:

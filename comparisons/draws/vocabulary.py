@@ -13,9 +13,9 @@ LP, ACCEPTANCE, DIVERGING = "lp", "acceptance_rate", "diverging"
 
 # In order of preference: posterior and tidybayes; CmdStanPy; coda, ggmcmc, Turing and ArviZ; others.
 CHAIN = (".chain", "chain__", "chain", "chain_id", "chain_no", "chains", "walker")
-ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "iter", "draw", "step")
-# Of a table with a row per draw and parameter: tidybayes; ggmcmc; R's as.data.frame.table.
-PARAMETER = (".variable", "parameter", "variable")
+ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "iterations", "iter", "draw", "step")
+# Of a table with a row per draw and parameter: tidybayes; ggmcmc; rstan, melted; R's as.data.frame.table.
+PARAMETER = (".variable", "parameter", "parameters", "variable")
 VALUE = (".value", "value", "freq")
 # R writes a column per chain and parameter: posterior as 1.mu or X1.mu, rstan as chain:1.mu or
 # chain.1.mu, and NIMBLE as chain1.mu or samples.chain1.mu. In X1.2, though, the 2 is an index.

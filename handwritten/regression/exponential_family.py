@@ -90,4 +90,4 @@ def conclude(found: Climb, data: Dataset, options: Options) -> tuple[Any, dict[s
     information: np.ndarray = ascent.information
     if model.link.code != model.family.canonical_link:
         information = model.objective()(ascent.theta, options.observed_information)[2]
-    return examine(model, basis, ascent, information, data.rows, floor)
+    return examine(model, basis, ascent, information, data.rows, floor, quasi=bool(data.family.quasi_of))

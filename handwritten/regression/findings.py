@@ -25,7 +25,13 @@ _NO_WALD = "No standard error or Wald test is valid."
 
 
 def examine(
-    model: Likelihood, basis: Basis, ascent: Ascent, information: np.ndarray, rows: pd.Index, floor: float
+    model: Likelihood,
+    basis: Basis,
+    ascent: Ascent,
+    information: np.ndarray,
+    rows: pd.Index,
+    floor: float,
+    quasi: bool,
 ) -> tuple[Estimates, Findings]:
     theta = ascent.theta
     if _is_plainly_a_maximum(model, basis, ascent):
@@ -44,7 +50,7 @@ def examine(
         findings["separation"] = (
             f"{cause}: {some_rows(running, rows)} can be predicted perfectly, so the likelihood has no "
             f"maximum. There is no finite estimate, standard error or Wald test for {runaways}. Merge "
-            "levels or drop the term, or use a likelihood-ratio test or a prior."
+            f"levels or drop the term{'' if quasi else ', or use a likelihood-ratio test or a prior'}."
         )
     elif flat.size:
         findings["boundary"] = (

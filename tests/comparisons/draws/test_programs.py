@@ -202,3 +202,39 @@ def test_a_folder_that_is_no_readable_store():
         Path("draws/mu/.zarray").write_text(settings)
         with pytest.raises(InputError, match=message):
             read_draws("draws")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"id": CHAIN + 1, "mu": MU},  # dplyr's bind_rows
+        {".id": np.array(list("abcd"))[CHAIN], "mu": MU},  # plyr's ldply
+        {"values": MU, "ind": np.where(CHAIN < 2, "mu", "tau")},  # stack
+        {"chain": CHAIN, "name": np.where(STEP % 2, "mu", "tau"), "value": MU},  # pivot_longer
+    ],
+)
+def test_stacked_chains_or_parameters_are_not_pooled(given_as, columns):
+    with pytest.raises(InputError, match=r"groups of one size|not real numbers"):
+        diagnose(given_as(pd.DataFrame(columns)))
+
+
+def test_a_melted_rstan_array():
+    labels = {"iterations": STEP + 1, "chains": [f"chain:{chain + 1}" for chain in CHAIN]}
+    parts = [pd.DataFrame({**labels, "parameters": n, "value": v}) for n, v in (("mu", MU), ("tau", OTHER))]
+    pd.concat(parts).to_csv("draws.csv", index=False)
+    assert np.array_equal(read_draws("draws.csv")["posterior"]["tau"], OTHER.reshape(CHAINS, -1))
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_store_as_the_reference_of_a_validation():
+    xr.DataTree.from_dict(
+        {"posterior": xr.Dataset({"mu": (("chain", "draw"), MU.reshape(CHAINS, -1))})}
+    ).to_zarr("trusted.zarr")
+    Path("mine.py").write_text(
+        "import pymc as pm\n"
+        "with pm.Model() as model:\n"
+        "    pm.Normal('mu')\n"
+        "def run(rng):\n"
+        "    return {'mu': rng.normal(3, 1, 1000)}\n"
+    )
+    assert "disagree" in run("validate mine.py --reference trusted.zarr --no-report --seed 1").output.lower()

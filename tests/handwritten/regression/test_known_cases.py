@@ -201,3 +201,10 @@ def test_a_negative_binomial_whose_mean_reaches_0_still_finds_its_maximum(link, 
 
     best = optimize.minimize(loss, [0, 0])
     assert [fit.log_likelihood, fit.kappa] == pytest.approx([-best.fun, np.exp(best.x[1])], rel=1e-4)
+
+
+@pytest.mark.parametrize(("family", "advised"), [("poisson", True), ("quasipoisson", False)])
+def test_a_likelihood_is_advised_after_separation_only_if_there_is_one(family, advised):
+    with pytest.warns(FitWarning, match="Separation") as caught:
+        glm("y ~ g", T.assign(y=[2, 3, 5, 0, 0, 0]), family)
+    assert any("likelihood-ratio" in str(warning.message) for warning in caught) == advised
