@@ -15,6 +15,7 @@ from comparisons.draws.chains import (
 )
 from comparisons.draws.vocabulary import CHAIN, CHAIN_PREFIX, ITERATION, PARAMETER, VALUE, is_reserved, named
 from comparisons.files.columns import is_meant_as_numbers, listed, numbers_in
+from comparisons.files.tables import stacked_tables
 from ppl_mixture.spec.errors import InputError
 
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -27,6 +28,7 @@ _LEAST_GROUP = 20
 
 def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> Chains:
     """A DataFrame, with its columns typed as those of its file would be."""
+    row_names = frame[_ROW_NAMES] if _ROW_NAMES in frame else frame.index.get_level_values(-1)
     levels = [level for level in frame.index.names if str(level).casefold() in CHAIN + ITERATION]
     frame = frame.reset_index([level for level in levels if level not in frame.columns])
     if _ROW_NAMES in frame and frame[_ROW_NAMES].dtype.kind != "f":
@@ -37,7 +39,9 @@ def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()
     columns = {
         name: _typed(column, name, where) for name, (_, column) in zip(names, frame.items(), strict=True)
     }
-    return from_table(pd.DataFrame(columns, copy=False).reset_index(drop=True), where, parameters)
+    table = pd.DataFrame(columns, copy=False).reset_index(drop=True)
+    table.attrs["stacked"] = stacked_tables(row_names)
+    return from_table(table, where, parameters)
 
 
 def from_table(
@@ -57,6 +61,8 @@ def from_table(
     chains = [name for name in named(free, CHAIN) if _may_label_chains(table, name)]
     counts = [name for name in named(free, ITERATION) if _counts_iterations(table, name)]
     chains = chains[:1] + [name for name in chains[1:] if _same_groups(table[name], table[chains[0]])]
+    if not chains + counts and 1 < (parts := table.attrs.get("stacked", 1)) <= len(table) / _LEAST_GROUP:
+        table, chains = table.assign(chain__=np.arange(len(table)) * parts // len(table)), ["chain__"]
     rows = _rows_by_chain(table, next(iter(chains), None), next(iter(counts), None), where)
 
     values = {name: _numbers(table, name) for name in table if name not in chains + counts}

@@ -25,7 +25,8 @@ def read_table(path: AnyPath) -> pd.DataFrame:
 
     The index holds each row's line in the file. Blank rows, comments, titles and row names are left
     out, and columns without a name are called V1, V2 and so on. `attrs` has the `source`, the
-    `header_line` (None without a header) and `notes` on what was skipped.
+    `header_line` (None without a header), `notes` on what was skipped and, if there were row names, the
+    number of tables that they show to be `stacked`.
     """
     path = Path(path)
     text = read_text(path)
@@ -48,10 +49,26 @@ def read_table(path: AnyPath) -> pd.DataFrame:
 
     mark = decimal_mark(columns, layout.separator)
     values = [_typed(column, mark) for column in columns]
-    frame = pd.DataFrame(_name_columns(values, layout, path), copy=False)
+    named = _name_columns(values, layout, path)
+    frame = pd.DataFrame(named, copy=False)
     frame.index = lines.rename("line")
     frame.attrs = {"source": str(path), "header_line": layout.header_line, "notes": tuple(notes)}
+    if next(iter(named.values())) is not values[0]:
+        frame.attrs["stacked"] = stacked_tables(values[0])
     return frame
+
+
+def stacked_tables(row_names: pd.Series | pd.Index) -> int:
+    """How many tables of one length were stacked, to judge by row names that start again."""
+    # R puts the name of each table before the count, as in second.1.
+    counts = (
+        row_names
+        if row_names.dtype.kind in "iu"
+        else row_names.astype("str").str.replace(r".*\.", "", regex=True)
+    )
+    codes, distinct = pd.factorize(counts)
+    tables, rest = divmod(len(codes), max(len(distinct), 1))
+    return tables if not rest and np.array_equal(codes, np.tile(np.arange(len(distinct)), tables)) else 1
 
 
 def _total_label(columns: list[pa.ChunkedArray]) -> str | None:

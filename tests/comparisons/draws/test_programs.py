@@ -238,3 +238,16 @@ def test_a_zarr_store_as_the_reference_of_a_validation():
         "    return {'mu': rng.normal(3, 1, 1000)}\n"
     )
     assert "disagree" in run("validate mine.py --reference trusted.zarr --no-report --seed 1").output.lower()
+
+
+@pytest.mark.parametrize("read", [None, read_draws, pd.read_csv])
+@pytest.mark.parametrize(
+    ("row_names", "chains"),
+    [(STEP, CHAINS), ([f"run{c}.{s + 1}" for c, s in zip(CHAIN, STEP, strict=True)], CHAINS), (CHAIN * 0, 1)],
+    ids=["pandas' concat", "R's named rbind", "a frame to each draw"],
+)
+def test_row_names_that_start_again_mark_chains(row_names, chains, read):
+    frame = pd.DataFrame({"mu": MU, "tau": OTHER}, index=row_names)
+    frame.to_csv("draws.csv")
+    posterior = diagnose(read("draws.csv") if read else frame).run["posterior"]
+    assert np.array_equal(posterior["mu"], MU.reshape(chains, -1))
