@@ -6,11 +6,11 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
-from ppl_mixture.prepare.compiling import cpu_seconds
-from ppl_mixture.spec.errors import number_between
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
-from ppl_mixture.spec.trees import to_tree
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.errors import number_between
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.trees import to_tree
 
 
 def draw_given(other: float, rho: float, rng: np.random.Generator) -> float:

@@ -14,10 +14,10 @@ from ppl_mixture.prepare.compression import compress, uncompressed
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.prepare.state import order_by_mean, to_parameters
-from ppl_mixture.spec.errors import number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.run_size import RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import number_between, whole_number
+from ppl_mixture.support.run_size import RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from .reference.mixture.nuts_fit import nuts as nuts
 from .reference.mixture.smc_fit import smc as smc
 from .reference.regression.declaration import regression_model as regression_model
 from .reference.regression.nuts_fit import regression_nuts as regression_nuts
-from .spec.errors import InputError as InputError
 from .spec.example import example_data as example_data
 from .spec.mixture import Mixture as Mixture
 from .spec.regression.model import Regression as Regression
-from .spec.trees import record_of as record_of
+from .support.errors import InputError as InputError
+from .support.trees import record_of as record_of

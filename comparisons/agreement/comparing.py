@@ -15,9 +15,9 @@ from comparisons.draws.reading import as_run, is_whole_run, tree_of
 from comparisons.draws.runs import Run, Shapes
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
-from ppl_mixture.spec.errors import InputError, number_between
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.seeds import resolve_seed
 
 
 def compare(
@@ -71,7 +71,7 @@ def compare(
         return [as_run(name, draws, names, warmup, shapes) for name, draws in given.items()]
 
     if isinstance(model, Mixture):
-        from comparisons.mixture.reference import MixtureReference
+        from comparisons.analyses.mixture.reference import MixtureReference
 
         mixture = MixtureReference.for_runs(model, data, {name: tree_of(x) for name, x in given.items()})
         return against_reference(

@@ -14,7 +14,7 @@ import xarray as xr
 from comparisons.agreement.gates import smallest_ess
 from comparisons.agreement.judging import TOLERANCE, ess_to_resolve
 from comparisons.agreement.results import Diagnosis
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.trees import record_of
 
 # Runs are extended toward the precision that rules out a difference of this many posterior sd.
 AIM = 0.1

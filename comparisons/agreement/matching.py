@@ -9,7 +9,7 @@ from comparisons.draws.axes import Axes, arranged, informative
 from comparisons.draws.names import gathered, split_name
 from comparisons.draws.runs import Run, Shapes
 from comparisons.wording import listing, near_matches
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 
 def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | None = None) -> Run:

@@ -18,7 +18,7 @@ from comparisons.draws.reading import as_run
 from comparisons.draws.runs import Run
 from comparisons.wording import listing
 from ppl_mixture.reference.any_model import WARMUP, ModelFitter, labels_of
-from ppl_mixture.spec.run_size import RunSize
+from ppl_mixture.support.run_size import RunSize
 
 # The longest run: for NUTS in gradients times the numbers that each must touch, and otherwise in iterations.
 _NUTS_WORK, _GRADIENT_OVERHEAD = 4e9, 300

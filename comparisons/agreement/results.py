@@ -46,7 +46,7 @@ class Diagnosis:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from comparisons.reporting.reports import notebook_html
+        from comparisons.views.reports import notebook_html
 
         return notebook_html(self)
 
@@ -86,6 +86,6 @@ class Comparison:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from comparisons.reporting.reports import notebook_html
+        from comparisons.views.reports import notebook_html
 
         return notebook_html(self)

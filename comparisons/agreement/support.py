@@ -12,7 +12,7 @@ from comparisons.wording import listing
 from ppl_mixture.reference.any_model import ModelFitter
 from ppl_mixture.reference.general.graph import Point
 from ppl_mixture.reference.general.summing_out import bounds_of
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 # A repair may move an element by this many rounding steps, for each element that a constraint may sum over.
 _STEPS = 4

@@ -11,8 +11,8 @@ from comparisons.agreement.rounding import rounded_alike
 from comparisons.draws.runs import Run
 from comparisons.wording import listing
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import recorded_mixture
+from ppl_mixture.support.errors import InputError
 
 
 def aligned(runs: Sequence[Run], exchangeable: Sequence[str] | None = None) -> tuple[list[Run], list[str]]:

@@ -11,8 +11,8 @@ from comparisons.commands.common import EXISTING_FILE, json_option, seed_option
 from comparisons.commands.draws_options import conclude, draws_options, new_names, paths_of
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
 from comparisons.commands.reporting import ReportPlace, report_options
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.seeds import resolve_seed
 
 if TYPE_CHECKING:
     import numpy as np

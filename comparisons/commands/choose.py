@@ -8,8 +8,8 @@ from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, p
 from comparisons.commands.mixture_data import load_data
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
 from comparisons.commands.reporting import ReportPlace, report_options, write_report
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.seeds import resolve_seed
 
 
 @click.command()
@@ -47,9 +47,9 @@ def choose(
         )
     data = load_data(data_file, column)
 
-    from comparisons.choice import choosing
-    from comparisons.choice.showing import choice_json, prior_lines, shown_table
-    from comparisons.terminal import print_table, say
+    from comparisons.analyses.choice import choosing
+    from comparisons.views.choice import choice_json, prior_lines, shown_table
+    from comparisons.views.terminal import print_table, say
 
     sizes = range(min_components, (max_components or given or choosing.LARGEST_K) + 1)
     result = choosing.choose(data.x, sizes, model=model, check=check, seed=seed)

@@ -11,8 +11,8 @@ from comparisons.commands.model_options import ModelOptions, column_option, mode
 from comparisons.commands.reporting import RESULTS_FOLDER, ReportPlace
 from comparisons.files.writing import check_destination
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.seeds import resolve_seed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,11 +59,11 @@ def classify(
 
     import pandas as pd
 
+    from comparisons.analyses.mixture.classifying import classification, with_memberships
     from comparisons.files.as_written import as_written
     from comparisons.files.columns import read_column
     from comparisons.files.writing import write_csv
-    from comparisons.mixture.classifying import classification, with_memberships
-    from comparisons.terminal import print_table, say
+    from comparisons.views.terminal import print_table, say
     from handwritten.mixture.predictive import predictive_density
     from ppl_mixture.spec.observations import as_observations
 

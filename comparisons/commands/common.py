@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 BAD_INPUT = 2
 _EXIT_STATUS = {Verdict.AGREE: 0, Verdict.DISAGREE: 1, Verdict.INCONCLUSIVE: 3}

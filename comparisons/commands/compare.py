@@ -8,8 +8,8 @@ from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, p
 from comparisons.commands.mixture_data import chains_option, load_data, print_setting, warmup_option
 from comparisons.commands.model_options import ModelOptions, column_option, model_options
 from comparisons.commands.reporting import ReportPlace, report_options, write_report
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.seeds import resolve_seed
 
 _RUNS = ("gibbs", "metropolis", "nuts", "smc", "random walk", "pm.Metropolis")
 
@@ -62,18 +62,18 @@ def compare(
     place = ReportPlace(out, no_report and out is None, inputs)
     data = load_data(data_file, column)
 
-    from comparisons.agreement.printing import comparison_json, print_comparison
+    from comparisons.analyses.mixture.main_job import compare_samplers
     from comparisons.files.netcdf import save_draws
     from comparisons.files.writing import check_destination
-    from comparisons.mixture.main_job import compare_samplers
-    from comparisons.terminal import say
+    from comparisons.views.runs.printing import comparison_json, print_comparison
+    from comparisons.views.terminal import say
     from ppl_mixture.spec.mixture import recorded_mixture
-    from ppl_mixture.spec.trees import record_of
+    from ppl_mixture.support.trees import record_of
 
     for path in _beside(place.chosen).values():
         check_destination(path, inputs)
     if twin:
-        from comparisons.mixture.twin import twin_test
+        from comparisons.analyses.mixture.twin import twin_test
 
         result = twin_test(
             model,

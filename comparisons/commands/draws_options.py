@@ -9,7 +9,7 @@ import click
 from comparisons.commands.common import exit_with, print_json
 from comparisons.commands.reporting import write_report
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 if TYPE_CHECKING:
     from comparisons.agreement.results import Comparison, Diagnosis
@@ -77,9 +77,9 @@ def conclude(
     """Print the result, write the report, and exit with its status. `name` is that of a single run."""
     from dataclasses import replace
 
-    from comparisons.agreement import printing
     from comparisons.agreement.results import Comparison
-    from comparisons.terminal import say
+    from comparisons.views.runs import printing
+    from comparisons.views.terminal import say
 
     result = replace(result, notes=(*notes, *result.notes))
     if isinstance(result, Comparison):

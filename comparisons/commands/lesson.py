@@ -7,8 +7,8 @@ import click
 from comparisons.commands.common import json_option, print_json
 from comparisons.commands.reporting import RESULTS_FOLDER
 from comparisons.lessons.catalogue import LARGEST_SIZE, SMALLEST_SIZE, Settings, find_lesson, lessons
-from comparisons.terminal import print_table, say
-from ppl_mixture.spec.errors import InputError
+from comparisons.views.terminal import print_table, say
+from ppl_mixture.support.errors import InputError
 
 
 @click.command()

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from comparisons.commands.common import BAD_INPUT, refuse_repeated_options
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 _OUR_FAULT, _INTERRUPTED, _READER_GONE = 70, 130, 141
 # Each is the click command of that name in the module of that name.
@@ -63,7 +63,7 @@ def _no_verdict_on_failure(ctx: click.Context) -> Iterator[None]:
             _OUR_FAULT,
         )
     with suppress(Exception):  # Whatever broke may have broken printing too.
-        from comparisons.terminal import say
+        from comparisons.views.terminal import say
 
         if message:
             say(message, error=True)

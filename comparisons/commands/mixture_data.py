@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.run_size import CHAINS, WARMUP
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import CHAINS, WARMUP
 
 if TYPE_CHECKING:
     import numpy as np
@@ -68,7 +68,7 @@ def load_data(path: Path | None, column: str | None) -> Data:
 
 
 def print_setting(data: Data, model: "Mixture", seed: int) -> None:
-    from comparisons.terminal import say
+    from comparisons.views.terminal import say
 
     say(f"Data:  {len(data.x):,} values, {data.source}")
     for note in data.notes:

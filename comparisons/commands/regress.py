@@ -9,8 +9,8 @@ from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, p
 from comparisons.commands.reporting import ReportPlace, report_options, write_report
 from comparisons.files.writing import check_destination, write_csv
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.seeds import resolve_seed
 
 _PREDICTIONS_PRINTED = 20
 _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
@@ -111,11 +111,11 @@ def regress(
     if predictions and check_destination(predictions, inputs).suffix.lower() != ".csv":
         raise InputError(f"--predictions {predictions}: they are written as CSV, so end the name with .csv.")
 
+    from comparisons.analyses.regression.predictions import beside_their_rows
+    from comparisons.analyses.regression.request import Request, analyse
     from comparisons.files.tables import read_table
-    from comparisons.regression.predictions import beside_their_rows
-    from comparisons.regression.printing import analysis_json, print_analysis
-    from comparisons.regression.request import Request, analyse
-    from comparisons.terminal import say
+    from comparisons.views.regression.printing import analysis_json, print_analysis
+    from comparisons.views.terminal import say
 
     request = Request(**options, seed=resolve_seed(seed))
     new_rows = read_table(new_file) if new_file else None

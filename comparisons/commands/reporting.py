@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from comparisons.files.writing import AnyPath, check_destination, cleaning_up_if_terminated
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 RESULTS_FOLDER = Path("ppl-mixture-results")
 
@@ -79,7 +79,7 @@ def _fresh_folder(context: click.Context) -> Path:
 def write_report(result: Any, path: Path | None, *, seed: int | None = None, **options: Any) -> None:
     """Does nothing without a path. `options` are those of `report`: title, name and notes."""
     if path is not None:
-        from comparisons.reporting.reports import report
+        from comparisons.views.reports import report
 
         report(result, path, command=command_line(seed=seed), **options)
 

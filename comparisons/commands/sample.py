@@ -12,9 +12,9 @@ from comparisons.commands.common import EXISTING_FILE, json_option, print_json, 
 from comparisons.commands.mixture_data import chains_option, load_data, print_setting, warmup_option
 from comparisons.commands.model_options import ModelOptions, Numbers, column_option, model_options
 from comparisons.files.writing import check_destination
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.run_size import DRAWS
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import DRAWS
+from ppl_mixture.support.seeds import resolve_seed
 
 _PACKAGES = {"gibbs": handwritten, "metropolis": handwritten, "nuts": ppl_mixture, "smc": ppl_mixture}
 
@@ -76,11 +76,11 @@ def sample(
         )
 
     from comparisons.agreement.comparing import diagnose
-    from comparisons.agreement.printing import diagnosis_json, print_diagnosis
     from comparisons.files.netcdf import save_draws
-    from comparisons.terminal import say
+    from comparisons.views.runs.printing import diagnosis_json, print_diagnosis
+    from comparisons.views.terminal import say
     from ppl_mixture.spec.mixture import recorded_mixture
-    from ppl_mixture.spec.trees import record_of
+    from ppl_mixture.support.trees import record_of
 
     run = fit(model, data.x, seed=seed, **options)
     save_draws(run, out, inputs)

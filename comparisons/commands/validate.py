@@ -7,7 +7,7 @@ import click
 
 from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
 from comparisons.commands.reporting import ReportPlace, report_options, write_report
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 if TYPE_CHECKING:
     from comparisons.files.python_file import PythonFile
@@ -71,14 +71,14 @@ def validate(
     """
     place = ReportPlace(out, no_report, inputs=[file, *filter(None, [options["reference"]])])
 
-    from comparisons.terminal import say
     from comparisons.validation.workers import workers
+    from comparisons.views.terminal import say
 
     # The cluster comes first, so that a wrong address costs no time.
     with workers(jobs, scheduler) as executor:
         result = _validated(file, model, options | {"names": names, "executor": executor})
 
-    from comparisons.validation.printing import as_dict
+    from comparisons.views.validation.printing import as_dict
 
     path = place.path
     write_report(result, path, seed=result.seed)

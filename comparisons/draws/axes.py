@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comparisons.wording import listing
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 
 class Axis(NamedTuple):

@@ -9,7 +9,7 @@ import xarray as xr
 
 from comparisons.draws.axes import Axes, arranged
 from comparisons.files.columns import listed
-from ppl_mixture.spec.errors import InputError, whole_number
+from ppl_mixture.support.errors import InputError, whole_number
 
 type Arrays = dict[str, np.ndarray]
 

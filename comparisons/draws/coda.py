@@ -10,7 +10,7 @@ import pandas as pd
 from comparisons.draws.chains import Arrays, Chains, stack_chains
 from comparisons.files.columns import numbers_in
 from comparisons.files.tables import read_table
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 _CHAIN_NAME = re.compile(r"(.*)chain(\d+)(\.\w+)")
 

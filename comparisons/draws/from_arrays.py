@@ -14,8 +14,8 @@ from comparisons.draws.from_tables import from_table
 from comparisons.draws.names import Shapes, flatten, split_name
 from comparisons.draws.trees import name_of
 from comparisons.draws.vocabulary import CHAIN, is_reserved, named
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.trees import record_of
 
 
 def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> Chains:

@@ -23,8 +23,8 @@ from comparisons.files.netcdf import load_draws
 from comparisons.files.tables import read_table
 from comparisons.files.text import MAX_FILE_BYTES, check_file, read_text
 from comparisons.files.writing import AnyPath
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.trees import record_of
 
 _NETCDF = {".nc", ".nc4", ".netcdf", ".cdf", ".h5"}
 _HDF5_SIGNATURE = b"\x89HDF"

@@ -16,7 +16,7 @@ from comparisons.draws.chains import (
 from comparisons.draws.vocabulary import CHAIN, CHAIN_PREFIX, ITERATION, PARAMETER, VALUE, is_reserved, named
 from comparisons.files.columns import is_meant_as_numbers, listed, numbers_in
 from comparisons.files.tables import stacked_tables
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _ROW_NAMES = "Unnamed: 0"  # as pandas.read_csv calls them

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 type Shapes = Mapping[str, tuple[int, ...]]
 type _Elements = dict[tuple[int, ...], np.ndarray]

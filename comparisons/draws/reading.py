@@ -20,9 +20,9 @@ from comparisons.draws.trees import arrays_in, with_arrays
 from comparisons.draws.vocabulary import LP, is_reserved, named
 from comparisons.files.columns import listed
 from comparisons.files.writing import AnyPath
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.run_size import MAX_STORED_NUMBERS
-from ppl_mixture.spec.trees import FORMAT_VERSION, record_of, update_record, versions
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import MAX_STORED_NUMBERS
+from ppl_mixture.support.trees import FORMAT_VERSION, record_of, update_record, versions
 
 MAX_QUANTITIES = 5000
 _NOTES = "notes_on_reading"

@@ -10,7 +10,7 @@ from comparisons.draws.from_arrays import distinct
 from comparisons.draws.names import element_name, flatten, split_name
 from comparisons.files.columns import listed
 from comparisons.wording import near_matches
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 
 class Renaming:

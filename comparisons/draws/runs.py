@@ -13,7 +13,7 @@ from comparisons.draws.names import Shapes, flatten
 from comparisons.draws.precision import steadied
 from comparisons.draws.trees import as_group, with_arrays
 from comparisons.draws.vocabulary import DIVERGING, LP, name_of_statistic
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.trees import record_of
 
 __all__ = ["LP", "Leeway", "Run", "Shapes", "with_derived"]
 

@@ -12,10 +12,10 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 from ppl_mixture.prepare.defaults import with_defaults
-from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.seeds import resolve_seed
 
 MAX_ALLOCATIONS = 2_000_000
 

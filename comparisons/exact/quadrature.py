@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 from handwritten.mixture.density import log_posterior_of
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import MEAN
-from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.seeds import resolve_seed
 
 MAX_POINTS = 3000
 # The grid is finest within this many rough posterior sd of a mode.

@@ -11,8 +11,8 @@ import pandas as pd
 from comparisons.files.cells import is_number, marks_that_fit
 from comparisons.files.tables import read_table
 from comparisons.files.writing import AnyPath
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER
+from ppl_mixture.support.errors import InputError
 
 _CELLS_JUDGED = 1000
 _NAMES_LISTED = 20

@@ -8,8 +8,8 @@ from typing import Any
 import charset_normalizer
 
 from comparisons.wording import near_matches
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000

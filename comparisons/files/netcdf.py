@@ -8,8 +8,8 @@ from pathlib import Path
 import xarray as xr
 
 from comparisons.files.writing import AnyPath, atomic_write
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.trees import record_of
 
 
 def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from comparisons.files.cells import MISSING, to_numbers, without_missing
 from comparisons.files.layout import COMMENT, Layout
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 _BLOCK_BYTES = 1 << 22  # Also the longest row.
 _COMMENT_LINE = re.compile(rb"\n(?:" + COMMENT.pattern.encode() + rb").*", re.MULTILINE)

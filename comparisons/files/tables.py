@@ -14,8 +14,8 @@ from comparisons.files.layout import Layout, find_layout
 from comparisons.files.rows import read_rows
 from comparisons.files.text import read_text
 from comparisons.files.writing import AnyPath
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.tidying import ROW_NAMES
+from ppl_mixture.support.errors import InputError
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 

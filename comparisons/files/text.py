@@ -7,7 +7,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 MAX_FILE_BYTES = 2 * 10**9
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
-from ppl_mixture.spec.errors import InputError, number_between, whole_number
+from ppl_mixture.support.errors import InputError, number_between, whole_number
 
 SMALLEST_SIZE, LARGEST_SIZE = 50, 10_000
 SMALLEST_PROPOSAL_VARIANCE, LARGEST_PROPOSAL_VARIANCE = 1e-8, 1e6

@@ -13,9 +13,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from comparisons.lessons.markup import code, prose, styles
-from comparisons.reporting.formatting import number
-from comparisons.reporting.page import Banner, Block, Html, Table, fragment
 from comparisons.verdict import Verdict
+from comparisons.views.formatting import number
+from comparisons.views.page import Banner, Block, Html, Table, fragment
 
 
 @dataclass

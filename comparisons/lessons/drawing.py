@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from comparisons.lessons.classroom import show
-from comparisons.reporting.plots import GREY, INK, PALE, Panel, Plot, Series, series_for
+from comparisons.views.plots import GREY, INK, PALE, Panel, Plot, Series, series_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

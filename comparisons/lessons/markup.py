@@ -12,7 +12,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from comparisons.reporting.page import Html
+from comparisons.views.page import Html
 
 _FORMATTER = HtmlFormatter(style="xcode", nowrap=True)
 

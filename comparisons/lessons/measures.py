@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from comparisons.agreement.estimates import bulk_ess, mean_and_sd, mean_ess, rhat
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.trees import record_of
 
 __all__ = [
     "acceptance",

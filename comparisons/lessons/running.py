@@ -10,7 +10,7 @@ from comparisons.lessons.catalogue import Lesson, Settings, find_lesson
 from comparisons.lessons.classroom import recording
 from comparisons.lessons.markup import code, prose, styles
 from comparisons.lessons.notebooks import cells_of, tag_of
-from comparisons.reporting.page import Block, Folded, Page, Section
+from comparisons.views.page import Block, Folded, Page, Section
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,9 +12,9 @@ from comparisons.lessons.catalogue import Lesson, Settings, lessons
 from comparisons.lessons.markup import prose, styles
 from comparisons.lessons.notebooks import write_notebook
 from comparisons.lessons.running import LessonRun, run
-from comparisons.reporting.page import Html, Page
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.progress import progress
+from comparisons.views.page import Html, Page
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.progress import progress
 
 INDEX = "index.html"
 _OURS = Html("<!-- A ppl-mixture lesson. Running it again replaces this file. -->")

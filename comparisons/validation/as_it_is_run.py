@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.validation.checks.own_data import TOLERANCES, is_quick, look_at_own_data
-from comparisons.validation.checks.trial import Trial
+from comparisons.validation.invariance.own_data import TOLERANCES, is_quick, look_at_own_data
+from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.values import take
 from comparisons.validation.results import Validation
+from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.samplers.tasks import Stopped
 from comparisons.validation.strategy import Strategy
-from comparisons.validation.user.loop import Loop
-from comparisons.validation.user.tasks import Stopped
 from comparisons.verdict import Verdict
 
 

@@ -7,21 +7,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from comparisons.validation.checks.data_dependence import in_the_model
-from comparisons.validation.checks.examining import Outcome
-from comparisons.validation.checks.explaining import SMALLEST_AIM
+from comparisons.validation.invariance.data_dependence import in_the_model
+from comparisons.validation.invariance.examining import Outcome
+from comparisons.validation.invariance.explaining import SMALLEST_AIM
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.shrinking import few_rows, row_count_of, shrunk
 from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import take
 from comparisons.validation.results import Validation
+from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.samplers.tasks import Sampler, Stopped, Task
 from comparisons.validation.settings import Settings
 from comparisons.validation.strategy import Strategy
-from comparisons.validation.user.loop import Loop
-from comparisons.validation.user.tasks import Sampler, Stopped, Task
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 # Shrinking pays where it removes at least this much of the data.
 _LEAST_FACTOR = 3

@@ -80,13 +80,13 @@ class Validation:
         return xr.DataTree.from_dict({"prior_sbc": xr.Dataset(columns)})
 
     def __str__(self) -> str:
-        from comparisons.validation.printing import as_text
+        from comparisons.views.validation.printing import as_text
 
         return as_text(self)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from comparisons.reporting.reports import notebook_html
+        from comparisons.views.reports import notebook_html
 
         return notebook_html(self)

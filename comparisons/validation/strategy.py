@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from comparisons.validation.checks.data_dependence import Doubt, data_dependence
-from comparisons.validation.checks.examining import Outcome, examine
-from comparisons.validation.checks.explaining import result_of
-from comparisons.validation.checks.faults import Fault
-from comparisons.validation.checks.own_data import TOLERANCES, Look, is_quick, look_at_own_data
-from comparisons.validation.checks.reaching import reaching_on_simulated_data, reaching_the_reference
-from comparisons.validation.checks.readings import other_reading
-from comparisons.validation.checks.stationarity import TooWeak
-from comparisons.validation.checks.trial import LeftTransform, Trial
+from comparisons.validation.invariance.data_dependence import Doubt, data_dependence
+from comparisons.validation.invariance.examining import Outcome, examine
+from comparisons.validation.invariance.explaining import result_of
+from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.own_data import TOLERANCES, Look, is_quick, look_at_own_data
+from comparisons.validation.invariance.reaching import reaching_on_simulated_data, reaching_the_reference
+from comparisons.validation.invariance.readings import other_reading
+from comparisons.validation.invariance.stationarity import TooWeak
+from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.scattered import ScatteredStarts
 from comparisons.validation.model.starts import (
     SimulatedStarts,
@@ -27,8 +27,8 @@ from comparisons.validation.model.starts import (
 )
 from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import Values
+from comparisons.validation.samplers.tasks import Sampler
 from comparisons.validation.settings import Settings
-from comparisons.validation.user.tasks import Sampler
 from comparisons.verdict import Verdict
 
 _VAGUE = "vague priors give simulated data far more extreme than the observed"

@@ -11,21 +11,21 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from comparisons.validation.as_it_is_run import whatever_the_types, with_its_default_start
-from comparisons.validation.checks.density import check_density
 from comparisons.validation.fewer_observations import with_fewer_observations
+from comparisons.validation.invariance.density import check_density
 from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import Values
 from comparisons.validation.results import Validation
+from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.samplers.sweep import Step, Sweep
+from comparisons.validation.samplers.tasks import Sampler
 from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, Quantity, Settings
 from comparisons.validation.strategy import Strategy
-from comparisons.validation.user.loop import Loop
-from comparisons.validation.user.sweep import Step, Sweep
-from comparisons.validation.user.tasks import Sampler
 from comparisons.verdict import Verdict
-from ppl_mixture.spec.errors import InputError, number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.progress import progress
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, number_between, whole_number
+from ppl_mixture.support.progress import progress
+from ppl_mixture.support.seeds import resolve_seed
 
 _MIXTURE_OBSERVATIONS = 10
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 30

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import sample
 from handwritten.mcmc.user_density import UserDensity, start_positions, user_target
-from ppl_mixture.prepare.compiling import cpu_seconds
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
-from ppl_mixture.spec.trees import to_tree
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.trees import to_tree
 
 
 def random_walk(

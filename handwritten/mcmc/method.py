@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ppl_mixture.spec.errors import InputError, number_between, whole_number
+from ppl_mixture.support.errors import InputError, number_between, whole_number
 
 MAX_THIN = 1_000_000
 

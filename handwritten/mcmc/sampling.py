@@ -12,7 +12,7 @@ from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import Bumps
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning, warm_up
-from ppl_mixture.spec.run_size import RunSize
+from ppl_mixture.support.run_size import RunSize
 
 # Thinning that warm-up chooses keeps a run within this many evaluations of the density.
 _AUTOMATIC_EVALUATIONS = 8_000_000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, inlined
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled, inlined
 
 # A fit to few draws leans on the shape that it had before, as on this many draws per dimension.
 _OLD_SHAPE_DRAWS = 1.0

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 from numba import types
 
-from ppl_mixture.prepare.compiling import compiled
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.compiling import compiled
+from ppl_mixture.support.errors import InputError
 
 type LogDensity = Callable[[np.ndarray, Any], tuple[float, float]]
 type Proposal = Callable[[int, np.ndarray, np.ndarray, float, Any, np.random.Generator], float]

@@ -5,8 +5,8 @@ from concurrent.futures import FIRST_EXCEPTION, wait
 
 import numpy as np
 
-from ppl_mixture.spec.cores import thread_pool
-from ppl_mixture.spec.progress import progress
+from ppl_mixture.support.cores import thread_pool
+from ppl_mixture.support.progress import progress
 
 # A chain's monitor is an integer array. It counts its iterations in DONE, and returns once STOP is set.
 DONE, STOP = range(2)

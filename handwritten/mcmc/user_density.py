@@ -16,8 +16,8 @@ from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
 from handwritten.mcmc.target import Target
-from ppl_mixture.prepare.compiling import compiled
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.compiling import compiled
+from ppl_mixture.support.errors import InputError
 
 MAX_DIMENSION = 1000
 

@@ -27,14 +27,14 @@ from handwritten.mixture.coordinates import Coordinates
 from handwritten.mixture.density import log_priors
 from handwritten.mixture.evidence_bounds import missed_mass
 from handwritten.mixture.metropolis_sampler import sample_mixture
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import compress, draws_to_check
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import order_by_mean
-from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 # A draw from the proposal costs one evaluation, and one from the posterior many.
 _PROPOSALS_TO_A_DRAW = 5

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, hot, inlined
 from ppl_mixture.prepare.elementary import fill_uniform
 from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
 from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, unweighted_log_likelihood
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.support.compiling import REORDER_SUMS, hot, inlined
+from ppl_mixture.support.scratch import scratch
 
 
 @hot()

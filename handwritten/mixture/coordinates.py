@@ -26,12 +26,12 @@ from handwritten.mixture.proposals import (
     permute_labels,
     redraw_component,
 )
-from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.spare_components import hidden_empty_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.support.compiling import hot, inlined
+from ppl_mixture.support.scratch import scratch
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
 UNORDERED = -1

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.compiling import compiled, inlined
 from ppl_mixture.prepare.compression import (
     Checked,
     Compressed,
@@ -24,6 +23,7 @@ from ppl_mixture.prepare.compression import (
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, to_states
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.compiling import compiled, inlined
 
 
 @inlined()

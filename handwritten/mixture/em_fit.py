@@ -14,9 +14,9 @@ from ppl_mixture.prepare.modes import MAX_ITERATIONS, TOLERANCE, Ascent, Landsca
 from ppl_mixture.prepare.panels import build_panels
 from ppl_mixture.prepare.problem import Start, start_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, order_by_mean
-from ppl_mixture.spec.errors import InputError, number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
+from ppl_mixture.support.errors import InputError, number_between, whole_number
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from ppl_mixture.prepare.state import to_states
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.trees import record_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,15 +13,15 @@ from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.density import log_jacobian, log_prior, log_priors
 from handwritten.mixture.proposals import Modes, jump_between_modes, modes_of, permute_labels
 from handwritten.mixture.unrounding import rounded_sweep
-from ppl_mixture.prepare.compiling import cpu_seconds, hot
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.problem import Problem, Start
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import Prior, order_by_mean
-from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds, hot
+from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.seeds import resolve_seed
 
 # A move between modes costs about as much as a sweep, so a thinned run makes one in this many sweeps.
 _SWEEPS_TO_A_MOVE = 4

@@ -8,13 +8,13 @@ from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import Sample, sample
 from handwritten.mixture.coordinates import Coordinates
 from handwritten.mixture.density import check_against_all_data, log_priors
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Checked, Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.prepare.state import order_by_mean
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 # On the hottest rung of a ladder, all the data together weigh as much as this share of one point.
 _HOTTEST_POINTS = 0.05

@@ -11,14 +11,14 @@ from scipy.interpolate import CubicSpline
 
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.relabelling import relabelled_states
-from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, workspace
 from ppl_mixture.prepare.rounding import on_grid_of
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
-from ppl_mixture.spec.errors import InputError, number_between, whole_number
 from ppl_mixture.spec.observations import as_observations
-from ppl_mixture.spec.run_size import MAX_STORED_NUMBERS
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import compiled
+from ppl_mixture.support.errors import InputError, number_between, whole_number
+from ppl_mixture.support.run_size import MAX_STORED_NUMBERS
+from ppl_mixture.support.seeds import resolve_seed
 
 # Past this many distinct values, memberships are interpolated between some of them, to within the error.
 _KNOTS, _INTERPOLATION_ERROR = 512, 1e-6

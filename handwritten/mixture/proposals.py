@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.mixture.conditionals import log_gamma_variate, normalise_weights
-from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.problem import Problem, natural_scale
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.support.compiling import hot, inlined
+from ppl_mixture.support.scratch import scratch
 
 
 @inlined()

@@ -21,8 +21,8 @@ from handwritten.mixture.unrounding import rounded_sweep
 from ppl_mixture.prepare.compression import uncompressed
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import prior_of, to_parameters, to_states
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.errors import InputError
 
 type Values = Mapping[str, np.ndarray]
 type Step = Callable[[Values, Values, np.random.Generator], dict[str, np.ndarray]]

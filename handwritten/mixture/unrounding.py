@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from handwritten.mixture.conditionals import draw_parameters
-from ppl_mixture.prepare.compiling import hot, inlined
 from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
 from ppl_mixture.prepare.likelihood import BLOCK, block_log_likelihood, component_densities
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN, Prior
+from ppl_mixture.support.compiling import hot, inlined
+from ppl_mixture.support.scratch import scratch
 
 # Where the log density falls by less than this across an interval, a uniform proposal is accepted most often.
 _NEARLY_FLAT = 1.5

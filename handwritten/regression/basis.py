@@ -14,8 +14,8 @@ from handwritten.regression import qr
 from handwritten.regression.cholesky import root_of_inverse
 from handwritten.regression.estimates import Estimates, in_data_units, typical_sizes
 from handwritten.regression.linear import estimates_of
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.support.errors import InputError
 
 _WELL_CONDITIONED = 100.0
 _RUN, _EVERY = 64, 1024

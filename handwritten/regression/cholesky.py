@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from handwritten.regression.qr import dot
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled
 
 _SINGULAR = 1e-14
 

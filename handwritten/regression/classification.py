@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from handwritten.regression.hypotheses import ratio
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.encoding import as_numbers
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
 from ppl_mixture.spec.regression.variables import as_variable, refuse_rows
+from ppl_mixture.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

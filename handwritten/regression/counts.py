@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.errors import whole_number
+from ppl_mixture.support.errors import whole_number
 
 UNDER, OVER = 0.6, 1.7
 

@@ -13,8 +13,8 @@ from handwritten.regression.generalized_fit import GeneralizedFit, coefficients_
 from handwritten.regression.links import LINKS
 from handwritten.regression.newton import Ascent, Settings
 from handwritten.regression.scoring import Likelihood, deviance_floor, find_maximum
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.dataset import Dataset
+from ppl_mixture.support.errors import InputError
 
 _QUICK = Settings(observed=True, max_iterations=10)
 

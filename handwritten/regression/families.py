@@ -16,7 +16,7 @@ from handwritten.regression.links import (
     inverse_link,
     logistic,
 )
-from ppl_mixture.prepare.compiling import compiled
+from ppl_mixture.support.compiling import compiled
 
 GAUSSIAN, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN, NEGATIVE_BINOMIAL = range(6)
 

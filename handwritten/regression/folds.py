@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from handwritten.regression import qr
-from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.regression.dataset import Dataset
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.seeds import resolve_seed
 
 MAX_FOLDS = 2_000
 

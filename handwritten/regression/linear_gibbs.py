@@ -14,10 +14,10 @@ import numpy as np
 import xarray as xr
 
 from handwritten.regression import qr
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.spec.regression.model import Regression, require_regression
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 
 class Conditionals(NamedTuple):

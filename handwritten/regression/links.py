@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ppl_mixture.prepare.compiling import compiled
+from ppl_mixture.support.compiling import compiled
 
 IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = range(8)
 

@@ -7,10 +7,10 @@ from handwritten.mcmc.laplace import bumps_at
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import sample
 from handwritten.regression.posterior import target_of
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.spec.regression.model import Regression, require_regression
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 _DISPERSAL = 1.5
 

@@ -26,9 +26,9 @@ from handwritten.regression.products import (
     mirror_lower_half,
     summed_over_rows,
 )
-from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.pieces import BLOCK
+from ppl_mixture.support.compiling import compiled
 
 _SERIES_FROM = 16
 _NO_GAIN = 1e-10

@@ -13,9 +13,9 @@ from handwritten.regression.cholesky import solve_positive
 from handwritten.regression.estimates import Estimates
 from handwritten.regression.fits import FitWarning, rows_to_predict
 from handwritten.regression.folds import Folds, assign_folds, splits, squared_errors
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled
+from ppl_mixture.support.errors import InputError
 
 PATH_LENGTH = 100
 MAX_PENALTIES = 10_000

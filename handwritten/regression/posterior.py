@@ -25,10 +25,10 @@ from handwritten.regression.negative_binomial import saturated_gain, stirling_ta
 from handwritten.regression.products import linear_predictor
 from handwritten.regression.qr import dot
 from handwritten.regression.zero_inflated import inflated_row
-from ppl_mixture.prepare.compiling import compiled
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.model import Prior, Regression, require_regression
 from ppl_mixture.spec.regression.pieces import BLOCK
+from ppl_mixture.support.compiling import compiled
+from ppl_mixture.support.errors import InputError
 
 _LOG_2_PI = math.log(2 * math.pi)
 

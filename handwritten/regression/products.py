@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from handwritten.regression.qr import dot
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
 from ppl_mixture.spec.regression.pieces import BLOCK, in_pieces, piece_count
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled
 
 
 def summed_over_rows(kernel: Callable[..., Any], rows: int, columns: int, *data: Any) -> Callable[..., Any]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled
 from ppl_mixture.spec.regression.pieces import in_pieces, piece_count
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled
 
 ALIAS_TOLERANCE = 1e-12
 """A column is aliased if relative changes of this size in the data would make it depend on earlier ones."""

@@ -17,8 +17,8 @@ from handwritten.regression.products import (
     mirror_lower_half,
     summed_over_rows,
 )
-from ppl_mixture.prepare.compiling import compiled
 from ppl_mixture.spec.regression.pieces import BLOCK
+from ppl_mixture.support.compiling import compiled
 
 _ON_THE_EDGE = 1e-7
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.regression.basis import Basis, basis_for
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.support.errors import InputError
 
 _MOVES = 1e-7
 _CONSTRAINTS_AT_ONCE = 200

@@ -10,9 +10,9 @@ from ppl_mixture.prepare.modes import HEALTHY_COUNT, Landscape, rounding_varianc
 from ppl_mixture.prepare.panels import Panels, build_panels
 from ppl_mixture.prepare.rounding import find_step
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import FoundStep, Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
+from ppl_mixture.support.errors import InputError
 
 # Under the prior, a mean varies this many times as much as the data do.
 _MEAN_VARIANCE_RATIO = 10

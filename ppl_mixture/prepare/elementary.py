@@ -10,7 +10,7 @@ from numba.np.random.generator_core import next_uint64
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from ppl_mixture.prepare.compiling import inlined
+from ppl_mixture.support.compiling import inlined
 
 _LOG_2 = math.log(2)
 _POWER_OF_TWO = tuple(Chebyshev.interpolate(np.exp2, 9, [-0.5, 0.5]).convert(kind=Polynomial).coef.tolist())

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
 from ppl_mixture.prepare.intervals import moments_within
 from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot
+from ppl_mixture.support.scratch import scratch
 
 # The rows of the sums kept per component. Deviations are from the current mean, so no digits cancel.
 COUNT, DEVIATION, SQUARE = range(3)

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, hot
-from ppl_mixture.prepare.scratch import scratch
+from ppl_mixture.support.compiling import REORDER_SUMS, hot
+from ppl_mixture.support.scratch import scratch
 
 _MAX_SWEEPS = 60
 

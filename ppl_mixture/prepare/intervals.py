@@ -5,8 +5,8 @@ Everything is in the normal's standard deviations: the interval is z - half to z
 
 import math
 
-from ppl_mixture.prepare.compiling import inlined
 from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive, scaled_erfc
+from ppl_mixture.support.compiling import inlined
 
 # Below this `half`, a difference of two tails loses more digits (1e-11) than it costs to treat the error of
 # rounding as normal, with its variance of step^2 / 12.

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import REORDER_SUMS, compiled, hot
 from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
 from ppl_mixture.prepare.intervals import THIN, log_probability
-from ppl_mixture.prepare.scratch import scratch
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot
+from ppl_mixture.support.scratch import scratch
 
 BLOCK = 256
 _SAFE_PRODUCT = 128

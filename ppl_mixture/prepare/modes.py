@@ -14,8 +14,8 @@ from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import Panels
 from ppl_mixture.prepare.spikes import spike_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.errors import InputError
 
 # "unconstrained" is the posterior of the means, log variances and log weights. Its mode is never on a
 # boundary.

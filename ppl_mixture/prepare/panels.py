@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_mixture.prepare.compiling import compiled, hot
 from ppl_mixture.prepare.gauss_rule import gauss_rule
+from ppl_mixture.support.compiling import compiled, hot
 
 NODES = 8
 _LEAF_POINTS, _LEAVES = 24, 512

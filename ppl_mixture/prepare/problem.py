@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.compiling import inlined
 from ppl_mixture.prepare.defaults import fill_priors, moments, with_rounding
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.panels import Panels, build_panels
@@ -23,11 +22,12 @@ from ppl_mixture.prepare.state import (
     to_parameters,
     to_states,
 )
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture, per_component
 from ppl_mixture.spec.observations import as_observations
-from ppl_mixture.spec.run_size import RunSize
-from ppl_mixture.spec.trees import to_tree
+from ppl_mixture.support.compiling import inlined
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import RunSize
+from ppl_mixture.support.trees import to_tree
 
 type Start = Mapping[str, ArrayLike] | ArrayLike
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.errors import InputError
 
 MEAN, LOG_VARIANCE, LOG_WEIGHT = range(3)
 # Stored weights stay above zero, so that their logs and densities are finite.

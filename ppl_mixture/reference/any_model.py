@@ -12,7 +12,6 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.reference.densities import LogDensity, natural_log_density
 from ppl_mixture.reference.general.chains import Arrays, Chains, Sampler, combined
 from ppl_mixture.reference.general.compound_sampler import CompoundSampler
@@ -23,10 +22,11 @@ from ppl_mixture.reference.general.nuts_sampler import NutsSampler
 from ppl_mixture.reference.general.starts import dispersed_starts, towards
 from ppl_mixture.reference.general.summing_out import sum_out
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry, guessed_exchanges, may_have_components
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
-from ppl_mixture.spec.trees import to_tree
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import CHAINS, DRAWS, RunSize
+from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.trees import to_tree
 
 WARMUP = 1000
 # Up to this many components every labelling gets a scout; past it, every swap of two.

@@ -19,7 +19,7 @@ from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
 
 from ppl_mixture.reference import nutpie_bridge
-from ppl_mixture.spec.progress import progress
+from ppl_mixture.support.progress import progress
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ import nutpie
 import pyarrow
 
 from ppl_mixture.reference.nutpie_model import NutpieModel
-from ppl_mixture.spec.cores import usable_cores
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.progress import progress
+from ppl_mixture.support.cores import usable_cores
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.progress import progress
 
 # nutpie's names for its statistics, and ArviZ's.
 _STATS = {

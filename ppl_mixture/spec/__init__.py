@@ -1,1 +1,1 @@
-"""What a model is, apart from any way to fit it."""
+"""What the models are: descriptions only."""

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.spec.errors import InputError, whole_number
 from ppl_mixture.spec.observations import LARGEST, MAX_OBSERVATIONS, SMALLEST_SPREAD
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.seeds import resolve_seed
 
 MAX_COMPONENTS = 50
 # Below this, an empty component's variance overflows.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 MAX_OBSERVATIONS = 100_000_000
 # Variances, and their products with counts and prior settings, must stay within float64.

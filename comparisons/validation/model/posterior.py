@@ -11,9 +11,9 @@ from comparisons.validation.model.starts import Starts, Unavailable, sample_size
 from comparisons.validation.model.target import Target
 from comparisons.validation.model.values import Values, count, spread_out, take
 from ppl_mixture.reference.any_model import ModelFitter
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.run_size import RunSize
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.run_size import RunSize
+from ppl_mixture.support.trees import record_of
 
 _CHAINS = 4
 _ENOUGH_DRAWS = 8_000

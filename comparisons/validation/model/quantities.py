@@ -23,7 +23,7 @@ from comparisons.validation.model.stored import StoredDensity, totals
 from comparisons.validation.model.target import MAX_UNKNOWNS, Target
 from comparisons.validation.model.values import Values, Variable, count, flat, points_and_data, spread_out
 from comparisons.validation.settings import Quantity
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 type Aspect = Literal[
     "location",  # The first four say where a value lies within its full conditional,

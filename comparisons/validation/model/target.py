@@ -22,7 +22,7 @@ from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph
 from comparisons.validation.model.pieces import pieces_of
 from comparisons.validation.model.pointwise import PointwiseGraph
 from comparisons.validation.model.values import Kind, Values, Variable, count, flat
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 MAX_UNKNOWNS = 5_000
 MAX_OBSERVATIONS = 200_000

@@ -12,8 +12,8 @@ from pymc.exceptions import SamplingError
 
 from ppl_mixture.reference.general.chains import Chains
 from ppl_mixture.reference.general.graph import ModelGraph, Point
-from ppl_mixture.spec.errors import InputError
-from ppl_mixture.spec.progress import progress
+from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.progress import progress
 
 _SCOUT_DRAWS, _SCOUT_WARMUP = 30, 100
 # As for NUTS alone: a larger share of divergent transitions is worth smaller steps.

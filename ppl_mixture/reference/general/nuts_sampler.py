@@ -14,7 +14,7 @@ from ppl_mixture.reference.general.standardising import Standardising
 from ppl_mixture.reference.general.summing_out import SummedOut
 from ppl_mixture.reference.nutpie_model import NutpieModel, compile_graph
 from ppl_mixture.reference.nutpie_runs import run_nutpie
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 # A larger share of divergent transitions is worth some work to remove.
 _FEW_DIVERGENCES = 0.0005

@@ -10,7 +10,7 @@ import numpy as np
 from ppl_mixture.prepare.compression import compress
 from ppl_mixture.prepare.modes import Landscape, relabelled
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 MAX_SEARCHED, MAX_SUMMED = math.factorial(8), math.factorial(6)
 # Up to this many labellings are all summed. Of more, those so many nats below the best at every mode are not.

@@ -15,7 +15,6 @@ import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, order_by_mean, to_states
@@ -24,10 +23,11 @@ from ppl_mixture.reference.mixture.joint import Joint, Kind, Units
 from ppl_mixture.reference.mixture.labellings import labellings
 from ppl_mixture.reference.nutpie_model import NutpieModel, compile_model
 from ppl_mixture.reference.nutpie_runs import run_nutpie
-from ppl_mixture.spec.errors import number_between, whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.errors import number_between, whole_number
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 # With no more distinct values than this, compression saves less than checking it costs.
 _COMPRESS_FROM = 300

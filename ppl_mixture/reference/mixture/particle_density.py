@@ -19,7 +19,7 @@ from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_W
 from ppl_mixture.reference.mixture.joint import Units
 from ppl_mixture.reference.mixture.rounded_normal import interval_logp
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.progress import progress
+from ppl_mixture.support.progress import progress
 
 # A panel's nodes cannot stand in for its points if it is wider than WIDTH and within REACH of a
 # component, both in that component's sd.

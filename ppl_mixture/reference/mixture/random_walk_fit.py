@@ -5,15 +5,15 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_states
 from ppl_mixture.reference.general.compound_sampler import quiet_pymc, require_whole
 from ppl_mixture.reference.mixture.declared_density import check_states
 from ppl_mixture.reference.mixture.joint import Joint, Kind, Units
-from ppl_mixture.spec.progress import progress
-from ppl_mixture.spec.run_size import RunSize
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.progress import progress
+from ppl_mixture.support.run_size import RunSize
 
 
 def pymc_metropolis(

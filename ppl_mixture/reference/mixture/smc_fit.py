@@ -15,7 +15,6 @@ from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.prepare.compression import Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.reference.mixture.declared_density import check_states
@@ -23,12 +22,13 @@ from ppl_mixture.reference.mixture.joint import Units
 from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
 from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
 from ppl_mixture.reference.mixture.smc_kernel import MAX_ROUNDS, MixtureKernel
-from ppl_mixture.spec.cores import thread_pool
-from ppl_mixture.spec.errors import whole_number
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.spec.progress import progress
-from ppl_mixture.spec.run_size import RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.cores import thread_pool
+from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.progress import progress
+from ppl_mixture.support.run_size import RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 PARTICLES, RUNS = 1000, 8
 MIN_PARTICLES = 100

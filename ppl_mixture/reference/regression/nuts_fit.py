@@ -3,13 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from ppl_mixture.prepare.compiling import cpu_seconds
 from ppl_mixture.reference.nutpie_model import compile_model
 from ppl_mixture.reference.nutpie_runs import run_nutpie
 from ppl_mixture.reference.regression.declaration import regression_model
 from ppl_mixture.spec.regression.model import Regression, require_regression
-from ppl_mixture.spec.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.spec.seeds import resolve_seed
+from ppl_mixture.support.compiling import cpu_seconds
+from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
 
 
 def regression_nuts(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 _NAMES_LISTED = 20
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.arrays import array_formula, columns_of, numbered
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.design import Design
@@ -27,6 +26,7 @@ from ppl_mixture.spec.regression.variables import (
     read_variables,
     refuse_rows,
 )
+from ppl_mixture.support.errors import InputError
 
 ZERO_PREFIX = "zero_"
 

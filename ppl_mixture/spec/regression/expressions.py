@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.language.factors import Contrast
 from ppl_mixture.spec.regression.language.functions import CONSTANTS, apply
 from ppl_mixture.spec.regression.language.syntax import Call, Constant, Name, Node, walk, written
 from ppl_mixture.spec.regression.variables import Variables, is_labels, missing_rows
+from ppl_mixture.support.errors import InputError
 
 _MAKE_GAPS = {"NA", "NaN", "np.nan", "cut", "factor", "ordered"}
 

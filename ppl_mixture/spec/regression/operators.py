@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.expressions import Factor
 from ppl_mixture.spec.regression.language.syntax import Call, Constant, Node
+from ppl_mixture.support.errors import InputError
 
 MAX_COEFFICIENTS = 2_000
 

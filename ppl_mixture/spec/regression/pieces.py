@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ppl_mixture.spec.cores import thread_pool
+from ppl_mixture.support.cores import thread_pool
 
 BLOCK = 512
 """Rows that stay in the processor's cache together. Every piece begins at a multiple of this."""

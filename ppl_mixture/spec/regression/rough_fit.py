@@ -10,9 +10,9 @@ import numpy as np
 import scipy.linalg
 from scipy import special
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.support.errors import InputError
 
 _ALIASED = 1e-11
 _LINK_FUNCTIONS = {

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER, days_of, holds_dates, with_composed_levels
+from ppl_mixture.support.errors import InputError
 
 LARGEST = 1e100
 """Squares of values beyond this, or of columns wholly below its inverse, would leave the range of a float."""

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from comparisons import load_draws, save_draws
-from ppl_mixture.spec.trees import record_of, to_tree
+from ppl_mixture.support.trees import record_of, to_tree
 from tests.comparisons.commands.draws_commands import judged, refusal, run
 from tests.comparisons.files.table_spellings import spellings, write_xlsx
 

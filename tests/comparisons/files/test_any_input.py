@@ -13,7 +13,7 @@ from comparisons.draws.reading import read_draws
 from comparisons.files.columns import read_column
 from comparisons.files.netcdf import save_draws
 from ppl_mixture import InputError
-from ppl_mixture.spec.trees import to_tree
+from ppl_mixture.support.trees import to_tree
 from tests.comparisons.files.table_spellings import LENGTHS, WAITS, spellings, write_xlsx
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

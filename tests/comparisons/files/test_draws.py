@@ -11,7 +11,7 @@ from comparisons.draws.from_files import read_runs
 from comparisons.draws.reading import as_run, read_draws
 from comparisons.files.netcdf import save_draws
 from ppl_mixture import InputError
-from ppl_mixture.spec.trees import record_of, to_tree
+from ppl_mixture.support.trees import record_of, to_tree
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MU = np.random.default_rng(0).normal(size=(3, 12, 2))

@@ -7,7 +7,7 @@ import pytest
 from comparisons.files.netcdf import load_draws, save_draws
 from comparisons.files.writing import atomic_write, write_csv, write_text
 from ppl_mixture import InputError
-from ppl_mixture.spec.trees import record_of, to_tree
+from ppl_mixture.support.trees import record_of, to_tree
 
 
 def test_folders_are_made_and_nothing_else_is_left(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from comparisons import validate
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 
 @pytest.fixture(scope="module")

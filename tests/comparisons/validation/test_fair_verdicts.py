@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from comparisons import validate
 from comparisons.validation.model import batch_rules
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 from tests.comparisons.validation.small_models import SD, Y, exact, normal_mean
 
 QUICK = {"seed": 1, "max_transitions": 12_000, "tolerance": 0.25}

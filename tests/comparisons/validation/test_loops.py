@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 
 from comparisons import validate
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 from tests.comparisons.validation.small_models import SD, Y, normal_mean
 
 OPTIONS = {"seed": 1, "max_transitions": 12_000, "tolerance": 0.3}

@@ -7,7 +7,7 @@ import pytest
 from comparisons import validate
 from handwritten.mixture.transitions import gibbs_step, label_step, metropolis_step, tempering_step
 from ppl_mixture import Mixture
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 from tests.comparisons.validation.small_models import passes
 
 # Priors that differ by component, so that the label move has work to do.

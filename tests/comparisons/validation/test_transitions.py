@@ -7,7 +7,7 @@ import pytest
 from benchmarks.bugs import CASES
 from comparisons import assert_valid, validate
 from ppl_mixture import Mixture
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 from tests.comparisons.validation.small_models import QUICK, SD, Y, exact, normal_mean, random_walk
 
 

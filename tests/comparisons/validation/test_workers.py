@@ -12,7 +12,7 @@ import pytest
 
 from comparisons import validate
 from comparisons.validation import workers
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 from tests.comparisons.commands.draws_commands import refusal, run
 from tests.comparisons.validation.small_models import QUICK, SD, normal_mean
 

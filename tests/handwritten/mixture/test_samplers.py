@@ -24,7 +24,7 @@ both = pytest.mark.parametrize("sampler", [gibbs, metropolis])
 def test_a_seed_gives_the_same_draws_on_any_number_of_threads(sampler, monkeypatch):
     runs = []
     for cores, seed in ((1, 5), (3, 5), (3, 6)):
-        monkeypatch.setattr("ppl_mixture.spec.cores.usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr("ppl_mixture.support.cores.usable_cores", lambda cores=cores: cores)
         runs.append(draws_of(sampler(Mixture(2), example_data(300), draws=200, seed=seed))["mu"])
     assert np.array_equal(runs[0], runs[1])
     assert not np.array_equal(runs[1], runs[2])

@@ -119,9 +119,9 @@ def test_large_data_give_one_answer_on_any_number_of_threads(family, monkeypatch
         return (lm(x, y) if family == "linear" else glm(x, y, family)).table().to_numpy()[:, :2]
 
     assert pieces.piece_count(*x.shape) > 1
-    monkeypatch.setattr("ppl_mixture.spec.cores.usable_cores", lambda: 3)
+    monkeypatch.setattr("ppl_mixture.support.cores.usable_cores", lambda: 3)
     threaded = table()
-    monkeypatch.setattr("ppl_mixture.spec.cores.usable_cores", lambda: 1)
+    monkeypatch.setattr("ppl_mixture.support.cores.usable_cores", lambda: 1)
     np.testing.assert_array_equal(table(), threaded)
     monkeypatch.setattr(pieces, "_LEAST_CELLS", 10**9)
     monkeypatch.setattr("handwritten.regression.exponential_family.thinned_rows", lambda _: None)

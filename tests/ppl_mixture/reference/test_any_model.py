@@ -14,8 +14,8 @@ from ppl_mixture.reference.any_model import ModelFitter
 from ppl_mixture.reference.general.graph import ModelGraph
 from ppl_mixture.reference.general.summing_out import sum_out
 from ppl_mixture.reference.symmetry import find_symmetry
-from ppl_mixture.spec.run_size import RunSize
-from ppl_mixture.spec.trees import record_of
+from ppl_mixture.support.run_size import RunSize
+from ppl_mixture.support.trees import record_of
 
 SIZE = RunSize(2000, 500, 4)
 

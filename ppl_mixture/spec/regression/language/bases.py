@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.language.vectors import Vector, aligned, numbers, one, whole
+from ppl_mixture.support.errors import InputError
 
 type Memory = dict[Any, Any]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.language.bases import Memory, poly
 from ppl_mixture.spec.regression.language.vectors import Vector, is_text, numbers, one, texts, whole
+from ppl_mixture.support.errors import InputError
 
 _MOST_LEVELS = 100_000
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ppl_mixture.spec.errors import InputError
 from ppl_mixture.spec.regression.language import bases, factors, vectors
 from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.language.vectors import Vector, aligned, elementwise, logical, numbers, one
 from ppl_mixture.spec.regression.tidying import days_of
+from ppl_mixture.support.errors import InputError
 
 type Function = Callable[..., Any]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ppl_mixture.spec.errors import InputError
+from ppl_mixture.support.errors import InputError
 
 # From the loosest operator to the tightest, as in R's ?Syntax. `!` takes a whole comparison, anywhere.
 _GRAMMAR = r"""

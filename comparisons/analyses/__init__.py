@@ -1,0 +1,1 @@
+"""Whole jobs: the mixture's, choosing K, and regression."""

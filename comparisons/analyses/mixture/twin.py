@@ -1,0 +1,140 @@
+"""The twin test: our plain random walk against `pm.Metropolis` with the same proposal.
+
+Right samplers may differ in ESS per draw. Twins may not: they are one Markov chain written twice, so
+their acceptance rates and their ESS per draw must match too, within Monte Carlo error.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from comparisons.agreement import estimates
+from comparisons.agreement.differences import LEVEL
+from comparisons.agreement.judging import TOLERANCE, judge
+from comparisons.agreement.mixture_view import view_as_mixture
+from comparisons.agreement.results import Comparison
+from comparisons.draws.reading import as_run
+from comparisons.verdict import Verdict
+from handwritten.mixture.metropolis_sampler import metropolis
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import to_parameters, to_states
+from ppl_mixture.reference.mixture.joint import Units
+from ppl_mixture.reference.mixture.random_walk_fit import pymc_metropolis
+from ppl_mixture.spec.mixture import Mixture, recorded_mixture
+from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.run_size import WARMUP, RunSize
+from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.trees import record_of
+
+OURS, THEIRS = "random walk", "pm.Metropolis"
+_CHAINS, _DRAWS, _MAX_DRAWS = 8, 4000, 60_000
+_GOAL_ESS = 2200
+# Each run is cut into this many parts, whose spread gives the Monte Carlo error of a rate.
+_PARTS = 16
+
+
+def twin_test(
+    model: Mixture,
+    x: ArrayLike,
+    *,
+    proposal_variance: float | None = None,
+    draws: int | None = None,
+    warmup: int = WARMUP,
+    tolerance: float = TOLERANCE,
+    seed: int | None = None,
+) -> Comparison:
+    """Run both walks, and judge them with `compare_twins`.
+
+    Steps are N(0, proposal_variance I). If it is None, a pilot run tunes it, on standardised data so
+    that one step size can suit means and log variances alike. `draws=None` lets the pilot choose.
+    """
+    seed, problem = resolve_seed(seed), Problem.of(model, x)
+    notes = []
+    if proposal_variance is None:
+        units = Units.of(problem)
+        problem = Problem.of(problem.model.rescaled(*units), (problem.x - units.centre) / units.scale)
+        notes.append(f"The data were standardised, as (x - {units.centre:.6g}) / {units.scale:.6g}.")
+    # Neither twin can leave a mode, so all chains start in the same one.
+    rng = np.random.default_rng([seed, *b"twin"])
+    start = to_parameters(problem.model, problem.scatter(np.repeat(problem.modes[:1], _CHAINS, axis=0), rng))
+
+    def ours(draws: int, **options: object) -> xr.DataTree:
+        plain = {"warmup": warmup, "chains": _CHAINS, "start": start, "label_move": False, "seed": seed}
+        return metropolis(problem.model, problem.x, draws=draws, **plain | options)  # type: ignore[arg-type]
+
+    if proposal_variance is None:
+        pilot = ours(1, proposal_variance=1 / len(problem.x), target_acceptance=0.3, warmup=2000)
+        proposal_variance = record_of(pilot)["settings"]["step_sd"][0] ** 2
+    proposal_variance = number_between("proposal_variance", proposal_variance, 0)
+    if draws is None:
+        pilot_run = as_run(OURS, ours(_DRAWS * 4, proposal_variance=proposal_variance, seed=seed + 1))
+        ess = min(estimates.bulk_ess(values) for values in pilot_run.quantities().values())
+        draws = int(np.clip(4 * _DRAWS * _GOAL_ESS / ess, _DRAWS, _MAX_DRAWS))
+    size = RunSize(draws, warmup, _CHAINS)
+    theirs = pymc_metropolis(problem, to_states(problem.model, start), proposal_variance, size, seed)
+    result = compare_twins(ours(size.draws, proposal_variance=proposal_variance), theirs, tolerance)
+    notes.append(
+        f"Both walks move all coordinates at once, with a proposal variance of {proposal_variance:.4g}."
+    )
+    return replace(result, notes=(*notes, *result.notes), seed=seed)
+
+
+def compare_twins(ours: xr.DataTree, theirs: xr.DataTree, tolerance: float = TOLERANCE) -> Comparison:
+    """The usual comparison, and then the two walks' efficiency. Each part has half the error rate."""
+    runs = [as_run(OURS, ours), as_run(THEIRS, theirs)]
+    model = recorded_mixture(runs[0].record)
+    if model is None or runs[0].shape != runs[1].shape:
+        raise InputError("Twins must be runs of one Mixture, with as many chains and draws as each other.")
+    problem = Problem.of(model, np.asarray(ours["observed_data"]["x"]))
+    result = judge(view_as_mixture(runs, model, problem), tolerance, LEVEL / 2)
+
+    table = _efficiency([run.quantities() for run in runs])
+    lines = [
+        f"{name} is {row[OURS]:.3g} by hand and {row[THEIRS]:.3g} in PyMC" for name, row in table.iterrows()
+    ]
+    result = replace(result, efficiency=table, notes=(*result.notes, *(f"The {line}." for line in lines)))
+    if table["differs"].any() and result.verdict != Verdict.DISAGREE:
+        reason = (
+            f"The two walks are not the same chain: the {lines[int(table['differs'].to_numpy().argmax())]}."
+        )
+        return replace(
+            result,
+            verdict=Verdict.DISAGREE,
+            reason=reason,
+            advice="Check that both use one proposal, on one scale, for all coordinates at once.",
+        )
+    if result.verdict == Verdict.AGREE:
+        return replace(result, reason=f"{result.reason} Their acceptance rates and ESS per draw match too.")
+    return result
+
+
+def _efficiency(runs: list[dict[str, np.ndarray]]) -> pd.DataFrame:
+    """Welch's test on the rates in separate parts of each run."""
+
+    def parts(draws: np.ndarray) -> list[np.ndarray]:
+        pieces = -(-_PARTS // len(draws))
+        return [part[None] for chain in draws for part in np.array_split(chain, pieces)]
+
+    first = next(iter(runs[0]))
+    rates = {"acceptance rate": [[(np.diff(part) != 0).mean() for part in parts(run[first])] for run in runs]}
+    by_quantity = [
+        [[estimates.bulk_ess(part) / part.size for part in parts(draws)] for draws in run.values()]
+        for run in runs
+    ]
+    rates["ESS per draw (geometric mean over the parameters)"] = [
+        stats.gmean(run, axis=0) for run in by_quantity
+    ]
+    rows = {}
+    for name, (mine, other) in rates.items():
+        p = stats.ttest_ind(mine, other, equal_var=False).pvalue
+        rows[name] = {
+            OURS: np.mean(mine),
+            THEIRS: np.mean(other),
+            "p": p,
+            "differs": bool(p < LEVEL / 2 / len(rates)),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")

@@ -1,0 +1,206 @@
+"""From what `ppl-mixture regress` was asked to an analysis."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from comparisons.analyses.regression.analysis import Analysis
+from comparisons.analyses.regression.predictions import prediction_table
+from comparisons.wording import listing
+from handwritten.regression.fits import FitWarning
+from handwritten.regression.generalized import MAX_ITERATIONS, glm
+from handwritten.regression.hypotheses import HypothesisTest, constraints
+from handwritten.regression.linear import lm
+from handwritten.regression.penalised import lasso, ridge
+from handwritten.regression.selection import prune_by_vif, select_by_f, subsets_of
+from handwritten.regression.tables import ContingencyTable, contingency
+from ppl_mixture.spec.regression.expressions import columns_read
+from ppl_mixture.spec.regression.families import family_and_link
+from ppl_mixture.spec.regression.formulas import find_column, parse
+from ppl_mixture.spec.regression.tidying import LevelWarning
+from ppl_mixture.support.errors import InputError, number_between
+
+_PRIOR = ("prior_mean", "prior_precision", "variance_dof", "variance_scale")
+_STEPWISE = ("forward", "backward", "both")
+_CASES = "(cases)"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's options, by their names. None where one was not given."""
+
+    formula: str
+    family: str | None
+    link: str | None
+    weights: str | None
+    trials: str | None
+    offset: str | None
+    level: float
+    method: str | None
+    information: str | None
+    max_iterations: int | None
+    iterations: bool
+    test: tuple[str, ...]
+    against: str | None
+    select: str | None
+    enter: float | None
+    remove: float | None
+    criterion: str | None
+    vif_limit: float | None
+    shrink: str | None
+    penalty: float | None
+    raw_scale: bool
+    folds: int | None
+    threshold: float | None
+    independence: bool
+    cross_check: bool
+    draws: int | None
+    prior_mean: float | None
+    prior_precision: float | None
+    variance_dof: float | None
+    variance_scale: float | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        number_between("--level", self.level, 0, 1)
+        family, linear = self.family_and_link[0], self.is_linear
+        if self.independence and self.family_and_link != ("poisson", "log"):
+            raise InputError(
+                "--independence fits the poisson family with the log link. Leave out --family and --link."
+            )
+        self._only(linear, "a linear model by least squares", "select", "shrink", "folds")
+        self._only(family in ("binomial", "quasibinomial"), "--family binomial or quasibinomial", "trials")
+        self._only(family == "binomial", "--family binomial", "threshold")
+        self._only(self.select in _STEPWISE, "--select forward, backward or both", "enter", "remove")
+        self._only(self.select == "subsets", "--select subsets", "criterion")
+        self._only(self.select == "vif", "--select vif", "vif_limit")
+        self._only(bool(self.shrink), "--shrink", "penalty", "raw_scale")
+        self._only(not self.shrink, "a fit without --shrink", "select", "test", "against", "cross_check")
+        self._only(not self.independence, "a fit without --independence", "weights", "offset")
+        self._only(self.cross_check, "--cross-check", "draws", *_PRIOR)
+
+    @property
+    def family_and_link(self) -> tuple[str, str]:
+        family, link = family_and_link(
+            self.family or ("poisson" if self.independence else "gaussian"), self.link
+        )
+        return family.name, link
+
+    @property
+    def is_linear(self) -> bool:
+        """Asking for iterations makes even the gaussian family a GLM."""
+        iterative = self.method or self.information or self.max_iterations or self.iterations
+        return self.family_and_link == ("gaussian", "identity") and not iterative
+
+    def given(self, *names: str) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in names}
+        return {name: v for name, v in values.items() if v is not None and v is not False and v != ()}
+
+    def _only(self, allowed: bool, setting: str, *names: str) -> None:
+        for name in () if allowed else self.given(*names):
+            raise InputError(f"--{name.replace('_', '-')} goes with {setting}.")
+
+
+def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None = None) -> Analysis:
+    notes, table = frame.attrs.get("notes", ()), None
+    if request.independence:
+        table = _contingency(request.formula, frame)
+        frame = table.cells
+    with warnings.catch_warnings(action="ignore", category=FitWarning):  # Every view shows them.
+        warnings.simplefilter("ignore", LevelWarning)
+        fit = _fit(request, _about(table, request.formula), frame)
+        other = request.against and _fit(request, _about(table, request.against), frame)
+    threshold = 0.5 if request.threshold is None else request.threshold
+    analysis = Analysis(fit, request.level, threshold, request.seed, notes, contingency=table)
+    if request.select:
+        analysis = _selected(request, analysis)
+        fit = analysis.fit
+    folds = None if request.shrink else request.folds
+    analysis = replace(
+        analysis,
+        tests={text: _test(fit, text, request.level) for text in request.test},
+        nested=fit.anova(other) if other else None,
+        cross_validation=fit.cross_validate(folds, request.seed) if folds else None,
+    )
+    if new_rows is not None:
+        analysis = _with_predictions(request, analysis, new_rows)
+    if request.cross_check:
+        from comparisons.analyses.regression.cross_check import compare_regression
+        from ppl_mixture.spec.regression.model import Regression
+
+        model = Regression(fit.data, link=request.family_and_link[1], **request.given(*_PRIOR))
+        analysis = replace(
+            analysis, cross_check=compare_regression(model, draws=request.draws, seed=request.seed)
+        )
+    return analysis
+
+
+def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
+    columns = request.given("weights", "trials", "offset")
+    if request.shrink:
+        settings: dict[str, Any] = {
+            "standardize": not request.raw_scale,
+            "folds": request.folds,
+            "seed": request.seed,
+        }
+        return {"ridge": ridge, "lasso": lasso}[request.shrink](
+            formula, frame, request.penalty, **settings, **columns
+        )
+    if request.is_linear:
+        return lm(formula, frame, **columns)
+    settings = request.given("method", "information") | {
+        "max_iterations": request.max_iterations or MAX_ITERATIONS
+    }
+    family, link = request.family_and_link
+    return glm(formula, frame, family, link, **settings, **columns)
+
+
+def _selected(request: Request, analysis: Analysis) -> Analysis:
+    if request.select == "subsets":
+        subsets = subsets_of(analysis.fit)
+        return replace(analysis, fit=subsets.best(**request.given("criterion")), selection=subsets)
+    if request.select == "vif":
+        chosen = prune_by_vif(analysis.fit, *request.given("vif_limit").values())
+    else:
+        chosen = select_by_f(analysis.fit, str(request.select), **request.given("enter", "remove"))
+    return replace(analysis, fit=chosen.fit, selection=chosen)
+
+
+def _test(fit: Any, text: str, level: float) -> HypothesisTest:
+    several = len(constraints(text, 0.0, fit.names)[1]) > 1
+    test: HypothesisTest = fit.joint_test(text) if several else fit.test(text, level=level)
+    return test
+
+
+def _contingency(formula: str, frame: pd.DataFrame) -> ContingencyTable:
+    """`n ~ A + B` for a row to each cell, or `~ A + B` for a row to each case."""
+    by_case = formula.lstrip().startswith("~")
+    header = (*map(str, frame.columns), _CASES) if by_case else tuple(map(str, frame.columns))
+    parsed = parse(f"`{_CASES}` {formula}" if by_case else formula, header)
+    factors = columns_read(parsed.parts[0].factors)
+    return contingency(frame, factors, None if by_case else parsed.response.expr)
+
+
+def _about(table: ContingencyTable | None, formula: str) -> str:
+    return formula if table is None else f"`{table.cells.columns[-1]}` ~ {formula.partition('~')[2]}"
+
+
+def _with_predictions(request: Request, analysis: Analysis, rows: pd.DataFrame) -> Analysis:
+    source, weights = rows.attrs.get("source", "The new rows"), None
+    notes = [f"{source}: {note}" for note in rows.attrs.get("notes", ())]
+    if request.weights and request.is_linear and not request.shrink:
+        try:
+            weights = rows.iloc[:, find_column(request.weights, list(rows.columns))]
+        except InputError:
+            notes.append(f"{source} has no weights, so there is no interval for a new observation.")
+    try:
+        table = prediction_table(analysis.fit, rows, request.level, analysis.threshold, weights)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    if missing := int(table["mean"].isna().sum()):
+        which = listing([str(row) for row in table.index[table["mean"].isna()]])
+        why = "a predictor is missing" + ", or the mean is impossible" * (not request.is_linear)
+        notes.append(f"{source}: no prediction for {missing:,} of the rows ({which}), where {why}.")
+    return replace(analysis, predictions=table, data_notes=(*analysis.data_notes, *notes))

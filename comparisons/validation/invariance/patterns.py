@@ -1,0 +1,132 @@
+"""From the quantities that moved to words: what the draws do wrong, and what usually causes that."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from comparisons.validation.invariance.invariance import Pool
+from comparisons.validation.model.quantities import Aspect, Feature
+from comparisons.validation.results import EVIDENCE_COLUMNS
+
+_WRONG_CENTRE = (
+    "a wrong count, such as n for n / 2; a rate passed where NumPy wants a scale; a missing Jacobian or "
+    "Hastings factor; a proposal redrawn until it is in bounds; a dropped prior term"
+)
+_TOO_WIDE = (
+    "a variance, a precision and a standard deviation mixed up; data left out; a wrong or stale value in "
+    "the conditional's mean; an acceptance ratio that is upside down or too generous; only "
+    "accepted draws kept"
+)
+_TOO_NARROW = (
+    "a variance passed as a standard deviation; a mode or mean taken in place of a draw; data counted twice; "
+    "counts that pile up across iterations; an acceptance ratio that is too strict"
+)
+_PRIOR = "a prior term that is dropped, counted twice, or has other settings than the model's"
+_UNEVEN = "a variance and a standard deviation mixed up; a constant where a variable belongs"
+_JOINT = (
+    "a stale value or cached density from before another update; a collapsed draw that is not followed at "
+    "once by what it integrated out; one random number used twice; components sorted in only one variable"
+)
+_WRONG_VALUE = (
+    "1-based labels, or an index that is off by one; a range that misses its last value; a factor left out "
+    "of the probabilities, such as a weight or a normalising constant; a missing Hastings factor"
+)
+_WRONG_CHOICE = (
+    "argmax in place of a draw; a factor left out of the probabilities; a variance and a standard deviation "
+    "mixed up; an index that is off by one"
+)
+
+# For each aspect: how readily it explains a failure, then the words and causes for a rise and for a fall.
+_PATTERNS: dict[Aspect, tuple[float, tuple[str, str], tuple[str, str]]] = {
+    "location": (1.15, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
+    "spread": (1.0, ("too spread out", _TOO_WIDE), ("too narrow", _TOO_NARROW)),
+    "pull": (0.9, ("held too little by the prior", _PRIOR), ("held too much by the prior", _PRIOR)),
+    "place": (0.95, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
+    "width": (0.9, ("too spread out", _TOO_WIDE), ("too narrow", _TOO_NARROW)),
+    "value": (0.85, ("too high", _WRONG_CENTRE), ("too low", _WRONG_CENTRE)),
+    "size": (0.7, ("too spread out", f"{_PRIOR}; {_TOO_WIDE}"), ("too narrow", f"{_PRIOR}; {_TOO_NARROW}")),
+    "uneven spread": (
+        0.7,
+        ("too spread out at high values, for their spread at low ones", _UNEVEN),
+        ("too spread out at low values, for their spread at high ones", _UNEVEN),
+    ),
+    "own": (0.8, ("too high", _JOINT), ("too low", _JOINT)),
+    "own spread": (0.75, ("too spread out", _JOINT), ("too narrow", _JOINT)),
+    "term": (0.6, ("too high", _TOO_NARROW), ("too low", _TOO_WIDE)),
+    "term spread": (0.5, ("too spread out", _TOO_WIDE), ("too narrow", _TOO_NARROW)),
+    "dependence": (0.6, ("wrongly related", _JOINT), ("wrongly related", _JOINT)),
+}
+COMBINATION_CAUSES = f"Usual causes: {_JOINT}."
+
+
+@dataclass(frozen=True)
+class Pattern:
+    words: str
+    """"draws of `mu[0]` are too high"."""
+    short: str
+    causes: str
+    variable: str | None
+    z: float
+
+
+def words_and_causes(aspect: Aspect, z: float, discrete: bool = False) -> tuple[str, str]:
+    _, rise, fall = _PATTERNS[aspect]
+    words, causes = rise if z > 0 else fall
+    if discrete and aspect != "dependence":
+        causes = _WRONG_VALUE if aspect in ("location", "value", "pull") else _WRONG_CHOICE
+    return words, f"Usual causes: {causes}."
+
+
+def clearest(pool: Pool, among: Collection[str]) -> Pattern:
+    """Of the quantities that moved most, the one that is easiest to act on."""
+    features, z = pool.trial.quantities.features, pool.z
+    shares = {name for name, variable in pool.trial.target.variables.items() if variable.kind == "simplex"}
+    merit = [
+        _PATTERNS[feature.aspect][0]
+        * (1.0 if feature.variable in (*among, None) else 0.3)
+        # Shares that sum to 1 cannot all be too high.
+        * (feature.quantity not in shares or feature.aspect not in ("location", "value"))
+        for feature in features
+    ]
+    index = int(np.argmax(np.abs(z) * merit))
+    feature = features[index]
+    variable = pool.trial.target.variables.get(feature.variable or "")
+    words, causes = words_and_causes(feature.aspect, z[index], bool(variable and variable.discrete))
+    name = feature.variable if variable or feature.aspect not in ("term", "term spread") else None
+    return Pattern(f"{_subject(feature)} {words}", words, causes, name, float(z[index]))
+
+
+def _subject(feature: Feature) -> str:
+    if feature.aspect in ("term", "term spread"):
+        return f"the log density of `{feature.variable}` is"
+    if feature.aspect == "dependence":
+        return "draws of `{}` and `{}` are".format(*feature.quantity.split(" with ", 1))
+    return f"draws of `{feature.quantity}` are"
+
+
+def evidence(pool: Pool, rows: int = 12) -> pd.DataFrame:
+    features, z, sizes = pool.trial.quantities.features, pool.z, pool.sizes
+    table: dict[tuple[str, str], tuple[object, ...]] = {}
+    for index in np.argsort(-np.abs(z), kind="stable"):
+        feature = features[index]
+        words = words_and_causes(feature.aspect, z[index])[0]
+        table.setdefault(
+            (feature.quantity, words), (feature.quantity, feature.variable, words, sizes[index], z[index])
+        )
+        if len(table) == rows:
+            break
+    return pd.DataFrame(list(table.values()), columns=EVIDENCE_COLUMNS)
+
+
+def scores(pool: Pool, most: int = 4) -> dict[str, np.ndarray]:
+    features, shown = pool.trial.quantities.features, {}
+    for index in np.argsort(-np.abs(pool.z), kind="stable"):
+        feature = features[index]
+        if feature.shown is not None and feature.quantity not in shown:
+            both = np.column_stack([side.ravel() for side in pool.values(feature.shown)])
+            shown[feature.quantity] = both[both.any(axis=1)][:5_000]  # Zeros: not this element's turn.
+        if len(shown) == most:
+            break
+    return {name: both for name, both in shown.items() if len(both)}

@@ -1,0 +1,1 @@
+"""Every result as text, JSON, a page and plots."""

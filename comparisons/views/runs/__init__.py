@@ -1,0 +1,1 @@
+"""How runs, and a comparison of them, are shown."""

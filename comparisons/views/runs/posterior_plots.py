@@ -1,0 +1,180 @@
+"""Plots of what each sampler takes the posterior to be, and of how far they differ."""
+
+import itertools
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from comparisons.agreement.results import Comparison
+from comparisons.views.formatting import shortened
+from comparisons.views.plots import FAILURE, GREY, INK, Panel, Plot, Series
+from comparisons.views.runs.arranging import ShownRun, finite_sample, label, plausible_range, thinned
+from comparisons.views.runs.chain_plots import Draws, panels_of
+from comparisons.views.terminal import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DENSITY_DRAWS = 40_000
+_MOST_DISCRETE_VALUES = 25
+_SCATTERED_DRAWS = 400
+_MOST_PAIRS = 6
+_DIFFERENCES_PER_PANEL = 8
+_LONGEST_LABEL = 27
+_MARKERS = "os^Dv"
+_TOLERANCE = "#dcefe3"
+
+
+def densities(runs: list[ShownRun], quantities: list[str]) -> Plot:
+    caption = (
+        "Curves of one posterior lie on top of each other, apart from small wiggles of Monte Carlo noise."
+    )
+    if len(runs) == 1:
+        caption = "Each curve is a posterior: its peak is the likeliest value, and its width the uncertainty."
+    panels = panels_of(_density, runs, quantities)
+    return Plot(
+        "densities",
+        "Posterior densities",
+        caption,
+        panels,
+        [r.series for r in runs],
+        (3.3, 1.9),
+        0.2,
+        alike=True,
+    )
+
+
+def pairs(runs: list[ShownRun], quantities: list[str], comparison: Comparison | None) -> Plot:
+    caption = (
+        "Clouds of one posterior share their place, shape and tilt; a sampler that uses stale values can get "
+        "each density right and the tilt wrong."
+    )
+    shared = [
+        q for q in quantities if all(q in run.columns and q in run.diagnosis.table.index for run in runs)
+    ]
+    tested = [] if comparison is None else comparison.differences.query("differs")["quantity"]
+    differing = [(x, y) for x, _, y in (name.partition(" and ") for name in tested) if {x, y} <= set(shared)]
+    chosen: dict[frozenset[str], tuple[str, str]] = {}
+    for pair in [*differing, *_telling_pairs(runs, shared)]:
+        chosen.setdefault(frozenset(pair), pair)
+    panels = [
+        Panel(
+            f"{shortened(y, 40)} against {shortened(x, 40)}",
+            partial(_pair, runs, x, y),
+            shortened(x, 30),
+            shortened(y, 22),
+        )
+        for x, y in list(chosen.values())[:_MOST_PAIRS]
+    ]
+    return Plot("pairs", "Pairs", caption, panels, dots(runs), (3.3, 2.6), 0.75, dense=True, alike=True)
+
+
+def differences(comparison: Comparison) -> Plot:
+    table = comparison.differences
+    groups = list(table.groupby(["first", "second"], sort=False))[:_MOST_PAIRS]
+    panels = [
+        Panel(
+            f"{first} minus {second}",
+            partial(_intervals, rows.head(_DIFFERENCES_PER_PANEL), comparison.tolerance),
+            "posterior sd, on ranks",
+        )
+        for (first, second), rows in groups
+    ]
+    caption = (
+        "Each bar is a Monte Carlo interval for one of the worst differences: one that misses zero is a real "
+        "difference, and one that crosses zero but leaves the green band needs more draws."
+    )
+    legend = [
+        Series(f"tolerance, ±{comparison.tolerance:g} sd", _TOLERANCE, kind="area"),
+        Series("within chance", INK, kind="dot"),
+        Series("\u2717 differs", FAILURE),
+    ]
+    size = 3.6 if len(panels) > 2 else 4.4, 3.0
+    return Plot("differences", "Worst differences", caption, panels, legend, size, 1.65, alike=True)
+
+
+def dots(runs: list[ShownRun]) -> list[Series]:
+    return [Series(run.name, run.series.colour, kind="dot") for run in runs]
+
+
+def scatter(axes: "Axes", points: list[tuple[ShownRun, np.ndarray, np.ndarray]]) -> None:
+    """A sample of each run's draws of two quantities."""
+    for (run, x, y), marker in zip(points, itertools.cycle(_MARKERS)):
+        shown = thinned(x.size, _SCATTERED_DRAWS)
+        style: dict[str, Any] = {
+            "color": run.series.colour,
+            "markersize": 2.4,
+            "markeredgewidth": 0,
+            "alpha": 0.55,
+        }
+        axes.plot(x.flat[shown], y.flat[shown], marker, **style)
+
+
+def _density(_: str, draws: Draws, axes: "Axes") -> None:
+    from arviz_stats.base import array_stats
+
+    samples = [finite_sample(values, _DENSITY_DRAWS) for _, values in draws]
+    low, high = plausible_range(samples)
+    for (run, _values), sample in zip(draws, samples, strict=True):
+        inside = sample[(low <= sample) & (sample <= high)]
+        if len(np.unique(inside[:: len(inside) // 1000 + 1])) <= _MOST_DISCRETE_VALUES:
+            # Counts, labels and stuck chains have shares, not a density.
+            values, counts = np.unique(inside, return_counts=True)
+            shown = np.argsort(counts)[-4 * _MOST_DISCRETE_VALUES :]
+            spikes = np.outer(counts[shown] / max(len(sample), 1), [0, 1, np.nan]).ravel()
+            axes.plot(np.repeat(values[shown], 3), spikes, marker="o", markevery=(1, 3), **run.series.line)
+            continue
+        centre, scale = inside.mean(), np.ptp(inside)
+        grid, density, _bandwidth = array_stats.kde((inside - centre) / scale, grid_len=200)
+        axes.plot(centre + scale * grid, density / scale * len(inside) / len(sample), **run.series.line)
+    axes.set_ylim(bottom=0)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+
+
+def _telling_pairs(runs: list[ShownRun], quantities: list[str]) -> list[tuple[str, str]]:
+    """Those whose correlation is strongest, or differs most between runs."""
+    if len(quantities) < 2:
+        return []
+    shown = [thinned(run.columns[quantities[0]].size, 1000) for run in runs]
+    with np.errstate(all="ignore"):
+        correlations = np.nan_to_num(
+            [
+                np.corrcoef([run.columns[q].flat[i] for q in quantities])
+                for run, i in zip(runs, shown, strict=True)
+            ]
+        )
+    strength = np.abs(correlations).min(axis=0)
+    interest = strength + 3 * np.ptp(correlations, axis=0)
+    # The second of two weights is the first over again.
+    distinct = [j for j in range(len(quantities)) if not (strength[j, :j] > 1 - 1e-6).any()]
+    chosen = sorted(itertools.combinations(distinct, 2), key=lambda pair: -interest[pair])[:_MOST_PAIRS]
+    return [(quantities[i], quantities[j]) for i, j in sorted(chosen) or [(0, 1)]]
+
+
+def _pair(runs: list[ShownRun], x: str, y: str, axes: "Axes") -> None:
+    scatter(axes, [(run, run.columns[x], run.columns[y]) for run in runs])
+    for quantity, set_limits in ((x, axes.set_xlim), (y, axes.set_ylim)):
+        low, high = plausible_range([finite_sample(run.columns[quantity], _SCATTERED_DRAWS) for run in runs])
+        if high > low:
+            set_limits(low - 0.05 * (high - low), high + 0.05 * (high - low))
+
+
+def _intervals(rows: pd.DataFrame, tolerance: float, axes: "Axes") -> None:
+    ends, sizes = (np.nan_to_num(rows[keys].abs(), posinf=0).max() for keys in (["low", "high"], ["size"]))
+    # A very wide interval runs off the panel, and does not squeeze the tolerance to a hair.
+    reach = 1.12 * max(tolerance, min(ends, 4 * tolerance + sizes))
+    axes.axvspan(-tolerance, tolerance, color=_TOLERANCE, linewidth=0)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    places = np.arange(len(rows))
+    for differs, colour, marker in ((False, INK, "o"), (True, FAILURE, "X")):
+        chosen = rows["differs"].to_numpy() == differs
+        low, size, high = rows[["low", "size", "high"]].to_numpy(float)[chosen].clip(-2 * reach, 2 * reach).T
+        axes.hlines(places[chosen], low, high, color=colour, linewidth=1.4)
+        axes.plot(np.append(low, high), np.tile(places[chosen], 2), "|", color=colour, markersize=6)
+        axes.plot(size, places[chosen], marker, color=colour, markersize=5 if differs else 3.5)
+    names = [f"{label(str(row.quantity), _LONGEST_LABEL)}\n{row.statistic}" for row in rows.itertuples()]
+    axes.set_yticks(places, [printable(name) for name in names], fontsize=7.5, linespacing=1)
+    axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))

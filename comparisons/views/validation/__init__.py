@@ -1,0 +1,1 @@
+"""How a validation is shown."""

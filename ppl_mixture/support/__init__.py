@@ -1,0 +1,1 @@
+"""What every package needs: errors, seeds, progress, cores, Numba's settings, and arrays as a DataTree."""
