@@ -8,6 +8,8 @@ from .analyses.mixture.main_job import compare_samplers as compare_samplers
 from .analyses.mixture.twin import twin_test as twin_test
 from .analyses.regression.closed_form import regression_posterior as regression_posterior
 from .analyses.regression.cross_check import compare_regression as compare_regression
+from .analyses.validating import assert_valid as assert_valid
+from .analyses.validating import validate as validate
 from .draws.reading import read_draws as read_draws
 from .exact.enumeration import enumerate_posterior as enumerate_posterior
 from .exact.quadrature import grid_posterior as grid_posterior
@@ -16,7 +18,5 @@ from .files.netcdf import load_draws as load_draws
 from .files.netcdf import save_draws as save_draws
 from .files.tables import read_table as read_table
 from .lessons.running import run_lesson as run_lesson
-from .validation.validating import assert_valid as assert_valid
-from .validation.validating import validate as validate
 from .verdict import Verdict as Verdict
 from .views.reports import report as report

@@ -107,7 +107,7 @@ def _validated(file: Path, model: str | None, options: dict[str, Any]) -> "Valid
 
         options["reference"] = read_draws(options["reference"])
 
-    from comparisons.validation import validating
+    from comparisons.analyses import validating
 
     return validating.validate(
         declared, **{key: value for key, value in options.items() if value is not None}

@@ -10,15 +10,15 @@ import pandas as pd
 from comparisons.validation.invariance.data_dependence import in_the_model
 from comparisons.validation.invariance.examining import Outcome
 from comparisons.validation.invariance.explaining import SMALLEST_AIM
-from comparisons.validation.model.scattered import ScatteredStarts
+from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.shrinking import few_rows, row_count_of, shrunk
 from comparisons.validation.model.starts import placeholder_data
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import take
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.tasks import Sampler, Stopped, Task
-from comparisons.validation.settings import Settings
+from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
+from comparisons.validation.settings import CheckSettings
 from comparisons.validation.strategy import Strategy
 from comparisons.verdict import Verdict
 from ppl_mixture.support.errors import InputError
@@ -38,7 +38,7 @@ _KEEPS_ITS_SIZE = (
 
 
 def with_fewer_observations(
-    whole: Outcome, sampler_for: Callable[[Target], Sampler], warmup: int | None
+    whole: Outcome, sampler_for: Callable[[TargetModel], Sampler], warmup: int | None
 ) -> Validation:
     """`whole` is the check of the model as it was declared, which found no fault."""
     result, trial = whole.result, whole.trial
@@ -50,7 +50,7 @@ def with_fewer_observations(
         settings, max_transitions=settings.max_transitions or _TRANSITIONS[trial.sampler.takes_start]
     )
 
-    def on(size: int, settings: Settings) -> Outcome | None:
+    def on(size: int, settings: CheckSettings) -> Outcome | None:
         small = shrunk(target, size, trial.starts.sample)
         if small is None or not _runs(sampler_for(small), small, settings):
             return None
@@ -94,9 +94,9 @@ def with_fewer_observations(
     )
 
 
-def _runs(sampler: Sampler, target: Target, settings: Settings) -> bool:
+def _runs(sampler: Sampler, target: TargetModel, settings: CheckSettings) -> bool:
     """One call shows whether it has a covariate of the old length, before anything is fitted."""
-    point = take(ScatteredStarts(target, settings.next_rng()).sample, [0])
+    point = take(RoughStarts(target, settings.next_rng()).sample, [0])
     try:
         if isinstance(sampler, Loop):
             return sampler.as_tuned().try_out(target, point, settings.next_seed()) is None
@@ -106,7 +106,7 @@ def _runs(sampler: Sampler, target: Target, settings: Settings) -> bool:
         return False
 
 
-def _prior_counts_rows(target: Target, n: int) -> bool:
+def _prior_counts_rows(target: TargetModel, n: int) -> bool:
     """As a g-prior does. A right sampler for it may count the rows, which the smaller model does not."""
     numbers = np.concatenate([[], *(x.ravel() for name in target.variables for x in target.constants(name))])
     return bool(np.isclose(numbers[:, None], float(n) ** np.array([1, -1, 0.5, -0.5])).any())

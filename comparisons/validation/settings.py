@@ -18,7 +18,7 @@ type Quantity = Callable[[dict[str, Any], dict[str, Any]], Any]
 
 
 @dataclass(frozen=True)
-class Settings:
+class CheckSettings:
     seed: int
     false_alarm_rate: float
     tolerance: float

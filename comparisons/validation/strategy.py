@@ -9,15 +9,15 @@ from typing import Any
 import pandas as pd
 
 from comparisons.validation.invariance.data_dependence import Doubt, data_dependence
+from comparisons.validation.invariance.early_and_late import TooWeak
 from comparisons.validation.invariance.examining import Outcome, examine
 from comparisons.validation.invariance.explaining import result_of
-from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.own_data import TOLERANCES, Look, is_quick, look_at_own_data
+from comparisons.validation.invariance.partial_states import other_reading
 from comparisons.validation.invariance.reaching import reaching_on_simulated_data, reaching_the_reference
-from comparisons.validation.invariance.readings import other_reading
-from comparisons.validation.invariance.stationarity import TooWeak
 from comparisons.validation.invariance.trial import LeftTransform, Trial
-from comparisons.validation.model.scattered import ScatteredStarts
+from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.starts import (
     SimulatedStarts,
     Starts,
@@ -25,10 +25,10 @@ from comparisons.validation.model.starts import (
     overflowing_priors,
     placeholder_data,
 )
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values
-from comparisons.validation.samplers.tasks import Sampler
-from comparisons.validation.settings import Settings
+from comparisons.validation.samplers.protocol import Sampler
+from comparisons.validation.settings import CheckSettings
 from comparisons.verdict import Verdict
 
 _VAGUE = "vague priors give simulated data far more extreme than the observed"
@@ -39,9 +39,9 @@ _VISITS, _VISIT_LENGTH = 32, 200
 
 @dataclass(frozen=True)
 class Strategy:
-    target: Target
+    target: TargetModel
     sampler: Sampler
-    settings: Settings
+    settings: CheckSettings
     warmup: int | None
     reference: Values | None = None
     """The user's own draws of the posterior, in place of PyMC's fit."""
@@ -146,10 +146,10 @@ class Strategy:
     def on_observed_data(self, because: str, spent: float = 0) -> Outcome:
         rng, calibrates = self.settings.next_rng(), not self.sampler.takes_start
         try:
-            starts = ScatteredStarts(self.target, rng) if calibrates else self._posterior()
+            starts = RoughStarts(self.target, rng) if calibrates else self._posterior()
             found = self._against_the_reference(starts, spent)
         except Unavailable as why:
-            trial = Trial(self.target, self.sampler, ScatteredStarts(self.target, rng), self.settings)
+            trial = Trial(self.target, self.sampler, RoughStarts(self.target, rng), self.settings)
             reason = f"the observed data must decide, because {because}, but {why}."
             advice, transitions = f"{_GIVE_A_REFERENCE} Or else: {_NARROW_THE_PRIORS}", round(spent)
             result = result_of(

@@ -14,17 +14,17 @@ from scipy import stats
 from scipy.special import ndtri
 
 from comparisons.agreement.estimates import bulk_ess, rhat
+from comparisons.validation.invariance.betting import MARGIN, suspicious_z
+from comparisons.validation.invariance.early_and_late import TooWeak
 from comparisons.validation.invariance.explaining import (
     claim,
     coverage_notes,
     result_of,
     unmatched_beside_missing,
 )
-from comparisons.validation.invariance.invariance import MARGIN, suspicious_z
-from comparisons.validation.invariance.movement import watch
+from comparisons.validation.invariance.mixing import watch
 from comparisons.validation.invariance.patterns import words_and_causes
 from comparisons.validation.invariance.probes import observations, refuse_a_fixed_seed
-from comparisons.validation.invariance.stationarity import TooWeak
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.quantities import Aspect, own_quantities
 from comparisons.validation.model.scores import ranked

@@ -12,7 +12,7 @@ from comparisons.validation.invariance.probes import blind_to_the_data, minds_th
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.values import flat
-from comparisons.validation.samplers.surroundings import reachable
+from comparisons.validation.samplers.users_code import reachable
 
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
 # A constant with more values than this is a covariate, and matches a statistic only by chance.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from comparisons.validation.invariance.early_and_late import InvarianceCheck, NeedsTuning, TooWeak
 from comparisons.validation.invariance.explaining import claim, explain_fault
-from comparisons.validation.invariance.faults import Fault, fault_of
-from comparisons.validation.invariance.stationarity import NeedsTuning, Stationarity, TooWeak
+from comparisons.validation.invariance.impossible_values import Fault, fault_of
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.values import Values, points_and_data
 from comparisons.validation.results import Validation
@@ -58,7 +58,7 @@ def _checked(
         state = {name: sample[name] for name in trial.target.variables}
         raise fault_of(stop, *next(points_and_data(state, trial.target.data(sample))))
     if sampler.takes_start:
-        return Stationarity(trial, warmup=warmup or 0, impatient=impatient).result()
+        return InvarianceCheck(trial, warmup=warmup or 0, impatient=impatient).result()
     # These two load ArviZ, which takes longer than most validations.
     if trial.starts.one_data_set:
         from comparisons.validation.invariance.comparison import compare_on_observed_data
@@ -77,7 +77,7 @@ def _calibrated(trial: Trial, warmup: int | None, impatient: bool) -> Validation
     first = calibration.result()
     if first.verdict != Verdict.AGREE:
         return first
-    late = Stationarity(trial, warmup=warmup or 0, impatient=impatient).result()
+    late = InvarianceCheck(trial, warmup=warmup or 0, impatient=impatient).result()
     if late.verdict == Verdict.DISAGREE and not calibration.converged_at_once:
         if impatient:
             raise TooWeak("the loop does not converge on every simulated data set")

@@ -7,17 +7,17 @@ from typing import Any
 import pandas as pd
 
 from comparisons.validation.invariance import patterns
-from comparisons.validation.invariance.faults import Fault
-from comparisons.validation.invariance.invariance import Pool
+from comparisons.validation.invariance.betting import Pool
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.locating import locate
-from comparisons.validation.invariance.movement import Mixing
+from comparisons.validation.invariance.mixing import Mixing
 from comparisons.validation.invariance.power import Bound
 from comparisons.validation.invariance.probes import extra_entries, first_rows, observations
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.results import Method, Validation
 from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.samplers.protocol import Stopped
 from comparisons.validation.samplers.sweep import Sweep
-from comparisons.validation.samplers.tasks import Stopped
 from comparisons.verdict import Verdict
 from comparisons.wording import listing, near_matches
 

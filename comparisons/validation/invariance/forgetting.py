@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.dispersed import NEGLIGIBLE
 from comparisons.validation.model.scores import ranked

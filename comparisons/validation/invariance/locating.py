@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from comparisons.validation.invariance.faults import Fault
-from comparisons.validation.invariance.invariance import Pool
+from comparisons.validation.invariance.betting import Pool
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.trial import LeftTransform, Trial
+from comparisons.validation.samplers.protocol import Stopped
 from comparisons.validation.samplers.sweep import Sweep
-from comparisons.validation.samplers.tasks import Stopped
 
 _CLEAR = 5.0
 """The verdict is in, so a large z will do here."""

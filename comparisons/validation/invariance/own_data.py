@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from comparisons.validation.invariance.betting import MARGIN, suspicious_z
 from comparisons.validation.invariance.forgetting import Memory
-from comparisons.validation.invariance.invariance import MARGIN, suspicious_z
 from comparisons.validation.invariance.power import PINNED
 from comparisons.validation.invariance.reaching import CHAINS, candidates_for, memory_from
 from comparisons.validation.invariance.trial import Trial

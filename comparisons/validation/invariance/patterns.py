@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from comparisons.validation.invariance.invariance import Pool
+from comparisons.validation.invariance.betting import Pool
 from comparisons.validation.model.quantities import Aspect, Feature
 from comparisons.validation.results import EVIDENCE_COLUMNS
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from comparisons.validation.invariance.invariance import Pool
+from comparisons.validation.invariance.betting import Pool
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.quantities import Aspect, Elements
 from comparisons.validation.model.scores import ranked

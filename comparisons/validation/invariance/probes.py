@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.values import Values, flat, take
 from comparisons.validation.samplers.loop import Loop, moves
+from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
 from comparisons.validation.samplers.sweep import Sweep
-from comparisons.validation.samplers.tasks import Sampler, Stopped, Task
 from comparisons.validation.samplers.tracing import LATE, settled_length
 
 FIXED_SEED = (

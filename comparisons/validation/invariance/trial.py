@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.invariance.faults import Fault, fault_of, first_bad_state, first_impossible
+from comparisons.validation.invariance.impossible_values import (
+    Fault,
+    fault_of,
+    first_bad_state,
+    first_impossible,
+)
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.quantities import Quantities
 from comparisons.validation.model.starts import Starts, extreme
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import (
     Values,
     count,
@@ -22,10 +27,10 @@ from comparisons.validation.model.values import (
     take,
 )
 from comparisons.validation.samplers.loop import DROPPED_ROWS, Loop
-from comparisons.validation.samplers.spreading import run_tasks
+from comparisons.validation.samplers.parallel import run_tasks
+from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
 from comparisons.validation.samplers.sweep import Sweep
-from comparisons.validation.samplers.tasks import Sampler, Stopped, Task
-from comparisons.validation.settings import Settings
+from comparisons.validation.settings import CheckSettings
 
 TRANSITIONS_A_TASK = 128
 """Fixed, so that a seed gives one result on any number of workers."""
@@ -41,10 +46,10 @@ class LeftTransform(Exception):
 class Trial:
     def __init__(
         self,
-        target: Target,
+        target: TargetModel,
         sampler: Sampler,
         starts: Starts,
-        settings: Settings,
+        settings: CheckSettings,
         *,
         free: bool = False,
         view: Callable[[Values], Values] | None = None,

@@ -7,7 +7,7 @@ at their centres and climbs, which gives about the profile likelihood.
 import numpy as np
 
 from comparisons.validation.model.moves import Moves
-from comparisons.validation.model.stored import StoredDensity
+from comparisons.validation.model.stored_density import StoredDensity
 from comparisons.validation.model.values import Values, count, flat, take
 
 _SWEEPS = 4

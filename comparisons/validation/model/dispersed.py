@@ -4,7 +4,7 @@ import numpy as np
 
 from comparisons.validation.model.moves import Moves
 from comparisons.validation.model.scores import ranked
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat, spread_out, take
 
 NEGLIGIBLE = 7.0
@@ -21,7 +21,7 @@ def settled(moves: Moves, points: Values, rng: np.random.Generator) -> Values:
     return moves.metropolis(points, rng, _WALKS)
 
 
-def far_apart(target: Target, points: Values, most: int, heights: np.ndarray | None = None) -> Values:
+def far_apart(target: TargetModel, points: Values, most: int, heights: np.ndarray | None = None) -> Values:
     """Each next one is the farthest from those before. Points whose `heights` are far down come last."""
     table = np.hstack([flat(points[name]) for name in target.variables]).astype(float)
     table = ranked(table[:, spread_out(table.shape[1], 200)], axis=0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat, join, take
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry
 
@@ -14,7 +14,7 @@ class Labels:
     symmetry: Symmetry
 
     @staticmethod
-    def find(target: Target, sample: Values, *, only_there: bool = False) -> "Labels | None":
+    def find(target: TargetModel, sample: Values, *, only_there: bool = False) -> "Labels | None":
         """None unless every labelling has the same density.
 
         Clusters of equal size can make it so at the points of `sample` and nowhere else. That counts only

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from comparisons.validation.model.neighbours import Neighbours
-from comparisons.validation.model.stored import StoredDensity
+from comparisons.validation.model.stored_density import StoredDensity
 from comparisons.validation.model.values import Values, count, flat
 
 # A sweep gives at most this many turns to one variable, whatever its size.

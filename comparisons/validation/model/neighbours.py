@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from comparisons.validation.model.stored import StoredDensity, totals
+from comparisons.validation.model.stored_density import StoredDensity, totals
 from comparisons.validation.model.values import Values, Variable, count, flat, take
 
 type Pieces = dict[str, list[np.ndarray]]

@@ -8,7 +8,7 @@ from comparisons.agreement.estimates import bulk_ess, rhat, tail_ess
 from comparisons.agreement.results import RHAT_LIMIT
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.starts import Starts, Unavailable, sample_size
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, spread_out, take
 from ppl_mixture.reference.any_model import ModelFitter
 from ppl_mixture.support.errors import InputError
@@ -29,7 +29,7 @@ class PosteriorStarts(Starts):
 
     slack = 0.02
 
-    def __init__(self, target: Target, rng: np.random.Generator, given: Values | None = None) -> None:
+    def __init__(self, target: TargetModel, rng: np.random.Generator, given: Values | None = None) -> None:
         """`given`: the user's own draws, shaped (chain, draw, ...). Without them PyMC fits the model."""
         self.target, self._rng = target, rng
         self._fitter: ModelFitter | None = None
@@ -69,7 +69,7 @@ class PosteriorStarts(Starts):
 class _Draws:
     """Chains laid end to end, in one labelling, with their worst R-hat and ESS. NaN is the worst of all."""
 
-    def __init__(self, target: Target, chains: Values) -> None:
+    def __init__(self, target: TargetModel, chains: Values) -> None:
         self.draws = {name: np.concatenate(list(chains[name])) for name in target.variables}
         self.labels = Labels.find(
             target, target.with_observed(take(self.draws, spread_out(count(self.draws), 16))), only_there=True
@@ -102,14 +102,14 @@ def _slowest(columns: np.ndarray, most: int = 12) -> np.ndarray:
     return np.argsort(np.nan_to_num(steps, nan=np.inf))[:most]
 
 
-def _checked(target: Target, given: Values) -> _Draws:
+def _checked(target: TargetModel, given: Values) -> _Draws:
     found = _Draws(target, given)
     if not found.rhat <= RHAT_LIMIT:
         raise Unavailable(f"the draws in reference= have not converged (R-hat {found.rhat:.3f})")
     return found
 
 
-def _fitted(target: Target, fitter: ModelFitter, rng: np.random.Generator) -> _Draws:
+def _fitted(target: TargetModel, fitter: ModelFitter, rng: np.random.Generator) -> _Draws:
     thin, acceptance = 1, 0.9
     slow = fitter.sampler.name != "nuts"
     size = RunSize(min(3_000 if slow else 6_000, 5_000_000 // target.unknowns), 1_000, _CHAINS)

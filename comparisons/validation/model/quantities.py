@@ -19,8 +19,8 @@ from comparisons.validation.model.scores import (
     RegressionScores,
     conditional_scores,
 )
-from comparisons.validation.model.stored import StoredDensity, totals
-from comparisons.validation.model.target import MAX_UNKNOWNS, Target
+from comparisons.validation.model.stored_density import StoredDensity, totals
+from comparisons.validation.model.target import MAX_UNKNOWNS, TargetModel
 from comparisons.validation.model.values import Values, Variable, count, flat, points_and_data, spread_out
 from comparisons.validation.settings import Quantity
 from ppl_mixture.support.errors import InputError
@@ -62,7 +62,7 @@ class Feature:
     """The feature that holds this one's plain score, for a figure."""
 
 
-def own_quantities(target: Target, quantities: Mapping[str, Quantity], values: Values) -> Values:
+def own_quantities(target: TargetModel, quantities: Mapping[str, Quantity], values: Values) -> Values:
     """The user's quantities, an entry per element."""
     results: Values = {}
     if not quantities:
@@ -124,7 +124,7 @@ class Elements:
 
 class Quantities:
     def __init__(
-        self, target: Target, stored: Collection[str], sample: Values, own: Mapping[str, Quantity]
+        self, target: TargetModel, stored: Collection[str], sample: Values, own: Mapping[str, Quantity]
     ) -> None:
         self._target, self._own = target, own
         self._given = {*stored, *target.observed}

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, spread_out, take
 
 _FEWEST_ROWS, _ROWS_AN_UNKNOWN = 10, 2
@@ -19,23 +19,23 @@ _FEWEST_ROWS, _ROWS_AN_UNKNOWN = 10, 2
 _GROUP_SHARE = 0.25
 
 
-def row_count_of(target: Target) -> int:
+def row_count_of(target: TargetModel) -> int:
     return max((len(y) for y in target.observed.values() if y.ndim), default=0)
 
 
-def few_rows(target: Target) -> int:
+def few_rows(target: TargetModel) -> int:
     """Enough to identify the unknowns that do not belong to single rows."""
     n = row_count_of(target)
     shared = sum(variable.size for variable in target.variables.values() if n not in variable.shape)
     return _FEWEST_ROWS + _ROWS_AN_UNKNOWN * shared
 
 
-def shrunk(target: Target, size: int, points: Values) -> Target | None:
+def shrunk(target: TargetModel, size: int, points: Values) -> TargetModel | None:
     """None unless, at `points`, its terms are the whole model's terms for the rows that it keeps."""
     n = row_count_of(target)
     rows = _kept_rows(target, n, size)
     try:
-        small = Target(_rebuilt(target.model, n, rows))
+        small = TargetModel(_rebuilt(target.model, n, rows))
     except Exception:  # PyMC cannot rebuild every distribution at another size.
         return None
     points = take(points, slice(8))
@@ -65,7 +65,7 @@ def _outputs(model: pm.Model) -> list[Any]:
     return [*model.named_vars.values(), *(model.rvs_to_values[rv] for rv in model.observed_RVs)]
 
 
-def _kept_rows(target: Target, n: int, size: int) -> np.ndarray:
+def _kept_rows(target: TargetModel, n: int, size: int) -> np.ndarray:
     kept = [spread_out(n, size)]
     for column in _leaves(target.model).values():
         if column.shape == (n,) and column.dtype.kind in "iub":

@@ -9,8 +9,8 @@ import numpy as np
 from comparisons.validation.model.batching import AllPointsFailed
 from comparisons.validation.model.moves import Moves
 from comparisons.validation.model.scores import NormalScores
-from comparisons.validation.model.stored import StoredDensity
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.stored_density import StoredDensity
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat, join, spread_out, take
 
 _SAMPLE = 2_000
@@ -23,7 +23,7 @@ _UNLIKE_THE_DENSITY = 5.5
 
 
 class Starts(ABC):
-    target: Target
+    target: TargetModel
     sample: Values
     """Points that set the scale of the test quantities."""
     slack = 0.0
@@ -60,13 +60,13 @@ class Unavailable(Exception):
     """This kind of start cannot be had. The message completes "because ..."."""
 
 
-def placeholder_data(target: Target) -> bool:
+def placeholder_data(target: TargetModel) -> bool:
     """Were the observations given only for their shape, as in `observed=np.zeros(10)`?"""
     arrays = target.observed.values()
     return bool(arrays) and all(np.ptp(y) == 0 and (y.size > 1 or not y.any()) for y in arrays if y.size)
 
 
-def extreme(target: Target, values: Values, certainty: float = 1e-13) -> np.ndarray:
+def extreme(target: TargetModel, values: Values, certainty: float = 1e-13) -> np.ndarray:
     """Points where right code may fail: near overflow, or with a probability that rounds to 1."""
     found = ~np.isfinite(target.log_density(values))
     for name in target.variables:
@@ -77,13 +77,13 @@ def extreme(target: Target, values: Values, certainty: float = 1e-13) -> np.ndar
     return found
 
 
-def _near_overflow(target: Target, name: str, values: np.ndarray) -> np.ndarray:
+def _near_overflow(target: TargetModel, name: str, values: np.ndarray) -> np.ndarray:
     size = np.abs(flat(values))
     lowest = 0.0 if target.variables[name].kind in ("real", "discrete") else 1e-100
     return ~((size >= lowest) & (size < 1e100)).all(axis=1)
 
 
-def overflowing_priors(target: Target, rng: np.random.Generator) -> set[str]:
+def overflowing_priors(target: TargetModel, rng: np.random.Generator) -> set[str]:
     """The variables whose prior is so vague that a right draw from it can overflow."""
     try:
         values = target.simulate(sample_size(target), rng, free_only=True)
@@ -92,7 +92,7 @@ def overflowing_priors(target: Target, rng: np.random.Generator) -> set[str]:
     return {name for name in target.variables if _near_overflow(target, name, values[name]).any()}
 
 
-def sample_size(target: Target) -> int:
+def sample_size(target: TargetModel) -> int:
     return int(np.clip(_NUMBERS_AT_ONCE // target.size, 100, _SAMPLE))
 
 
@@ -106,7 +106,9 @@ class SimulatedStarts(Starts):
 
     one_data_set = False
 
-    def __init__(self, target: Target, rng: np.random.Generator, *, within_transforms: bool = True) -> None:
+    def __init__(
+        self, target: TargetModel, rng: np.random.Generator, *, within_transforms: bool = True
+    ) -> None:
         self.target, self._within_transforms = target, within_transforms
         if target.unlike_its_simulation:
             raise Unavailable(target.unlike_its_simulation)

@@ -34,7 +34,7 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-class Target:
+class TargetModel:
     """A PyMC model on its natural scale: no transforms, and no Jacobians."""
 
     def __init__(self, model: pm.Model) -> None:

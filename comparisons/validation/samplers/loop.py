@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, points_and_data, row_count, take
+from comparisons.validation.samplers.protocol import Stopped, Task
 from comparisons.validation.samplers.rows import RowReader, UnevenRows, WrongShape, recover
 from comparisons.validation.samplers.signatures import parameters_of, required
-from comparisons.validation.samplers.surroundings import surroundings
-from comparisons.validation.samplers.tasks import Stopped, Task
 from comparisons.validation.samplers.tracing import jumps_taken
+from comparisons.validation.samplers.users_code import seeded_and_quiet
 from ppl_mixture.support.errors import InputError
 
 _START = "start|init|initial"
@@ -39,7 +39,7 @@ DROPPED_ROWS = (
 class Loop:
     noun = "the loop"
 
-    def __init__(self, run: Any, target: Target, names: Sequence[str] | None) -> None:
+    def __init__(self, run: Any, target: TargetModel, names: Sequence[str] | None) -> None:
         self.functions: Sequence[Callable[..., Any]] = [run]
         self._roles = _roles(run, target)
         roles = {role for role, _ in self._roles.values()}
@@ -59,7 +59,7 @@ class Loop:
         self._recovered: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {}
         self.stored: Sequence[str] = []
 
-    def try_out(self, target: Target, sample: Values, seed: np.random.SeedSequence) -> Stopped | None:
+    def try_out(self, target: TargetModel, sample: Values, seed: np.random.SeedSequence) -> Stopped | None:
         """Learn what the loop returns and what a call costs, from the first point of `sample`."""
         self._tuned = None
         derived = target.deterministics(sample)
@@ -138,7 +138,7 @@ class Loop:
 
     def _probe_once(self, draws: int) -> Values | Stopped:
         ((start, data),) = points_and_data(self._probe.starts, self._probe.data)
-        with surroundings(self.functions, self._probe.seed) as rng:
+        with seeded_and_quiet(self.functions, self._probe.seed) as rng:
             return self._call(0, start, data, draws, rng)
 
     def _count_unstored_iterations(self) -> int:
@@ -166,7 +166,7 @@ class Loop:
 
     def __call__(self, task: Task) -> Values | Stopped:
         draws, kept, lengths = self._request(task.length)[0], [], set()
-        with surroundings(self.functions, task.seed) as rng:
+        with seeded_and_quiet(self.functions, task.seed) as rng:
             for index, (start, data) in enumerate(points_and_data(task.starts, task.data)):
                 rows = self._call(index, start, data, draws, rng)
                 if isinstance(rows, Stopped):
@@ -196,9 +196,9 @@ class Loop:
             rows = loop._call(0, *next(points_and_data(starts, task.data)), draws, rng)
             return {} if isinstance(rows, Stopped) or count(rows) > 1 else take(self._as_stored(rows), 0)
 
-        with surroundings(self.functions, task.seed) as rng:
+        with seeded_and_quiet(self.functions, task.seed) as rng:
             whole = run(tuned, task.starts, first + second, rng)
-        with surroundings(self.functions, task.seed) as rng:
+        with seeded_and_quiet(self.functions, task.seed) as rng:
             ends = {
                 name: x[-1:].astype(task.starts[name].dtype)
                 for name, x in run(tuned, task.starts, first, rng).items()
@@ -252,7 +252,7 @@ def _unusable(index: int, rows: Values, lengths: set[int]) -> Stopped | None:
     return None
 
 
-def _roles(run: Callable[..., Any], target: Target) -> dict[str, tuple[str, str | None]]:
+def _roles(run: Callable[..., Any], target: TargetModel) -> dict[str, tuple[str, str | None]]:
     """For each parameter that we can fill: its role, and the variable that it stands for, if one."""
     data_names = [*target.observed, *target.covariates]
     start_names = [*target.variables, *(value.name for value in target.model.deterministics)]

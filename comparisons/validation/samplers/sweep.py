@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.model.values import Values, Variable, points_and_data
+from comparisons.validation.samplers.protocol import Stopped, Task, Trail, snapshot
 from comparisons.validation.samplers.signatures import Adapted
-from comparisons.validation.samplers.surroundings import surroundings
-from comparisons.validation.samplers.tasks import Stopped, Task, Trail, snapshot
+from comparisons.validation.samplers.users_code import seeded_and_quiet
 from ppl_mixture.support.errors import InputError
 
 type Step = Callable[..., Any]
@@ -77,7 +77,7 @@ class Sweep:
     ) -> list[dict[str, Any]] | Stopped:
         blocks = [(name, block.direct()) for name, block in self.blocks.items()]
         rows, picks = [], set(task.picks(task.length).tolist())
-        with surroundings(self.functions, task.seed) as rng:
+        with seeded_and_quiet(self.functions, task.seed) as rng:
             for index, (state, data) in enumerate(points_and_data(task.starts, task.data)):
                 notes = trail if index == watched else None
                 if notes is not None:

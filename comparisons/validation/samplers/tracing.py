@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from comparisons.validation.samplers.surroundings import in_users_file
+from comparisons.validation.samplers.users_code import in_users_file
 
 LATE = 1_024
 """A loop is checked for at least this many iterations."""

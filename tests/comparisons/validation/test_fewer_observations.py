@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from comparisons import validate
 from comparisons.validation.model.shrinking import shrunk
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 
 N = 2_000
 OPTIONS = {"seed": 1, "max_transitions": 6_000, "tolerance": 0.25}
@@ -59,7 +59,7 @@ def test_the_smaller_model_keeps_every_group(n, groups):
         pm.Poisson(
             "y", pm.Gamma("a", 2, 1, shape=groups)[pm.Data("group", group)] + z, observed=np.ones(n, int)
         )
-    target = Target(model)
+    target = TargetModel(model)
     small = shrunk(target, 5, target.simulate(8, np.random.default_rng(n)))
     assert set(small.covariates["group"]) == set(range(groups))
     assert small.variables["z"].shape == small.observed["y"].shape
@@ -70,5 +70,5 @@ def test_a_model_whose_rows_depend_on_each_other_is_not_shrunk():
     with pm.Model() as model:
         x = pm.Data("x", np.arange(60.0) ** 2)
         pm.Normal("y", pm.Normal("b") * (x - x.mean()), 1, observed=np.zeros(60))
-    target = Target(model)
+    target = TargetModel(model)
     assert shrunk(target, 12, target.simulate(8, np.random.default_rng(1))) is None

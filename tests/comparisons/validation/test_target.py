@@ -11,7 +11,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
 from comparisons.validation.model.batching import BatchedGraph
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 
 X = np.linspace(-1, 1, 6)
 Y = np.array([0.3, 1.2, -0.4, 2.2, 0.9, 0.1])
@@ -95,7 +95,7 @@ def gaussian_process():
 def test_density_and_simulation_are_pymcs(declare):
     with pm.Model() as model:
         declare()
-    target = Target(model)
+    target = TargetModel(model)
     ours = target.simulate(2_000, np.random.default_rng(1))
     assert np.isfinite(target.log_density(ours)).all()
 

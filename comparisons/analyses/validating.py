@@ -10,16 +10,16 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from comparisons.validation.as_it_is_run import whatever_the_types, with_its_default_start
+from comparisons.validation.default_start_and_types import whatever_the_types, with_its_default_start
+from comparisons.validation.densities.checking import check_density
 from comparisons.validation.fewer_observations import with_fewer_observations
-from comparisons.validation.invariance.density import check_density
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.samplers.protocol import Sampler
 from comparisons.validation.samplers.sweep import Step, Sweep
-from comparisons.validation.samplers.tasks import Sampler
-from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, Quantity, Settings
+from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, CheckSettings, Quantity
 from comparisons.validation.strategy import Strategy
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.mixture import Mixture
@@ -92,7 +92,7 @@ def validate(
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
             "For a Dask client, pass client.get_executor(pure=False)."
         )
-    settings = Settings(
+    settings = CheckSettings(
         resolve_seed(seed),
         number_between("false_alarm_rate", false_alarm_rate, 0, 0.5),
         number_between("tolerance", tolerance, 0, 1),
@@ -101,9 +101,9 @@ def validate(
         executor,
     )
     warmup = None if warmup is None else whole_number("warmup", warmup, 0, 1_000_000)
-    target = Target(_declared(model, data, allocations))
+    target = TargetModel(_declared(model, data, allocations))
 
-    def sampler_for(target: Target) -> Sampler:
+    def sampler_for(target: TargetModel) -> Sampler:
         return Sweep(step, target.variables) if step is not None else Loop(run, target, names)
 
     with progress("Validating"):
@@ -132,7 +132,7 @@ def assert_valid(
     return result
 
 
-def _as_reference(draws: Any, target: Target) -> Values:
+def _as_reference(draws: Any, target: TargetModel) -> Values:
     # These load ArviZ, which takes longer than most validations.
     from comparisons.agreement.matching import fit_to_shapes
     from comparisons.draws.reading import as_run

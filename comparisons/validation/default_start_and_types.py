@@ -10,7 +10,7 @@ from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.values import take
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.tasks import Stopped
+from comparisons.validation.samplers.protocol import Stopped
 from comparisons.validation.strategy import Strategy
 from comparisons.verdict import Verdict
 

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.values import row_count
-from comparisons.validation.samplers.tasks import Sampler
+from comparisons.validation.samplers.protocol import Sampler
 
 # How far past the suspicious z an error's own must lie, to be found nine times in ten.
 MARGIN = 1.3

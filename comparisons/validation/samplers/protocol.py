@@ -8,7 +8,7 @@ import numpy as np
 
 from comparisons.files.python_file import user_traceback
 from comparisons.validation.model.values import Values, count, spread_out, take
-from comparisons.validation.samplers.surroundings import OUR_FOLDER
+from comparisons.validation.samplers.users_code import OUR_FOLDER
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from comparisons.validation.model.labels import Labels
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, flat, join, spread_out, take
 
 _POINTS, _ELEMENTS = 16, 8
@@ -13,7 +13,7 @@ _POINTS, _ELEMENTS = 16, 8
 _DISTANCES = 2.0 ** np.arange(-3, 5)
 
 
-def outside_the_support(target: Target, points: Values, name: str) -> tuple[Values, Values] | None:
+def outside_the_support(target: TargetModel, points: Values, name: str) -> tuple[Values, Values] | None:
     """Pairs that differ in one element of `name`: the model allows the first, and not the second."""
     is_a_label = target.model[name].owner.op.name in ("categorical", "bernoulli")
     # No sampler proposes a label that does not exist, or leaves an equation such as a sum of zero.
@@ -34,7 +34,7 @@ def outside_the_support(target: Target, points: Values, name: str) -> tuple[Valu
     return (join(first for first, _ in pairs), join(second for _, second in pairs)) if pairs else None
 
 
-def _moved(target: Target, values: np.ndarray, name: str) -> Iterator[np.ndarray]:
+def _moved(target: TargetModel, values: np.ndarray, name: str) -> Iterator[np.ndarray]:
     variable, table = target.variables[name], flat(values)
     for element in spread_out(variable.size, _ELEMENTS):
         low, high = np.quantile(table[:, element], [0.25, 0.75])

@@ -3,14 +3,14 @@
 import numpy as np
 
 from comparisons.validation.model.starts import Starts
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values
 
 _CLIMBS = 40
 
 
-class ScatteredStarts(Starts):
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+class RoughStarts(Starts):
+    def __init__(self, target: TargetModel, rng: np.random.Generator) -> None:
         self.target = target
         self.sample = self.draw(64, rng)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from comparisons.validation.invariance.betting import LatePool, Pool
 from comparisons.validation.invariance.explaining import SMALLEST_AIM, describe, explain_failure, passed
-from comparisons.validation.invariance.invariance import LatePool, Pool
-from comparisons.validation.invariance.movement import Mixing, watch
+from comparisons.validation.invariance.mixing import Mixing, watch
 from comparisons.validation.invariance.power import Bound, PlantedFaults
 from comparisons.validation.invariance.probes import late_length, refuse_a_fixed_seed, same_throughout
 from comparisons.validation.invariance.trial import Trial
@@ -74,7 +74,7 @@ class _Budget:
         return int(min(self.calls(pool.sampler.cost(pool.length), transitions), by_work, by_starts))
 
 
-class Stationarity:
+class InvarianceCheck:
     def __init__(self, trial: Trial, *, warmup: int = 0, impatient: bool = False) -> None:
         self.trial, self._warmup, self._impatient = trial, warmup, impatient
         self._budget = self._new_budget()

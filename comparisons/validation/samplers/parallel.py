@@ -10,8 +10,8 @@ from types import FunctionType, ModuleType
 import cloudpickle
 
 from comparisons.validation.model.values import Values
-from comparisons.validation.samplers.surroundings import is_users, reachable
-from comparisons.validation.samplers.tasks import Sampler, Stopped, Task
+from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
+from comparisons.validation.samplers.users_code import is_users, reachable
 from ppl_mixture.support.errors import InputError
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.invariance.faults import Fault, fault_of
-from comparisons.validation.model.target import Target
+from comparisons.validation.invariance.impossible_values import Fault, fault_of
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, points_and_data, take
+from comparisons.validation.samplers.protocol import Stopped
 from comparisons.validation.samplers.signatures import Adapted
-from comparisons.validation.samplers.surroundings import surroundings
-from comparisons.validation.samplers.tasks import Stopped
-from comparisons.validation.settings import Settings
+from comparisons.validation.samplers.users_code import seeded_and_quiet
+from comparisons.validation.settings import CheckSettings
 from comparisons.views.validation.printing import show
 from ppl_mixture.support.errors import InputError
 
@@ -30,8 +30,8 @@ def subject_of(block: str | None) -> str:
 class UsersDensity:
     """The user's function, over many points."""
 
-    target: Target
-    settings: Settings
+    target: TargetModel
+    settings: CheckSettings
     block: str | None
     names: list[str]
     function: Adapted
@@ -39,7 +39,7 @@ class UsersDensity:
     def __call__(self, values: Values, may_underflow: np.ndarray | None) -> np.ndarray:
         """NaN where it raises and may: at the points that `may_underflow`, or with None at all of them."""
         results = np.full(count(values), np.nan)
-        with surroundings([self.function.function], self.settings.next_seed()):
+        with seeded_and_quiet([self.function.function], self.settings.next_seed()):
             for index, (state, data) in enumerate(as_given(self.target, values)):
                 try:
                     returned = self.function(state, data)
@@ -79,7 +79,7 @@ class UsersDensity:
         return float(numbers.sum())
 
 
-def as_given(target: Target, values: Values) -> Any:
+def as_given(target: TargetModel, values: Values) -> Any:
     return points_and_data({name: values[name] for name in target.variables}, target.data(values))
 
 
@@ -93,6 +93,6 @@ def reads_only_the_log(mine: UsersDensity, points: Values, name: str) -> bool:
             return getattr(ufunc, method)(*map(np.asarray, inputs), **options)
 
     state, data = next(as_given(mine.target, points))
-    with suppress(Exception), surroundings([mine.function.function], mine.settings.next_seed()):
+    with suppress(Exception), seeded_and_quiet([mine.function.function], mine.settings.next_seed()):
         mine.function(state | {name: np.asarray(state[name]).view(Watched)}, data)
     return set(applied) == {np.log}

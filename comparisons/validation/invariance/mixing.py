@@ -6,12 +6,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from comparisons.draws.names import split_name
-from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.scores import conditional_scores
 from comparisons.validation.model.values import Values, Variable, count, flat, row_count, spread_out, take
 from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.tasks import Stopped
+from comparisons.validation.samplers.protocol import Stopped
 
 _DECORRELATED = 0.5
 # Within a chain even a random walk looks decorrelated, at lags that come near the chain's length.

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat
 
 _MOST_LABELS = 50
@@ -13,7 +13,7 @@ _MOST_LABELS = 50
 class StoredDensity:
     """The model's terms, with unstored allocations summed out. Other unstored variables must be filled in."""
 
-    def __init__(self, target: Target, stored: Collection[str], sample: Values) -> None:
+    def __init__(self, target: TargetModel, stored: Collection[str], sample: Values) -> None:
         self.target = target
         self.depends = dict(target.depends)
         self.missing = [name for name in target.variables if name not in stored]

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.validation.invariance.faults import Fault
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.probes import first_rows, same_rows
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.labels import by_first_appearance
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, flat, take
+from comparisons.validation.samplers.protocol import Sampler, Stopped
 from comparisons.validation.samplers.sweep import Sweep
-from comparisons.validation.samplers.tasks import Sampler, Stopped
 from comparisons.wording import listing
 
 _MOST_ELEMENTS = 200
@@ -91,7 +91,7 @@ def _unused_at_zero(trial: Trial, starts: Values, rows: Values) -> Reading | Non
     return Reading(trial.sampler, reason, advice, view)
 
 
-def _unused(target: Target, name: str, values: Values) -> np.ndarray:
+def _unused(target: TargetModel, name: str, values: Values) -> np.ndarray:
     children = [term for term, needs in target.depends.items() if name in needs and term != name]
     here, x = target.terms(values, children), values[name]
     moved = (

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, Variable, flat
+from comparisons.validation.samplers.protocol import Stopped, Trail
 from comparisons.validation.samplers.sweep import as_shaped
-from comparisons.validation.samplers.tasks import Stopped, Trail
 from comparisons.views.validation.printing import show
 
 _NOT_FINITE = (
@@ -60,7 +60,7 @@ def fault_of(stop: Stopped, state: Mapping[str, Any], data: Mapping[str, Any]) -
     return replace(fault, excuse=_NO_KEY * stop.miscalled)
 
 
-def first_impossible(target: Target, values: Values) -> tuple[int, Fault] | None:
+def first_impossible(target: TargetModel, values: Values) -> tuple[int, Fault] | None:
     """The first point that the model rules out. Terms that need an absent variable are skipped."""
     found = None
     for bad, describe in _impossibilities(target, values):
@@ -69,7 +69,7 @@ def first_impossible(target: Target, values: Values) -> tuple[int, Fault] | None
     return found
 
 
-def _impossibilities(target: Target, values: Values) -> Iterator[tuple[np.ndarray, Any]]:
+def _impossibilities(target: TargetModel, values: Values) -> Iterator[tuple[np.ndarray, Any]]:
     """Causes come before their effects. Each describer is called, if at all, before the next is made."""
     present = [variable for name, variable in target.variables.items() if name in values]
     for variable in present:
@@ -107,7 +107,7 @@ def _ruled_out(variable: Variable, value: np.ndarray, why: str = "outside its su
     return Fault(f"gave `{variable.name}` the value {shown}, {why}", advice, variable.name)
 
 
-def _zero(target: Target, term: str, values: Values, point: int) -> Fault:
+def _zero(target: TargetModel, term: str, values: Values, point: int) -> Fault:
     inputs = [name for name in target.variables if name in target.depends[term]]
     for name in inputs:
         size = np.abs(values[name][point])
@@ -120,7 +120,7 @@ def _zero(target: Target, term: str, values: Values, point: int) -> Fault:
     return Fault(f"gave a state under which `{term}` is impossible ({state})", _OUTSIDE, certain=False)
 
 
-def first_bad_state(target: Target, trail: Trail, data: Mapping[str, Any]) -> Fault | None:
+def first_bad_state(target: TargetModel, trail: Trail, data: Mapping[str, Any]) -> Fault | None:
     """Find the block after which a replicate first went wrong."""
     shaped: dict[str, list[np.ndarray]] = {name: [] for name in target.variables}
     fault, position = None, len(trail)
@@ -139,7 +139,7 @@ def first_bad_state(target: Target, trail: Trail, data: Mapping[str, Any]) -> Fa
     return replace(fault, block=trail[position][0], state=trail[position - 1][1], data=data)
 
 
-def _misshapen(target: Target, state: Mapping[str, Any]) -> Fault | None:
+def _misshapen(target: TargetModel, state: Mapping[str, Any]) -> Fault | None:
     for name, variable in target.variables.items():
         if as_shaped(state.get(name), variable.shape) is None:
             value = state.get(name)

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comparisons.validation.invariance.density_causes import cause_of
-from comparisons.validation.invariance.faults import Fault
-from comparisons.validation.invariance.outside import outside_the_support
+from comparisons.validation.densities.calling import UsersDensity, as_given, reads_only_the_log, subject_of
+from comparisons.validation.densities.explaining import cause_of
+from comparisons.validation.densities.outside import outside_the_support
+from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.model.dispersed import settled
-from comparisons.validation.model.scattered import ScatteredStarts
+from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.starts import SimulatedStarts, Unavailable, placeholder_data
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat, join, take
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
-from comparisons.validation.samplers.density import UsersDensity, as_given, reads_only_the_log, subject_of
 from comparisons.validation.samplers.signatures import Adapted
-from comparisons.validation.settings import Settings
+from comparisons.validation.settings import CheckSettings
 from comparisons.verdict import Verdict
 from comparisons.wording import near_matches
 from ppl_mixture.support.errors import InputError
@@ -67,8 +67,8 @@ class _Finding:
 
 
 def check_density(
-    target: Target,
-    settings: Settings,
+    target: TargetModel,
+    settings: CheckSettings,
     log_density: Density | None,
     conditionals: Mapping[Any, Density] | None,
     *,
@@ -104,7 +104,7 @@ def check_density(
 
 
 def _conditional_blocks(
-    target: Target, conditionals: Mapping[Any, Density]
+    target: TargetModel, conditionals: Mapping[Any, Density]
 ) -> dict[Any, tuple[list[str], Adapted]]:
     if not isinstance(conditionals, Mapping) or not conditionals:
         raise InputError("conditionals must be a dict with a function for each variable: {'mu': log_p_mu}.")
@@ -118,10 +118,10 @@ def _conditional_blocks(
     return blocks
 
 
-def _points(target: Target, settings: Settings) -> Values:
+def _points(target: TargetModel, settings: CheckSettings) -> Values:
     """Points from the prior, near the posterior and in it. Rows i and i + 1, for even i, share their data."""
     rng, parts = settings.next_rng(), []
-    scattered = ScatteredStarts(target, rng)
+    scattered = RoughStarts(target, rng)
     with suppress(Unavailable):
         simulated = take(SimulatedStarts(target, rng).sample, slice(_POINTS))
         # Placeholder zeros would hide most mistakes in the likelihood.
@@ -137,7 +137,7 @@ def _points(target: Target, settings: Settings) -> Values:
     return points | {_BEST: best}
 
 
-def _compare(target: Target, mine: UsersDensity, points: Values, name: str) -> _Finding:
+def _compare(target: TargetModel, mine: UsersDensity, points: Values, name: str) -> _Finding:
     first = points
     second = points | {name: points[name][np.arange(count(points)) ^ 1]}
     usable = flat(first[name] != second[name]).any(axis=1)
@@ -199,7 +199,9 @@ def _compare(target: Target, mine: UsersDensity, points: Values, name: str) -> _
     return replace(finding, on_the_log_scale=is_a_jacobian and reads_only_the_log(mine, first, name))
 
 
-def _beyond_the_bounds(target: Target, mine: UsersDensity, points: Values, finding: _Finding) -> _Finding:
+def _beyond_the_bounds(
+    target: TargetModel, mine: UsersDensity, points: Values, finding: _Finding
+) -> _Finding:
     """NaN and exceptions are no mass: a sampler rejects the one, and stops at the other."""
     if not (pairs := outside_the_support(target, points, finding.variable)):
         return finding
@@ -216,7 +218,7 @@ def _beyond_the_bounds(target: Target, mine: UsersDensity, points: Values, findi
     )
 
 
-def _rounding(target: Target, values: Values) -> np.ndarray:
+def _rounding(target: TargetModel, values: Values) -> np.ndarray:
     """What log(1 - p) loses when p is near 1."""
     binary = [rv.name for rv in target.model.observed_RVs if rv.owner.op.name in ("bernoulli", "binomial")]
     terms = target.elementwise_terms(values, binary)
@@ -228,7 +230,7 @@ def _rounding(target: Target, values: Values) -> np.ndarray:
     return np.sum([np.zeros(count(values)), *losses], axis=0)
 
 
-def _verdict(settings: Settings, findings: list[_Finding], inside_support: bool) -> Validation:
+def _verdict(settings: CheckSettings, findings: list[_Finding], inside_support: bool) -> Validation:
     rows = [
         (f.variable, f.variable, "differs" if f.wrong else "matches", f.largest_error, np.nan)
         for f in findings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comparisons.validation.model.target import Target
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, flat
 
 _GENERAL_CAUSES = (
@@ -12,7 +12,7 @@ _GENERAL_CAUSES = (
 
 
 def cause_of(
-    target: Target, name: str, first: Values, second: Values, error: np.ndarray, allowed: np.ndarray
+    target: TargetModel, name: str, first: Values, second: Values, error: np.ndarray, allowed: np.ndarray
 ) -> str:
     """Is the error a multiple of something that we know?"""
     if not np.isfinite(error).all():

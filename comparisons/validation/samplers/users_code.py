@@ -102,7 +102,7 @@ class _Sink(io.TextIOBase):
 
 
 @contextmanager
-def surroundings(
+def seeded_and_quiet(
     functions: Iterable[Callable[..., Any]], seed: np.random.SeedSequence
 ) -> Iterator[np.random.Generator]:
     """Seed every generator in reach, and put each back afterwards. Yields the one to pass as `rng`.
