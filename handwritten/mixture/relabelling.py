@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from handwritten.mixture.fitted import Fitted
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from ppl_mixture.support.labels import orders_by
 
 # The average is fitted to this many draws, and then applied to all.
 _FITTED_DRAWS = 1500
@@ -63,15 +64,6 @@ def memberships(states: np.ndarray, points: np.ndarray) -> np.ndarray:
     mu, log_sigma2, log_weight = (states[..., row, :, None] for row in (MEAN, LOG_VARIANCE, LOG_WEIGHT))
     z = (points - mu) * np.exp(-0.5 * log_sigma2)
     return np.asarray(softmax(log_weight - 0.5 * log_sigma2 - 0.5 * z * z, axis=-2))
-
-
-def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Order like components by `key`, which is shaped (..., component)."""
-    orders = np.empty(key.shape, int)
-    for kind in set(kinds.tolist()):
-        like = np.flatnonzero(kinds == kind)
-        orders[..., like] = like[np.argsort(key[..., like], axis=-1)]
-    return orders
 
 
 def stephens_orders(states: np.ndarray, points: np.ndarray, kinds: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ against all the data afterwards, and repeated with finer panels if it fails.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -159,7 +159,7 @@ def _correction(data: Compressed, state: np.ndarray) -> float:
 class Checked(NamedTuple):
     """States from a run, with a log density at each: as the run saw it, and from all the data."""
 
-    states: np.ndarray
+    states: Any
     seen: np.ndarray
     exact: np.ndarray
     blur: np.ndarray | float = 0.0

@@ -1,7 +1,7 @@
 """A mixture with its data: the prior filled in, the modes found, and the starts chosen."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, Compressed, draws_to_check, run_guarded
 from ppl_mixture.prepare.defaults import fill_priors, moments, with_rounding
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.panels import Panels, build_panels
@@ -122,6 +123,52 @@ class Problem:
         heavy = modes[masses >= masses[0] - _STARTED_WITHIN]
         return self.scatter(heavy[np.arange(chains) % len(heavy)], rng)
 
+    # By name. These are all that the PyMC side needs, so it never meets a state.
+
+    @property
+    def modes_by_name(self) -> dict[str, np.ndarray]:
+        """The posterior's modes, heaviest first: each unknown, shaped (mode, ...)."""
+        return to_parameters(self.model, self.modes)
+
+    def starts_by_name(
+        self, chains: int, rng: np.random.Generator, chosen: Start | None = None
+    ) -> dict[str, np.ndarray]:
+        """`starts`, as each unknown shaped (chain, ...)."""
+        return to_parameters(self.model, self.starts(chains, rng, chosen))
+
+    def draws_to_check(self, draws: Mapping[str, np.ndarray], count: int = CHECKED_DRAWS) -> np.ndarray:
+        """Indices of `draws` shaped (draw, ...): `count` evenly spaced, and the extreme ones."""
+        return draws_to_check(to_states(self.model, draws), count)
+
+    def guarded[Run](
+        self,
+        run: Callable[[Compressed], Run],
+        check: Callable[[Run], Checked],
+        rng: np.random.Generator,
+        compress: bool = True,
+    ) -> tuple[Run, dict[str, float]]:
+        """`run_guarded`, on data that suit the modes. The `Checked` may hold its draws by name."""
+
+        def in_states(result: Run) -> Checked:
+            checked = check(result)
+            named = isinstance(checked.states, Mapping)
+            return checked._replace(states=to_states(self.model, checked.states)) if named else checked
+
+        return run_guarded(self.panels, self.probes(self.modes, rng) if compress else None, run, in_states)
+
+    def tree_of(
+        self, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], size: RunSize, **record: Any
+    ) -> xr.DataTree:
+        """A run's unknowns, shaped (chain, draw, ...), as the samplers return them. See `Mixture.ordered`."""
+        record["settings"] = asdict(size) | record.get("settings", {})
+        return to_tree(
+            draws,
+            stats=stats,
+            observed={"x": self.x},
+            dims={name: ["component"] for name in self.model.component_unknowns},
+            record=record | {"mixture": self.model.to_dict()},
+        )
+
     def describe_start(self, chosen: Start | None, starts: np.ndarray) -> dict[str, Any] | None:
         """A user's start, for the run's record."""
         if chosen is None:
@@ -132,14 +179,7 @@ class Problem:
         self, states: np.ndarray, stats: Mapping[str, np.ndarray], size: RunSize, **record: Any
     ) -> xr.DataTree:
         """A run's states, shaped (chain, draw, 3, components), as the samplers return them."""
-        record["settings"] = asdict(size) | record.get("settings", {})
-        return to_tree(
-            to_parameters(self.model, states),
-            stats=stats,
-            observed={"x": self.x},
-            dims={name: ["component"] for name in self.model.component_unknowns},
-            record=record | {"mixture": self.model.to_dict()},
-        )
+        return self.tree_of(to_parameters(self.model, states), stats, size, **record)
 
 
 def start_states(model: Mixture, panels: Panels, chosen: Start, chains: int) -> np.ndarray:

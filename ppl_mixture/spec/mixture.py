@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ppl_mixture.spec.observations import LARGEST, MAX_OBSERVATIONS, SMALLEST_SPREAD
 from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.labels import orders_by, reordered
 from ppl_mixture.support.seeds import resolve_seed
 
 MAX_COMPONENTS = 50
@@ -162,6 +163,10 @@ class Mixture:
     def exchangeable(self) -> bool:
         """Do all labellings of the components have the same posterior density?"""
         return not self.kinds().any()
+
+    def ordered(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """One set of parameters, or draws of them, with each set of like components ordered by mean."""
+        return reordered(draws, self.component_unknowns, orders_by(draws["mu"], self.kinds()))
 
     def rescaled(self, centre: float, scale: float) -> "Mixture":
         """The same model for the data (x - centre) / scale."""
