@@ -1,9 +1,9 @@
-from .agreement.comparing import assert_agree as assert_agree
-from .agreement.comparing import compare as compare
-from .agreement.comparing import diagnose as diagnose
 from .agreement.results import Comparison as Comparison
 from .agreement.results import Diagnosis as Diagnosis
 from .analyses.choice.choosing import choose as choose
+from .analyses.comparing import assert_agree as assert_agree
+from .analyses.comparing import compare as compare
+from .analyses.comparing import diagnose as diagnose
 from .analyses.mixture.main_job import compare_samplers as compare_samplers
 from .analyses.mixture.twin import twin_test as twin_test
 from .analyses.regression.closed_form import regression_posterior as regression_posterior

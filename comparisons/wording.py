@@ -3,6 +3,9 @@
 import difflib
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 
 def listing(items: Sequence[object], most: int = 4) -> str:
@@ -30,3 +33,11 @@ def to_precision(value: float, sd: float) -> str:
         return f"{value:.4g}"
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(sd)) + 2
     return f"{value:#.{min(max(digits, 2), 15)}g}".replace(".e", "e").rstrip(".")
+
+
+def show(value: Any) -> str:
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    return np.array2string(
+        np.asarray(value), precision=5, threshold=24, max_line_width=10_000, separator=", "
+    )

@@ -8,15 +8,14 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
+from comparisons.agreement.aligning import KnownModel, Labelling, Variables, align, relabelled
 from comparisons.agreement.extending import derived_seed, extend
 from comparisons.agreement.gates import own_gates
-from comparisons.agreement.labels import align_by_parameters
 from comparisons.agreement.results import MINIMUM_ESS, Diagnosis
 from comparisons.agreement.support import Support
 from comparisons.draws.axes import axes_from
 from comparisons.draws.reading import as_run
 from comparisons.draws.runs import Run
-from comparisons.wording import listing
 from ppl_mixture.reference.any_model import WARMUP, ModelFitter, labels_of
 from ppl_mixture.support.run_size import RunSize
 
@@ -25,7 +24,7 @@ _NUTS_WORK, _GRADIENT_OVERHEAD = 4e9, 300
 _COMPOUND_ITERATIONS = 15_000
 
 
-class ModelReference:
+class ModelReference(KnownModel):
     def __init__(self, model: pm.Model) -> None:
         self._fitter = ModelFitter(model)
         self.free: Sequence[str] = self._fitter.free
@@ -55,7 +54,8 @@ class ModelReference:
 
         def diagnose(tree: xr.DataTree) -> Diagnosis:
             run = as_run("reference", tree)
-            return own_gates(self._align([run.only([name for name in names if name in run.variables])])[0])
+            run = run.only([name for name in names if name in run.variables])
+            return own_gates(relabelled([run], self, run.variables)[0])
 
         if self._fitter.sampler.name == "pymc":  # its steps run in Python, one discrete element at a time
             elements = sum(int(np.prod(self.shapes[name])) for name in self._fitter.graph.discrete)
@@ -71,22 +71,13 @@ class ModelReference:
         return extend(pilot, fit, diagnose, goal, longest, seed, least=MINIMUM_ESS)[0]
 
     def view(self, runs: Sequence[Run]) -> list[Run]:
-        checked = [self._support.with_density(run) if run.finite else run for run in runs]
-        aligned = {
-            run.name: run for run in self._align([run for run in checked if run.finite and not run.outside])
-        }
-        return [aligned.get(run.name, run) for run in checked]
+        return align(runs, self)
 
-    def _align(self, runs: list[Run]) -> list[Run]:
+    def weighed(self, run: Run) -> Run:
+        return self._support.with_density(run)
+
+    def labelling(self, variables: Variables) -> Labelling | None:
         symmetry = self._fitter.symmetry
-        if not runs or symmetry is None or not symmetry.parameters(runs[0].variables):
-            return runs
-        if dropped := [name for name in runs[0].variables if name in symmetry.unpredictable]:
-            note = f"Not compared, since they depend on how the components are labelled: {listing(dropped)}."
-            runs = [
-                run.only([name for name in run.variables if name not in dropped]).noted(
-                    note, uncompared=(*run.uncompared, *dropped)
-                )
-                for run in runs
-            ]
-        return align_by_parameters(runs, lambda run: symmetry.parameters(run.variables), symmetry.permute)
+        if symmetry is None or not symmetry.parameters(variables):
+            return None
+        return Labelling(symmetry.parameters, symmetry.permute, unpredictable=list(symmetry.unpredictable))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 import xarray as xr
 
+from comparisons.result import Result
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 
@@ -14,7 +15,7 @@ MINIMUM_ESS = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Result):
     """One run, judged on its own."""
 
     run: xr.DataTree
@@ -40,19 +41,9 @@ class Diagnosis:
             return f"The run passes R-hat and ESS{but}. That does not show that it has the right posterior."
         return f"The run fails its own checks: {' And '.join(self.problems)}"
 
-    def __str__(self) -> str:
-        return "\n".join([self.summary(), *self.notes])
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from comparisons.views.reports import notebook_html
-
-        return notebook_html(self)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Several runs, judged against each other."""
 
     verdict: Verdict
@@ -79,13 +70,3 @@ class Comparison:
     def largest_not_ruled_out(self) -> float:
         """In posterior standard deviations."""
         return float(self.differences[["low", "high"]].abs().max(axis=None))
-
-    def __str__(self) -> str:
-        return "\n".join([f"{self.verdict}: {self.reason}", self.advice, *self.notes]).strip()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from comparisons.views.reports import notebook_html
-
-        return notebook_html(self)

@@ -85,7 +85,7 @@ def check(
         raise InputError(f"{shared.pop().name} is both the draws and their reference. Name another file.")
     place = ReportPlace(out, no_report, [*paths_of(mine), *reference.paths])
 
-    from comparisons.agreement.comparing import compare
+    from comparisons.analyses.comparing import compare
 
     if reference.runs and _variables(mine).keys().isdisjoint(_variables(reference.runs)):
         raise InputError(_nothing_in_common(mine, reference))

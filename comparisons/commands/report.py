@@ -32,7 +32,7 @@ def report(
     runs = read_runs(draws, warmup=warmup, rename=new_names(rename))
     place = ReportPlace(out, False, paths_of(runs))
 
-    from comparisons.agreement.comparing import compare, diagnose
+    from comparisons.analyses.comparing import compare, diagnose
 
     if len(runs) > 1:
         conclude(

@@ -75,7 +75,7 @@ def sample(
             f"--{name.replace('label', 'no_label').replace('_', '-')} does not apply to {sampler}."
         )
 
-    from comparisons.agreement.comparing import diagnose
+    from comparisons.analyses.comparing import diagnose
     from comparisons.files.netcdf import save_draws
     from comparisons.views.runs.printing import diagnosis_json, print_diagnosis
     from comparisons.views.terminal import say

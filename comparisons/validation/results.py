@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from comparisons.result import Result
 from comparisons.verdict import Verdict
 
 type Method = Literal["transition", "loop", "calibration", "comparison", "density"]
@@ -17,7 +18,7 @@ COVERAGE_COLUMNS = ["check", "variable", "elements", "iterations", "shift", "spr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Result):
     """A sampler, or a density, judged against a model."""
 
     verdict: Verdict
@@ -78,15 +79,3 @@ class Validation:
             raise ValueError("Only calibration has ranks: validate a loop that takes no start.")
         columns = {name: (("chain", "draw"), column.to_numpy()[None]) for name, column in self.ranks.items()}
         return xr.DataTree.from_dict({"prior_sbc": xr.Dataset(columns)})
-
-    def __str__(self) -> str:
-        from comparisons.views.validation.printing import as_text
-
-        return as_text(self)
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from comparisons.views.reports import notebook_html
-
-        return notebook_html(self)

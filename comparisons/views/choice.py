@@ -44,6 +44,12 @@ def shown_table(choice: Choice) -> tuple[list[str], list[list[str]]]:
     return ["K", *(title for title, _ in columns.values())], rows
 
 
+def choice_text(choice: Choice) -> str:
+    header, rows = shown_table(choice)
+    table = pd.DataFrame(rows, columns=header).to_string(index=False)
+    return "\n".join([table, choice.reason, *choice.notes])
+
+
 def prior_lines(choice: Choice) -> list[str]:
     """The model, for any K."""
 

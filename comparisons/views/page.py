@@ -1,7 +1,8 @@
 """A page is sections of blocks. One template renders them all, and escapes every string."""
 
+import platform
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from comparisons.files.writing import AnyPath, check_destination, write_text
 from comparisons.verdict import Verdict
 from comparisons.views.plots import Plot
 from comparisons.views.terminal import printable
+from ppl_mixture.support.trees import versions
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -119,6 +121,20 @@ class Page:
 def fragment(blocks: Sequence[Block], sections: Sequence[Section] = ()) -> str:
     """HTML for a notebook cell. Its styles reach nothing outside it."""
     return _templates().get_template("fragment.html").render(opening=blocks, sections=sections)
+
+
+def repeating(
+    command: str | None, facts: Sequence[tuple[str, str]] = (), recorded: Sequence[Mapping[str, str]] = ()
+) -> Section:
+    """The closing section of a report. `recorded` holds the versions that made the runs."""
+    current = {**versions(), "Python": platform.python_version()}
+    others = dict.fromkeys(_listed(found) for found in recorded if found != versions())
+    facts = [*facts, *(("Sampled with", text) for text in others), ("Versions", _listed(current))]
+    return Section("Repeat this run", [Code(command) if command else "", Facts(facts)])
+
+
+def _listed(packages: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in packages.items())
 
 
 def _plots_in(blocks: Iterable[Block]) -> Iterator[Plot]:

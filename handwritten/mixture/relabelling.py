@@ -4,24 +4,15 @@ Stephens (2000): give each draw the labelling whose classification of the data i
 Kullback-Leibler divergence, to the average classification; update the average; repeat.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 from handwritten.mixture.fitted import Fitted
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
-from ppl_mixture.support.labels import orders_by
+from ppl_mixture.support.labels import closest_orders, orders_by
 
-# The average is fitted to this many draws, and then applied to all.
-_FITTED_DRAWS = 1500
-_ROUNDS = 30
-_BATCH = 5000
 _POINTS = 40
-
-type Costs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def relabel(run: xr.DataTree) -> xr.DataTree:
@@ -81,38 +72,3 @@ def stephens_orders(states: np.ndarray, points: np.ndarray, kinds: np.ndarray) -
     ordered = np.take_along_axis(states, by_mean[:, None, :], axis=2)
     orders = closest_orders(ordered, lambda chosen: memberships(chosen, points), divergences, kinds)
     return np.take_along_axis(by_mean, orders, axis=1)
-
-
-def nearest_orders(parameters: np.ndarray) -> np.ndarray:
-    """The same for any mixture, by distance between parameters shaped (draw, component, parameter)."""
-
-    def distances(values: np.ndarray, average: np.ndarray) -> np.ndarray:
-        return np.asarray(((values[:, None, :, :] - average[None, :, None, :]) ** 2).sum(axis=-1))
-
-    return closest_orders(parameters, lambda chosen: chosen, distances, np.zeros(parameters.shape[1], int))
-
-
-def closest_orders(
-    draws: np.ndarray, features: Callable[[np.ndarray], np.ndarray], costs: Costs, kinds: np.ndarray
-) -> np.ndarray:
-    """`features` are shaped (draw, component, feature), and `costs` (draw, label, component)."""
-    barred = np.where(kinds[:, None] == kinds, 0.0, np.inf)
-
-    def assign(values: np.ndarray, average: np.ndarray) -> np.ndarray:
-        tables = costs(values, average) + barred
-        # Where each label's cheapest component is a different one, that is already the best assignment.
-        orders = tables.argmin(axis=2)
-        for draw in np.flatnonzero((np.sort(orders, axis=1) != np.arange(len(kinds))).any(axis=1)):
-            orders[draw] = linear_sum_assignment(tables[draw])[1]
-        return np.asarray(orders)
-
-    sample = features(draws[:: max(1, len(draws) // _FITTED_DRAWS)])
-    average, orders = sample[len(sample) // 2], None
-    for _ in range(_ROUNDS):
-        previous, orders = orders, assign(sample, average)
-        average = np.take_along_axis(sample, orders[:, :, None], axis=1).mean(axis=0)
-        if previous is not None and (previous != orders).any(axis=1).mean() < 0.002:
-            break
-    return np.concatenate(
-        [assign(features(draws[start : start + _BATCH]), average) for start in range(0, len(draws), _BATCH)]
-    )

@@ -1,8 +1,18 @@
 """Putting the components of any mixture in order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+# The average is fitted to this many draws, and then applied to all.
+_FITTED_DRAWS = 1500
+_ROUNDS = 30
+_BATCH = 5000
+# The average has settled when a round relabels less than this share of the draws.
+_SETTLED = 0.002
+
+type Costs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -27,3 +37,38 @@ def reordered(
         return np.take_along_axis(values, np.expand_dims(orders, own_axes), axis=-1)
 
     return {**variables, **{name: moved(variables[name]) for name in names if name in variables}}
+
+
+def nearest_orders(parameters: np.ndarray) -> np.ndarray:
+    """The orders nearest to the average, for parameters shaped (draw, component, parameter)."""
+
+    def distances(values: np.ndarray, average: np.ndarray) -> np.ndarray:
+        return np.asarray(((values[:, None, :, :] - average[None, :, None, :]) ** 2).sum(axis=-1))
+
+    return closest_orders(parameters, lambda chosen: chosen, distances, np.zeros(parameters.shape[1], int))
+
+
+def closest_orders(
+    draws: np.ndarray, features: Callable[[np.ndarray], np.ndarray], costs: Costs, kinds: np.ndarray
+) -> np.ndarray:
+    """`features` are shaped (draw, component, feature), and `costs` (draw, label, component)."""
+    barred = np.where(kinds[:, None] == kinds, 0.0, np.inf)
+
+    def assign(values: np.ndarray, average: np.ndarray) -> np.ndarray:
+        tables = costs(values, average) + barred
+        # Where each label's cheapest component is a different one, that is already the best assignment.
+        orders = tables.argmin(axis=2)
+        for draw in np.flatnonzero((np.sort(orders, axis=1) != np.arange(len(kinds))).any(axis=1)):
+            orders[draw] = linear_sum_assignment(tables[draw])[1]
+        return np.asarray(orders)
+
+    sample = features(draws[:: max(1, len(draws) // _FITTED_DRAWS)])
+    average, orders = sample[len(sample) // 2], None
+    for _ in range(_ROUNDS):
+        previous, orders = orders, assign(sample, average)
+        average = np.take_along_axis(sample, orders[:, :, None], axis=1).mean(axis=0)
+        if previous is not None and (previous != orders).any(axis=1).mean() < _SETTLED:
+            break
+    return np.concatenate(
+        [assign(features(draws[start : start + _BATCH]), average) for start in range(0, len(draws), _BATCH)]
+    )

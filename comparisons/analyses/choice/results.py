@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from comparisons.result import Result
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 from ppl_mixture.spec.mixture import Mixture
-
-if TYPE_CHECKING:
-    from comparisons.views.page import Page
 
 # Log evidences this close count as a tie, which the smallest K wins.
 TIE = 2.0
@@ -22,7 +19,7 @@ ERRORS = 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Choice:
+class Choice(Result):
     components: int
     """The smallest K whose log evidence is within 2 of the best."""
     decided: bool
@@ -39,24 +36,8 @@ class Choice:
     notes: tuple[str, ...]
     seed: int
 
-    def page(self) -> "Page":
-        from comparisons.views.choice import choice_page
-
-        return choice_page(self)
-
-    def __str__(self) -> str:
-        from comparisons.views.choice import shown_table
-
-        header, rows = shown_table(self)
-        return "\n".join(
-            [pd.DataFrame(rows, columns=header).to_string(index=False), self.reason, *self.notes]
-        )
-
     def __repr__(self) -> str:
         return f"<Choice: {self.reason}>"
-
-    def _repr_html_(self) -> str:
-        return self.page()._repr_html_()
 
 
 def shortfalls(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:

@@ -6,11 +6,12 @@ from functools import cached_property, partial
 
 import xarray as xr
 
+from comparisons.agreement.aligning import align
 from comparisons.agreement.extending import Fit, derived_seed, extend, good_enough
 from comparisons.agreement.gates import MAX_DIVERGENT_SHARE, own_gates, smallest_ess
 from comparisons.agreement.judging import ess_to_resolve
-from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Diagnosis
+from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
@@ -225,7 +226,7 @@ class Fitter:
 
     def diagnose(self, tree: xr.DataTree) -> Diagnosis:
         run = as_run("run", tree)
-        return own_gates(view_as_mixture([run], self.problem.model, self.problem, with_lp=False)[0])
+        return own_gates(align([run], KnownMixture(self.problem.model, self.problem, with_lp=False))[0])
 
 
 def _state(diagnosis: Diagnosis) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from comparisons.agreement.aligning import align
 from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.extending import derived_seed, goal_for
 from comparisons.agreement.judging import TOLERANCE, judge
-from comparisons.agreement.mixture_view import view_as_mixture
 from comparisons.agreement.results import Comparison
 from comparisons.analyses.mixture.fits import Attempt, Fitter
+from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
 from handwritten.mixture.gibbs_sampler import gibbs
@@ -49,7 +50,7 @@ def compare_samplers(
         """Also says whether a guard failed, which fresh runs would not mend."""
         doubt = next((attempt.doubt for attempt in attempts if attempt.doubt), None)
         runs = [replace(as_run(one.name, one.run), doubt=doubt) for one in attempts if one.run is not None]
-        runs = view_as_mixture(runs, problem.model, problem)
+        runs = align(runs, KnownMixture(problem.model, problem))
         notes = notes + [attempt.note for attempt in attempts if attempt.note]
         return judge(runs, tolerance, level, notes, seed), any(run.doubt for run in runs)
 

@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from comparisons.agreement.mixture_view import shapes_of, view_as_mixture
+from comparisons.agreement.aligning import align
 from comparisons.analyses.mixture.fits import Fitter
+from comparisons.analyses.mixture.known_mixture import KnownMixture, shapes_of
 from comparisons.draws.runs import Run
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.rounding import find_step
@@ -52,4 +53,4 @@ class MixtureReference:
                 f" The data lie on a grid, but count as exact here. If the sampler reads them as intervals, "
                 f"give the model rounding={step:.6g}."
             )
-        return [run.noted(note) for run in view_as_mixture(runs, model, self._problem)]
+        return [run.noted(note) for run in align(runs, KnownMixture(model, self._problem))]

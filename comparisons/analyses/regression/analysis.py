@@ -3,22 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from comparisons.analyses.regression.cross_check import RegressionComparison
+from comparisons.result import Result
 from handwritten.regression.folds import CrossValidation
 from handwritten.regression.hypotheses import HypothesisTest
 from handwritten.regression.selection import Selection, Subsets
 from handwritten.regression.tables import ContingencyTable
 
-if TYPE_CHECKING:
-    from comparisons.analyses.regression.cross_check import RegressionComparison
-    from comparisons.views.page import Page
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
+class Analysis(Result):
     fit: Any
     """From `lm`, `glm`, `ridge` or `lasso`."""
     level: float = 0.95
@@ -33,7 +31,7 @@ class Analysis:
     cross_validation: CrossValidation | None = None
     contingency: ContingencyTable | None = None
     predictions: pd.DataFrame | None = None
-    cross_check: "RegressionComparison | None" = None
+    cross_check: RegressionComparison | None = None
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -49,8 +47,3 @@ class Analysis:
         """ "converged" for an ordinary fit; else "separation", "boundary", "not converged" or "exact"."""
         ordinary = "converged" if not self.fit.problems else "exact" if hasattr(self.fit, "sigma") else None
         return str(getattr(self.fit, "status", ordinary or "not converged"))
-
-    def page(self) -> "Page":
-        from comparisons.views.regression.pages import page_of
-
-        return page_of(self)

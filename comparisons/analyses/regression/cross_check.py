@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from comparisons.agreement.judging import TOLERANCE, ess_to_resolve, judge
 from comparisons.agreement.results import Comparison
 from comparisons.analyses.regression.closed_form import regression_posterior
 from comparisons.draws.runs import LP, Run
+from comparisons.result import Result
 from comparisons.verdict import Verdict
 from handwritten.regression.generalized import maximum_likelihood
 from handwritten.regression.linear import least_squares
@@ -27,9 +28,6 @@ from ppl_mixture.support.errors import number_between
 from ppl_mixture.support.run_size import CHAINS, WARMUP, RunSize
 from ppl_mixture.support.seeds import resolve_seed
 
-if TYPE_CHECKING:
-    from comparisons.views.page import Page
-
 # Budgets count cells of the design that a sampler reads. A row's transcendental functions cost as much as
 # several cells, and a call as much as many.
 _BUDGET, _ROW_OVERHEAD, _CALL_OVERHEAD = 3e11, 40, 20_000
@@ -38,7 +36,7 @@ _FULL_PRECISION_CELLS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionComparison:
+class RegressionComparison(Result):
     model: Regression
     fit: Any
     """By least squares or maximum likelihood."""
@@ -70,14 +68,6 @@ class RegressionComparison:
         index = pd.MultiIndex.from_product([parameters, list(methods)], names=["parameter", "method"])
         values = np.stack(list(methods.values()), axis=1).reshape(-1, 4)
         return pd.DataFrame(values, index, ["estimate", "sd", "low", "high"])
-
-    def page(self) -> "Page":
-        from comparisons.analyses.regression.analysis import Analysis
-
-        return Analysis(self.fit, cross_check=self).page()
-
-    def __repr__(self) -> str:
-        return f"{self.table().to_string(float_format='{:.5g}'.format, na_rep='')}\n\n{self.comparison}"
 
 
 def compare_regression(

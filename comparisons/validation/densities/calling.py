@@ -13,7 +13,7 @@ from comparisons.validation.samplers.protocol import Stopped
 from comparisons.validation.samplers.signatures import Adapted
 from comparisons.validation.samplers.users_code import seeded_and_quiet
 from comparisons.validation.settings import CheckSettings
-from comparisons.views.validation.printing import show
+from comparisons.wording import show
 from ppl_mixture.support.errors import InputError
 
 _REPEATED = 8

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.comparing import compare
+from comparisons.agreement.comparing import compare_draws
 from comparisons.agreement.estimates import bulk_ess
 from comparisons.validation.invariance.explaining import result_of, unmatched_beside_missing
 from comparisons.validation.invariance.probes import late_length, refuse_a_fixed_seed
@@ -37,12 +37,9 @@ def compare_on_observed_data(trial: Trial, warmup: int | None, reference: Values
         chains, length = (4 * chains, length) if fixed else (chains, 4 * length)
     if question := unmatched_beside_missing(trial):
         return result_of(trial, Verdict.INCONCLUSIVE, *question)
-    comparison = compare(
-        *(
-            (draws, trial.target.model)
-            if reference is None
-            else ({"the loop": draws, "reference": reference},)
-        ),
+    comparison = compare_draws(
+        {"draws": draws} if reference is None else {"the loop": draws, "reference": reference},
+        trial.target.model if reference is None else None,
         tolerance=settings.tolerance,
         level=settings.false_alarm_rate,
         seed=settings.seed,

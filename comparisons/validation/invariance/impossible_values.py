@@ -10,7 +10,7 @@ from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, Variable, flat
 from comparisons.validation.samplers.protocol import Stopped, Trail
 from comparisons.validation.samplers.sweep import as_shaped
-from comparisons.views.validation.printing import show
+from comparisons.wording import show
 
 _NOT_FINITE = (
     "Usual causes: the mean of an empty group; the root or logarithm of a negative number; probabilities "

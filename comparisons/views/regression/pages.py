@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from comparisons.analyses.regression.analysis import Analysis
+from comparisons.analyses.regression.cross_check import RegressionComparison
 from comparisons.verdict import Verdict
 from comparisons.views.formatting import shortened
 from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Page, Section, Table
@@ -27,8 +28,18 @@ _HEADLINES = {
 _FOLDED = ("iterations", "correlations", "overall_anova", "frequencies")
 
 
+def regression_text(result: Analysis | RegressionComparison) -> str:
+    if isinstance(result, Analysis):
+        return str(result.fit)
+    return f"{result.table().to_string(float_format='{:.5g}'.format, na_rep='')}\n\n{result.comparison}"
+
+
 def regression_page(fit: Any) -> Page:
     """The report of a fit by `lm`, `glm`, `ridge` or `lasso`. Its `figures` are the plots by name."""
+    if isinstance(fit, RegressionComparison):
+        return page_of(Analysis(fit.fit, cross_check=fit))
+    if isinstance(fit, Analysis):
+        return page_of(fit)
     if not isinstance(fit, Fit | PenalisedFit):
         raise InputError(f"Give the result of lm, glm, ridge or lasso, not a {type(fit).__name__}.")
     return page_of(Analysis(fit))

@@ -15,6 +15,14 @@ _MAX_QUANTITIES = 25
 _STYLES = {Verdict.AGREE: "bold green", Verdict.DISAGREE: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
 
 
+def comparison_text(result: Comparison) -> str:
+    return "\n".join([f"{result.verdict}: {result.reason}", result.advice, *result.notes]).strip()
+
+
+def diagnosis_text(diagnosis: Diagnosis) -> str:
+    return "\n".join([diagnosis.summary(), *diagnosis.notes])
+
+
 def print_comparison(result: Comparison) -> None:
     _print_estimates(result.diagnoses, result)
     for note in result.notes:

@@ -7,16 +7,9 @@ import numpy as np
 
 from comparisons.validation.results import Validation
 from comparisons.verdict import Verdict
+from comparisons.wording import show
 
 _EVIDENCE_LINES = 3
-
-
-def show(value: Any) -> str:
-    if not isinstance(value, np.ndarray | np.generic):
-        return repr(value)
-    return np.array2string(
-        np.asarray(value), precision=5, threshold=24, max_line_width=10_000, separator=", "
-    )
 
 
 def as_text(result: Validation) -> str:

@@ -1,0 +1,129 @@
+"""What knowing the `Mixture` adds to a comparison: its support, its labels, and its log posterior."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from comparisons.agreement.aligning import KnownModel, Labelling, Variables, permuting, pooled, reordered
+from comparisons.analyses.mixture.guards import guarded
+from comparisons.draws.runs import LP, Run
+from handwritten.mixture.density import log_posterior_of
+from handwritten.mixture.predictive import predictive_densities
+from handwritten.mixture.relabelling import stephens_orders
+from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.state import MEAN, to_states
+from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.labels import orders_by
+
+DENSITY_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_STEPHENS_POINTS = 40
+_BY_MEAN = "by ordering them by mean"
+
+
+def shapes_of(model: Mixture) -> dict[str, tuple[int, ...]]:
+    return {name: (model.components,) if name in model.component_unknowns else () for name in model.unknowns}
+
+
+@dataclass(frozen=True)
+class KnownMixture(KnownModel):
+    """Without a `problem` the data are not known, and so neither is the log posterior."""
+
+    model: Mixture
+    problem: Problem | None
+    with_lp: bool = True
+    """False for a quick look at one run's gates."""
+
+    def weighed(self, run: Run) -> Run:
+        if outside := _outside(run):
+            return replace(run, outside=outside)
+        if self.problem is None or not self.with_lp or not self._is_whole(run.variables):
+            return run
+        lp = log_posterior_of(self.problem, run.variables, compress=True)
+        return replace(run, derived=run.derived | {LP: lp})
+
+    def labelling(self, variables: Variables) -> Labelling | None:
+        kinds, permute = self.model.kinds(), permuting(self.model.component_unknowns)
+        if "mu" not in variables or len(set(kinds)) == self.model.components:
+            return None
+        return Labelling(lambda variables: [variables["mu"]], permute, kinds, _BY_MEAN, self._untangled)
+
+    def completed(self, runs: list[Run]) -> list[Run]:
+        if "mu" not in runs[0].variables:
+            return runs
+        runs = runs if self.model.exchangeable else _add_ordered(runs, self.model)
+        return guarded(runs, self.problem) if self.with_lp and len(runs) > 1 else runs
+
+    def _is_whole(self, variables: Variables) -> bool:
+        return all(name in variables for name in self.model.unknowns)
+
+    def _untangled(self, runs: list[Run]) -> list[Run]:
+        model, problem = self.model, self.problem
+        kinds, permute = model.kinds(), permuting(model.component_unknowns)
+        mu = pooled([run.variables["mu"] for run in runs])
+        if not self._is_whole(runs[0].variables) or model.component_unknowns == ["mu"]:
+            return reordered(runs, orders_by(mu, kinds), permute, _BY_MEAN)
+
+        states = pooled([to_states(model, run.variables) for run in runs])
+        points = _quantiles(states, problem, (np.arange(_STEPHENS_POINTS) + 0.5) / _STEPHENS_POINTS)
+        orders = stephens_orders(states, points, kinds)
+        orders = orders[:, orders_by(np.median(np.take_along_axis(mu, orders, axis=1), axis=0), kinds)]
+        runs = reordered(runs, orders, permute, "by Stephens' method")
+        # No labelling is quite right here, so compare something that needs none as well.
+        points = np.unique(_quantiles(states, problem, np.array(DENSITY_QUANTILES)))
+        digits = 3 + int(np.log10(max(np.abs(points).max() / (np.ptp(points) or np.inf), 10)))
+        note = (
+            "Ordering by mean does not tell the components apart. `density` is the predictive density, "
+            f"which needs no labels, at x = {', '.join(f'{point:.{digits}g}' for point in points)}."
+        )
+        return [
+            run.noted(
+                note,
+                derived=run.derived
+                | {"density": predictive_densities(to_states(model, run.variables), points)},
+            )
+            for run in runs
+        ]
+
+
+def _outside(run: Run) -> str | None:
+    sigma2, weight = run.variables.get("sigma2"), run.variables.get("weight")
+    if sigma2 is not None and sigma2.min() <= 0:
+        return f"sigma2 reaches {sigma2.min():g}, outside the model's support, where variances are positive"
+    if weight is not None and weight.min() < 0:
+        return f"weight reaches {weight.min():g}, outside the model's support, where no weight is negative"
+    if weight is not None and (errors := np.abs(weight.sum(axis=-1) - 1)).max() >= 0.01:
+        total = weight.sum(axis=-1).flat[errors.argmax()]
+        return f"the weights of a draw sum to {total:g}, outside the model's support, where they sum to 1"
+    return None
+
+
+def _quantiles(states: np.ndarray, problem: Problem | None, probabilities: np.ndarray) -> np.ndarray:
+    """Of the data, or failing that of points about one sd either side of the components' means."""
+    if problem is None:
+        sd = np.exp(0.5 * states[:, 1])
+        return np.asarray(
+            np.quantile([states[:, MEAN] + step * sd for step in (-1.5, -0.5, 0.5, 1.5)], probabilities)
+        )
+    values, counts = problem.panels[:2]
+    return np.asarray(values[np.searchsorted(np.cumsum(counts), probabilities * len(problem.x))])
+
+
+def _add_ordered(runs: list[Run], model: Mixture) -> list[Run]:
+    """Labels that mean something are kept. If a label visits several clusters, add a summary by cluster."""
+    orders = [np.argsort(run.variables["mu"], axis=-1) for run in runs]
+    shares = [Counter(map(tuple, order.reshape(-1, model.components).tolist())) for order in orders]
+    if len(set().union(*shares)) == 1:
+        return runs
+    described = []
+    for run, order, counts in zip(runs, orders, shares, strict=True):
+        moved = permuting(model.component_unknowns)(run.variables, order)
+        ordered = {f"ordered_{name}": moved[name] for name in model.component_unknowns if name in moved}
+        parts = [
+            f"{' < '.join(f'mu[{k}]' for k in labels)} in {count / counts.total():.1%}"
+            for labels, count in counts.most_common(6)
+        ]
+        described.append(
+            run.noted(f"Shares of the labellings: {'; '.join(parts)}.", derived=run.derived | ordered)
+        )
+    return described
