@@ -9,10 +9,9 @@ from scipy import fft, special
 
 from handwritten.regression import qr
 from handwritten.regression.hypotheses import HypothesisTest, ratio
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import Design
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, one_of
 
 _EXACT_BELOW = 100  # Rows. From here on the normal approximation serves, as in R's lmtest.
 

@@ -13,7 +13,7 @@ from handwritten.regression.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from handwritten.regression.newton import Ascent
 from handwritten.regression.scoring import Likelihood
 from handwritten.regression.separation import find_separation, terms_that_separate_alone
-from ppl_mixture.spec.regression.choices import listed
+from ppl_mixture.support.errors import listed
 
 type Findings = dict[str, str]
 """A sentence for each of "separation", "boundary" and "not converged" that applies."""

@@ -21,10 +21,9 @@ from handwritten.regression.hypotheses import (
     ratio,
     two_sided_p,
 )
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import Design, NewRows
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 
 class FitWarning(UserWarning):

@@ -8,10 +8,9 @@ from handwritten.regression.fits import FitWarning
 from handwritten.regression.negative_binomial import fit_negative_binomial
 from handwritten.regression.newton import Settings
 from handwritten.regression.zero_inflated import fit_zero_inflated
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
 from ppl_mixture.spec.regression.families import family_and_link
-from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.errors import one_of, whole_number
 
 MAX_ITERATIONS = 200
 

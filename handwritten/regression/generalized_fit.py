@@ -16,9 +16,8 @@ from handwritten.regression.fits import rows_to_predict
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test, critical_value, ratio
 from handwritten.regression.likelihood_fits import LikelihoodFit
 from handwritten.regression.links import LINKS, means_and_slopes
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, one_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

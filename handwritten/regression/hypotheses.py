@@ -13,8 +13,7 @@ from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 from scipy import special
 
-from ppl_mixture.spec.regression.choices import listed
-from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.errors import InputError, listed, number_between
 
 
 @dataclass(frozen=True, repr=False)

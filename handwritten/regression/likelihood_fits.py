@@ -14,9 +14,8 @@ from handwritten.regression.counts import DispersionCheck, check_dispersion, fre
 from handwritten.regression.fits import Fit, smaller_and_larger
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test, f_test, ratio
 from handwritten.regression.newton import Ascent
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset
-from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.errors import InputError, number_between, one_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,10 +13,9 @@ from handwritten.regression.estimates import Estimates, in_data_units
 from handwritten.regression.fits import Fit, require_same_rows, rows_to_predict, smaller_and_larger
 from handwritten.regression.folds import CrossValidation, cross_validate
 from handwritten.regression.hypotheses import HypothesisTest, critical_value, f_test, ratio
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
 from ppl_mixture.spec.regression.encoding import as_numbers
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, one_of
 
 MAX_HAT_MATRIX_ROWS = 10_000
 

@@ -17,9 +17,8 @@ from scipy import special
 
 from handwritten.regression import qr
 from handwritten.regression.linear import LinearFit, least_squares, lm
-from ppl_mixture.spec.regression.choices import one_of
 from ppl_mixture.spec.regression.formulas import Predictors
-from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.errors import InputError, number_between, one_of
 
 MAX_SUBSET_TERMS = 30
 

@@ -11,13 +11,12 @@ import pandas as pd
 
 from handwritten.regression.generalized import glm, maximum_likelihood
 from handwritten.regression.generalized_fit import GeneralizedFit
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.dataset import make_dataset
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
 from ppl_mixture.spec.regression.formulas import find_column
 from ppl_mixture.spec.regression.tidying import with_composed_levels
 from ppl_mixture.spec.regression.variables import as_frame, as_variable
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 MAX_CELLS = 2_000
 MAX_FACTORS = 6

@@ -33,12 +33,11 @@ from handwritten.regression.products import (
     mirror_lower_half,
     summed_over_rows,
 )
-from ppl_mixture.spec.regression.choices import listed, one_of
 from ppl_mixture.spec.regression.dataset import ZERO_PREFIX, Dataset
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.spec.regression.pieces import BLOCK
 from ppl_mixture.support.compiling import compiled
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed, one_of
 
 _VANISHED = 1e-7
 

@@ -1,6 +1,9 @@
 """The one exception for bad input, and the checks that many functions share."""
 
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+
+_NAMES_LISTED = 20  # About two lines of a message.
 
 
 class InputError(ValueError):
@@ -25,3 +28,17 @@ def number_between(name: str, value: object, low: float, high: float = float("in
         limits = f"above {low:g}" if high == float("inf") else f"between {low:g} and {high:g}"
         raise InputError(f"{name} must be a finite number {limits}, not {value!r}.")
     return float(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value`, if it is one of these names."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {listed(choices)}, not {value!r}.")
+    return value
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first names, quoted, for a message."""
+    shown = [repr(str(name)) for name in names]
+    more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
+    return ", ".join(shown[:_NAMES_LISTED]) + more

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import check_size
 from ppl_mixture.spec.regression.expressions import Factor
 from ppl_mixture.spec.regression.formulas import Formula, Predictors, Term
 from ppl_mixture.spec.regression.pieces import BLOCK, in_pieces
 from ppl_mixture.spec.regression.variables import LARGEST
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 
 def columns_of(x: Any, intercept: bool) -> tuple[np.ndarray, bool]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ppl_mixture.spec.regression.arrays import array_formula, columns_of, numbered
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import Factor, as_quantity, model_frame
@@ -26,7 +25,7 @@ from ppl_mixture.spec.regression.variables import (
     read_variables,
     refuse_rows,
 )
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 ZERO_PREFIX = "zero_"
 

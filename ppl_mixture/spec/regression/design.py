@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import Encoder, as_numbers
 from ppl_mixture.spec.regression.expressions import Factor, columns_read, model_frame
 from ppl_mixture.spec.regression.formulas import find_column
@@ -23,7 +22,7 @@ from ppl_mixture.spec.regression.variables import (
     is_labels,
     refuse_rows,
 )
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 
 class NewRows(NamedTuple):

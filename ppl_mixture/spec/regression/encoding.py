@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.expressions import Factor, as_quantity
 from ppl_mixture.spec.regression.formulas import Predictors, Term
 from ppl_mixture.spec.regression.language.bases import Memory
@@ -23,7 +22,7 @@ from ppl_mixture.spec.regression.variables import (
     refuse_rows,
     require_finite,
 )
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 INTERCEPT = "Intercept"
 MAX_CELLS = 500_000_000

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.encoding import as_numbers
 from ppl_mixture.spec.regression.variables import refuse_rows
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 LINKS = ("identity", "log", "logit", "probit", "cloglog", "inverse", "inverse_squared", "sqrt")
 

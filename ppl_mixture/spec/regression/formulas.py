@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.expressions import Factor, columns_read
 from ppl_mixture.spec.regression.language.functions import CONSTANTS, LABELLING, METHODS, find_function
 from ppl_mixture.spec.regression.language.syntax import Call, Name, Node, read, walk, written
 from ppl_mixture.spec.regression.operators import Expansion
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 _QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
 _SEVERAL_WORDS = re.compile(r"[^\W\d][\w.]*(?: [\w.]+)+")

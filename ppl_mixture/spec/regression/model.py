@@ -11,11 +11,10 @@ import pandas as pd
 import scipy.linalg
 import xarray as xr
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
 from ppl_mixture.spec.regression.families import family_and_link
 from ppl_mixture.spec.regression.rough_fit import rough_fit, rough_zero_part, valid_predictors
-from ppl_mixture.support.errors import InputError, number_between
+from ppl_mixture.support.errors import InputError, listed, number_between
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.trees import to_tree
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.regression.choices import listed
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|rownames")
 """The header above row names: none from write.csv and to_csv, or as pandas, readr and Rdatasets fill it."""

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.language.bases import Memory, poly
 from ppl_mixture.spec.regression.language.vectors import Vector, is_text, numbers, one, texts, whole
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 _MOST_LEVELS = 100_000
 

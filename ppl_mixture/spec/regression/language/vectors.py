@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 from pandas.arrays import BooleanArray
 
-from ppl_mixture.spec.regression.choices import listed
 from ppl_mixture.spec.regression.tidying import composed, days_of, holds_dates
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 type Vector = Any
 
