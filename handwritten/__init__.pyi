@@ -1,3 +1,4 @@
+from . import textbook as textbook
 from .bivariate_normal import bivariate_gibbs as bivariate_gibbs
 from .highest_mode import anneal as anneal
 from .mcmc.density_samplers import parallel_tempering as parallel_tempering

@@ -28,8 +28,8 @@ def test_heavy_libraries_are_not_loaded(code, absent):
     assert not absent & set(listing.stdout.split())
 
 
-@pytest.mark.parametrize("package", [ppl_mixture, handwritten, comparisons])
+@pytest.mark.parametrize("package", [ppl_mixture, handwritten, handwritten.textbook, comparisons])
 def test_every_public_name_can_be_called_and_has_a_docstring(package):
     for name in package.__all__:
-        assert callable(getattr(package, name)), name
+        assert callable(getattr(package, name)) or getattr(package, name) is handwritten.textbook, name
         assert getattr(package, name).__doc__, name

@@ -1,7 +1,6 @@
 """What a lesson shows with. The same calls fill a page and a notebook."""
 
 import inspect
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -81,24 +80,21 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int | np.integer) else number(value)
 
 
-def source(function: Any, first: str | None = None, until: str | None = None) -> str:
-    """A function as it stands in its file, or only its lines from the one holding `first` to `until`."""
+def _source(function: Any) -> str:
+    """A function as it stands in its file, without its decorators."""
     text = inspect.getsource(getattr(function, "py_func", function))
-    start = text.rfind("\n", 0, text.index(first or "def ")) + 1
-    end = text.rfind("\n", 0, text.index(until, start)) if until else len(text)
-    return textwrap.dedent(text[start:end]).strip()
+    return text[text.index("def ") :].strip()
 
 
 def listing(function: Any) -> None:
-    show(code(source(function)))
+    show(code(_source(function)))
 
 
 def side_by_side(declaration: Callable[..., Any], *by_hand: Any) -> None:
-    """The PyMC model beside the functions, or excerpts by `source`, that do its work by hand."""
-    parts = [part if isinstance(part, str) else source(part) for part in by_hand]
+    """The PyMC model beside the functions that do its work by hand."""
     sides = {
-        "In PyMC: what the model is": source(declaration),
-        "By hand: the code that runs": "\n\n\n".join(parts),
+        "In PyMC: what the model is": _source(declaration),
+        "By hand: the code that runs": "\n\n\n".join(map(_source, by_hand)),
     }
     column = Markup("<div><p><strong>{}</strong></p>{}</div>")
     columns = "".join(column.format(title, Markup(code(text).markup)) for title, text in sides.items())
