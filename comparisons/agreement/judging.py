@@ -5,25 +5,31 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from comparisons.agreement import faults, sanity
-from comparisons.agreement.advice import ess_to_resolve, for_more_precision, mend
-from comparisons.agreement.evidence import Evidence, Ruling, gather
-from comparisons.agreement.explaining import spoken
-from comparisons.agreement.joint import MAX_JOINT
-from comparisons.agreement.results import RHAT_LIMIT, Comparison, Diagnosis
+from comparisons.agreement.align import UNKNOWN, KnownModel, align
+from comparisons.agreement.gate import sanity
+from comparisons.agreement.gate.together import Evidence, Ruling, gather
+from comparisons.agreement.limits import RHAT_LIMIT
+from comparisons.agreement.match.digits import rounded_alike
+from comparisons.agreement.results import Comparison, Diagnosis
+from comparisons.agreement.test.joint import MAX_JOINT
+from comparisons.agreement.verdict import rulings as faults
+from comparisons.agreement.verdict.causes import spoken
+from comparisons.agreement.verdict.words import for_more_precision, mend
 from comparisons.draws.runs import LP, Run, with_derived
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 
-__all__ = ["TOLERANCE", "ess_to_resolve", "judge"]
-
-TOLERANCE = 0.25
-
 
 def judge(
-    runs: Sequence[Run], tolerance: float, level: float, notes: Sequence[str] = (), seed: int | None = None
+    runs: Sequence[Run],
+    tolerance: float,
+    level: float,
+    notes: Sequence[str] = (),
+    seed: int | None = None,
+    model: KnownModel = UNKNOWN,
 ) -> Comparison:
-    """The runs hold the same variables, with their labels aligned."""
+    """The verdict on runs that hold the same variables, as `match.names` leaves them."""
+    runs = align(rounded_alike(runs), model)
     evidence = gather(runs, tolerance, level)
     absurd, doubtful = faults.far_out(evidence)
     verdict, reason, advice = (
@@ -61,6 +67,7 @@ def judge(
         tolerance,
         tuple(notes),
         seed,
+        doubted=any(run.doubt for run in runs),
     )
 
 

@@ -1,5 +1,6 @@
 """What `diagnose` and `compare` return."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,9 +10,6 @@ import xarray as xr
 from comparisons.result import Result
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
-
-RHAT_LIMIT = 1.01
-MINIMUM_ESS = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +32,12 @@ class Diagnosis(Result):
     def constant(self) -> list[str]:
         """The quantities that have one value in every draw. R-hat and ESS say nothing of them."""
         return list(self.table.index[self.table["sd"] == 0])
+
+    @property
+    def smallest_ess(self) -> float:
+        """Over the bulk and tails of all quantities that vary. Zero if there is none."""
+        smallest = self.table[["ess_bulk", "ess_tail"]].min(axis=None)
+        return float(smallest) if math.isfinite(smallest) else 0.0
 
     def summary(self) -> str:
         if self.passed:
@@ -65,6 +69,8 @@ class Comparison(Result):
     """What repeats the runs that the comparison made itself, if it made any."""
     efficiency: pd.DataFrame | None = None
     """From the twin test: the two walks' acceptance rates and ESS per draw, with p and differs."""
+    doubted: bool = False
+    """A guard found a fault that all the runs may share, and that fresh runs would not mend."""
 
     @property
     def largest_not_ruled_out(self) -> float:

@@ -6,18 +6,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from comparisons.agreement.aligning import Exchangeable, align
-from comparisons.agreement.comparing import against_pymc
-from comparisons.agreement.differences import LEVEL
-from comparisons.agreement.gates import own_gates
-from comparisons.agreement.judging import TOLERANCE, judge
-from comparisons.agreement.matching import in_common
-from comparisons.agreement.references import against_reference, matched_to
+from comparisons.agreement.align import Exchangeable, KnownModel, align
+from comparisons.agreement.gate.own import own_gates
+from comparisons.agreement.judging import judge
+from comparisons.agreement.limits import LEVEL, TOLERANCE
+from comparisons.agreement.match.names import in_common
+from comparisons.agreement.references import Reference, against_reference
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.agreement.rounding import rounded_alike
 from comparisons.analyses.mixture.recorded import recorded_model
 from comparisons.draws.reading import as_run, is_whole_run, tree_of
-from comparisons.draws.runs import Run, Shapes
+from comparisons.draws.runs import Run
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 from ppl_mixture.spec.mixture import Mixture
@@ -61,29 +59,15 @@ def compare(
             )
         if data is not None:
             raise InputError("data goes with a Mixture: compare(draws, Mixture(...), data=x).")
-        ready, notes = _aligned(
-            [as_run(name, draws, names, warmup) for name, draws in given.items()], exchangeable
-        )
-        return judge(ready, tolerance, level, notes)
-
+        read = in_common([as_run(name, draws, names, warmup) for name, draws in given.items()])
+        known, notes = _model_of(read, exchangeable)
+        return judge(read, tolerance, level, notes, model=known)
     if exchangeable is not None:
         raise InputError("exchangeable is for runs without a model. A model's own symmetry is found from it.")
     seed, given = resolve_seed(seed), given or {"draws": runs}
-
-    def mine(shapes: Shapes) -> list[Run]:
-        return [as_run(name, draws, names, warmup, shapes) for name, draws in given.items()]
-
-    if isinstance(model, Mixture):
-        from comparisons.analyses.mixture.reference import MixtureReference
-
-        mixture = MixtureReference.for_runs(model, data, {name: tree_of(x) for name, x in given.items()})
-        return against_reference(
-            matched_to(mine(mixture.shapes), mixture, {}), mixture, tolerance, level, seed
-        )
-
-    if data is not None:
-        raise InputError("data goes with a Mixture. A PyMC model holds its own.")
-    return against_pymc(mine, model, tolerance, level, seed)
+    reference = _reference(model, data, given)
+    read = [as_run(name, draws, names, warmup, reference.shapes) for name, draws in given.items()]
+    return against_reference(read, reference, tolerance, level, seed)
 
 
 def diagnose(
@@ -94,8 +78,8 @@ def diagnose(
     exchangeable: Sequence[str] | None = None,
 ) -> Diagnosis:
     """One run's summary and gates. A run can pass them all and still have the wrong posterior."""
-    ready, _ = _aligned([as_run("draws", draws, names, warmup)], exchangeable)
-    found = own_gates(ready[0])
+    read = [as_run("draws", draws, names, warmup)]
+    found = own_gates(*align(read, _model_of(read, exchangeable)[0]))
     if not found.constant:
         return found
     note = (
@@ -114,14 +98,23 @@ def assert_agree(runs: Any, model: Any = None, **options: Any) -> Comparison:
     return result
 
 
-def _aligned(runs: Sequence[Run], exchangeable: Sequence[str] | None) -> tuple[list[Run], list[str]]:
-    runs = rounded_alike(in_common(runs))
-    if exchangeable is not None:
-        return align(
-            runs, Exchangeable([exchangeable] if isinstance(exchangeable, str) else exchangeable)
-        ), []
-    model, notes = recorded_model(runs)
-    return align(runs, model), notes
+def _model_of(runs: Sequence[Run], exchangeable: Sequence[str] | None) -> tuple[KnownModel, list[str]]:
+    if exchangeable is None:
+        return recorded_model(runs)
+    return Exchangeable([exchangeable] if isinstance(exchangeable, str) else exchangeable), []
+
+
+def _reference(model: Any, data: ArrayLike | None, given: Mapping[str, Any]) -> Reference:
+    # Both load PyMC, which runs alone do not need.
+    if isinstance(model, Mixture):
+        from comparisons.analyses.mixture.reference import MixtureReference
+
+        return MixtureReference.for_runs(model, data, {name: tree_of(x) for name, x in given.items()})
+    from comparisons.agreement.pymc_reference import ModelReference
+
+    if data is not None:
+        raise InputError("data goes with a Mixture. A PyMC model holds its own.")
+    return ModelReference(model)
 
 
 def _named_runs(runs: Any) -> dict[str, Any] | None:

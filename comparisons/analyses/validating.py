@@ -134,7 +134,7 @@ def assert_valid(
 
 def _as_reference(draws: Any, target: TargetModel) -> Values:
     # These load ArviZ, which takes longer than most validations.
-    from comparisons.agreement.matching import fit_to_shapes
+    from comparisons.agreement.match.names import fit_to_shapes
     from comparisons.draws.reading import as_run
 
     shapes = {name: variable.shape for name, variable in target.variables.items()}

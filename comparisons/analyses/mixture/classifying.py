@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.agreement.judging import TOLERANCE
+from comparisons.agreement.limits import TOLERANCE
 from comparisons.analyses.mixture.fits import Fitter
 from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from handwritten.mixture.fitted import Fitted

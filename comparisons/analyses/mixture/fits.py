@@ -6,10 +6,9 @@ from functools import cached_property, partial
 
 import xarray as xr
 
-from comparisons.agreement.aligning import align
-from comparisons.agreement.extending import Fit, derived_seed, extend, good_enough
-from comparisons.agreement.gates import MAX_DIVERGENT_SHARE, own_gates, smallest_ess
-from comparisons.agreement.judging import ess_to_resolve
+from comparisons.agreement.align import align
+from comparisons.agreement.extending import Fit, derived_seed, extend, good_enough, least_for
+from comparisons.agreement.gate.own import MAX_DIVERGENT_SHARE, own_gates
 from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
@@ -162,7 +161,7 @@ class Fitter:
         run = fit(draws=draws, seed=self.seed)
         diagnosis, record = self.diagnose(run), record_of(run)
         spent = draws * sum(record["moves"]) * self._move_cost(record["compression"]["nodes"])
-        ess, seed = max(smallest_ess(diagnosis), 1.0), derived_seed(self.seed, "smc")
+        ess, seed = max(diagnosis.smallest_ess, 1.0), derived_seed(self.seed, "smc")
         if not diagnosis.passed or ess < 1.7 * self._least:
             if 2 * spent < SMC_LIMIT:
                 # Particles that are still alike need more moves, and others more company.
@@ -191,7 +190,7 @@ class Fitter:
             pilot = fit(draws=draws, seed=self.seed)
             diagnosis = self.diagnose(pilot)
             diverged = float(pilot["sample_stats"]["diverging"].mean()) > MAX_DIVERGENT_SHARE
-            if fallback and (diverged or smallest_ess(diagnosis) < _HOPELESS_SHARE * draws * self.chains):
+            if fallback and (diverged or diagnosis.smallest_ess < _HOPELESS_SHARE * draws * self.chains):
                 return pilot, diagnosis
         gradients = float(pilot["sample_stats"]["n_steps"].sum("chain").mean())
         cost = terms * self._terms(record_of(pilot)["compression"]["nodes"]) + _GRADIENT_OVERHEAD
@@ -219,7 +218,7 @@ class Fitter:
 
     @property
     def _least(self) -> float:
-        return 0.75 * ess_to_resolve(self.tolerance)
+        return least_for(self.tolerance)
 
     def _extend(self, pilot: xr.DataTree, fit: Fit, longest: float) -> tuple[xr.DataTree, Diagnosis]:
         return extend(pilot, fit, self.diagnose, self.goal, longest, self.seed, self._least)
@@ -233,5 +232,5 @@ def _state(diagnosis: Diagnosis) -> str:
     return (
         diagnosis.problems[0].rstrip(".")
         if diagnosis.problems
-        else f"its ESS is {smallest_ess(diagnosis):,.0f}"
+        else f"its ESS is {diagnosis.smallest_ess:,.0f}"
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.agreement.aligning import KnownModel, Labelling, Variables, permuting, pooled, reordered
+from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
 from comparisons.analyses.mixture.guards import guarded
 from comparisons.draws.runs import LP, Run
 from handwritten.mixture.density import log_posterior_of

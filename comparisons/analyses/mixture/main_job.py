@@ -8,15 +8,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from comparisons.agreement.aligning import align
-from comparisons.agreement.differences import LEVEL
-from comparisons.agreement.extending import derived_seed, goal_for
-from comparisons.agreement.judging import TOLERANCE, judge
+from comparisons.agreement.extending import Look, derived_seed, in_two_looks
+from comparisons.agreement.judging import judge
+from comparisons.agreement.limits import LEVEL, TOLERANCE
 from comparisons.agreement.results import Comparison
 from comparisons.analyses.mixture.fits import Attempt, Fitter
 from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
-from comparisons.verdict import Verdict
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.compression import DensityMismatch
@@ -46,13 +44,11 @@ def compare_samplers(
     size = RunSize(1 if draws is None else draws, warmup, chains)
     problem = Problem.of(model, x)
 
-    def verdict(attempts: list[Attempt], level: float, notes: list[str]) -> tuple[Comparison, bool]:
-        """Also says whether a guard failed, which fresh runs would not mend."""
+    def verdict(attempts: list[Attempt], level: float, notes: list[str]) -> Comparison:
         doubt = next((attempt.doubt for attempt in attempts if attempt.doubt), None)
         runs = [replace(as_run(one.name, one.run), doubt=doubt) for one in attempts if one.run is not None]
-        runs = align(runs, KnownMixture(problem.model, problem))
         notes = notes + [attempt.note for attempt in attempts if attempt.note]
-        return judge(runs, tolerance, level, notes, seed), any(run.doubt for run in runs)
+        return judge(runs, tolerance, level, notes, seed, KnownMixture(problem.model, problem))
 
     if draws is not None:
         from ppl_mixture.reference.mixture.nuts_fit import nuts
@@ -60,24 +56,24 @@ def compare_samplers(
         def fixed(fit: Callable[..., xr.DataTree]) -> Attempt:
             return Attempt(fit.__name__, fit(problem.model, problem, **asdict(size), seed=seed))
 
-        return verdict([fixed(gibbs), fixed(metropolis), _unless_faulty(lambda: fixed(nuts))], LEVEL, [])[0]
+        return verdict([fixed(gibbs), fixed(metropolis), _unless_faulty(lambda: fixed(nuts))], LEVEL, [])
 
-    # Two looks are allowed, so each has half the error rate.
-    first = Fitter(problem, goal_for(tolerance), tolerance, seed, size.chains, size.warmup)
-    attempts = [first.gibbs(), first.metropolis(), _unless_faulty(first.reference)]
-    result, doubted = verdict(attempts, LEVEL / 2, [])
-    differs = bool(result.differences["differs"].any())
-    only_too_short = result.verdict != Verdict.AGREE and all(run.passed for run in result.diagnoses.values())
-    if not (differs or (only_too_short and not doubted)):
-        return result
-    second = replace(first, goal=3 * first.goal, seed=derived_seed(seed, "again"), warmup=2 * size.warmup)
-    if differs:
-        # One of the runs may have missed a mode. Chains that start where each was can weigh them all.
-        start = _typical_draws([attempt.run for attempt in attempts if attempt.run is not None], size.chains)
-        second = replace(second, goal=1.5 * first.goal, start=start)
-    note = f"These are fresh runs, made because the first ones left a doubt: {result.reason}"
-    attempts = [second.gibbs(), second.metropolis(differs), _unless_faulty(lambda: second.reference(differs))]
-    return verdict(attempts, LEVEL / 2, [note])[0]
+    attempts: list[Attempt] = []
+
+    def judged(look: Look) -> Comparison:
+        fitter, notes = Fitter(problem, look.goal, tolerance, seed, size.chains, size.warmup), []
+        if look.first is not None:
+            fitter = replace(fitter, seed=derived_seed(seed, "again"), warmup=2 * size.warmup)
+            notes = [f"These are fresh runs, made because the first ones left a doubt: {look.first.reason}"]
+        if look.surest:
+            # One of the runs may have missed a mode. Chains that start where each was can weigh them all.
+            earlier = [attempt.run for attempt in attempts if attempt.run is not None]
+            fitter = replace(fitter, start=_typical_draws(earlier, size.chains))
+        by_hand = fitter.gibbs(), fitter.metropolis(look.surest)
+        attempts[:] = *by_hand, _unless_faulty(lambda: fitter.reference(look.surest))
+        return verdict(attempts, look.level, notes)
+
+    return in_two_looks(judged, tolerance, LEVEL, all_ours=True)
 
 
 def _unless_faulty(reference: Callable[[], Attempt]) -> Attempt:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from comparisons.agreement.aligning import Exchangeable, KnownModel
+from comparisons.agreement.align import Exchangeable, KnownModel
 from comparisons.analyses.mixture.known_mixture import KnownMixture, shapes_of
 from comparisons.draws.runs import Run
 from ppl_mixture.prepare.problem import Problem

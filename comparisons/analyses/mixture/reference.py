@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from comparisons.agreement.aligning import align
+from comparisons.agreement.references import Reference
 from comparisons.analyses.mixture.fits import Fitter
 from comparisons.analyses.mixture.known_mixture import KnownMixture, shapes_of
-from comparisons.draws.runs import Run
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.rounding import find_step
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
@@ -19,11 +18,18 @@ from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.trees import record_of
 
 
-class MixtureReference:
+class MixtureReference(Reference):
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self.shapes = shapes_of(problem.model)
-        self.free: Sequence[str] = problem.model.unknowns
+        self.model, self.free = KnownMixture(problem.model, problem), problem.model.unknowns
+        note = f"The model: {'; '.join(problem.model.describe())}."
+        if not problem.model.rounded and (step := find_step(problem.x)):
+            note += (
+                f" The data lie on a grid, but count as exact here. If the sampler reads them as intervals, "
+                f"give the model rounding={step:.6g}."
+            )
+        self.notes = [note]
 
     @classmethod
     def for_runs(cls, model: Mixture, data: ArrayLike | None, runs: Mapping[str, Any]) -> "MixtureReference":
@@ -44,13 +50,3 @@ class MixtureReference:
         run = Fitter(self._problem, goal, tolerance, seed).reference(surest=again).run
         assert run is not None
         return run
-
-    def view(self, runs: Sequence[Run]) -> list[Run]:
-        model = self._problem.model
-        note = f"The model: {'; '.join(model.describe())}."
-        if not model.rounded and (step := find_step(self._problem.x)):
-            note += (
-                f" The data lie on a grid, but count as exact here. If the sampler reads them as intervals, "
-                f"give the model rounding={step:.6g}."
-            )
-        return [run.noted(note) for run in align(runs, KnownMixture(model, self._problem))]

@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from comparisons.agreement import estimates
-from comparisons.agreement.aligning import align
-from comparisons.agreement.differences import LEVEL
-from comparisons.agreement.judging import TOLERANCE, judge
+from comparisons.agreement.judging import judge
+from comparisons.agreement.limits import LEVEL, TOLERANCE
 from comparisons.agreement.results import Comparison
 from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
@@ -91,7 +90,7 @@ def compare_twins(ours: xr.DataTree, theirs: xr.DataTree, tolerance: float = TOL
     if model is None or runs[0].shape != runs[1].shape:
         raise InputError("Twins must be runs of one Mixture, with as many chains and draws as each other.")
     problem = Problem.of(model, np.asarray(ours["observed_data"]["x"]))
-    result = judge(align(runs, KnownMixture(model, problem)), tolerance, LEVEL / 2)
+    result = judge(runs, tolerance, LEVEL / 2, model=KnownMixture(model, problem))
 
     table = _efficiency([run.quantities() for run in runs])
     lines = [

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.agreement.differences import LEVEL
 from comparisons.agreement.extending import Fit, extend, goal_for
-from comparisons.agreement.gates import own_gates
-from comparisons.agreement.judging import TOLERANCE, ess_to_resolve, judge
+from comparisons.agreement.gate.own import own_gates
+from comparisons.agreement.judging import judge
+from comparisons.agreement.limits import LEVEL, TOLERANCE, ess_to_resolve
 from comparisons.agreement.results import Comparison
 from comparisons.analyses.regression.closed_form import regression_posterior
 from comparisons.draws.runs import LP, Run

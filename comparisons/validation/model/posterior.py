@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from comparisons.agreement.estimates import bulk_ess, rhat, tail_ess
-from comparisons.agreement.results import RHAT_LIMIT
+from comparisons.agreement.limits import RHAT_LIMIT
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.starts import Starts, Unavailable, sample_size
 from comparisons.validation.model.target import TargetModel

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
+from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
+from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.draws.runs import LP, Run
 from comparisons.draws.trees import arrays_in
 from comparisons.views.formatting import shortened

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from comparisons.agreement.estimates import bulk_ess
-from comparisons.agreement.results import MINIMUM_ESS
+from comparisons.agreement.limits import MINIMUM_ESS
 from comparisons.draws.runs import LP
 from comparisons.views.formatting import shortened
 from comparisons.views.plots import GREY, PALE, Panel, Plot, Series

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison, Diagnosis
+from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
+from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.draws.runs import LP
 from comparisons.verdict import Verdict
 from comparisons.views.formatting import number, shortened

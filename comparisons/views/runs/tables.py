@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Comparison
+from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
+from comparisons.agreement.results import Comparison
 from comparisons.views.formatting import NO_VALUE, count, estimate, number, shortened
 from comparisons.views.page import Block, Cell, Folded, Table
 from comparisons.views.runs.arranging import ShownRun, first_few, label

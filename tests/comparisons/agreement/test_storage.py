@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.made_draws import on_a_grid, resampled, shuffled
 from comparisons import compare
-from comparisons.agreement.explaining import mix_up
+from comparisons.agreement.verdict.causes import mix_up
 
 
 @pytest.fixture

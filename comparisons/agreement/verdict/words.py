@@ -1,20 +1,10 @@
 """What to do about a run that cannot be judged yet."""
 
-from comparisons.agreement.evidence import Evidence
-from comparisons.agreement.gates import smallest_ess
+from comparisons.agreement.gate.together import Evidence
+from comparisons.agreement.limits import RHAT_APART, ess_to_resolve
 from comparisons.agreement.results import Diagnosis
 from comparisons.draws.runs import Run
 from comparisons.wording import rounded_up
-
-# A difference and its simultaneous interval together stay within about this many Monte Carlo errors.
-_ERRORS_TO_FIT = 6.6
-# Past this R-hat, chains are apart, and not just slow.
-_APART = 1.3
-
-
-def ess_to_resolve(tolerance: float) -> float:
-    """The ESS that each of two right runs needs for all their intervals to lie within `tolerance`."""
-    return 2 * (_ERRORS_TO_FIT / tolerance) ** 2
 
 
 def mend(run: Run, diagnosis: Diagnosis, tolerance: float) -> str:
@@ -41,7 +31,7 @@ def mend(run: Run, diagnosis: Diagnosis, tolerance: float) -> str:
     }
     if found := next((text for sign, text in mends.items() if sign in problem), None):
         return found
-    if diagnosis.table["rhat"].max() > _APART:
+    if diagnosis.table["rhat"].max() > RHAT_APART:
         return (
             f"The chains of {run.name} sit in different places. Drop a longer warm-up, look for several "
             "modes, and check that the first axis is the chain. If they differ only in a mixture's labels, "
@@ -68,8 +58,8 @@ def about_reference(run: Run) -> str:
 
 def for_more_precision(evidence: Evidence) -> str:
     goal = ess_to_resolve(evidence.tolerance)
-    ranked = sorted(evidence.diagnoses, key=lambda name: smallest_ess(evidence.diagnoses[name]))
-    short = [name for name in ranked if smallest_ess(evidence.diagnoses[name]) < goal] or ranked
+    ranked = sorted(evidence.diagnoses, key=lambda name: evidence.diagnoses[name].smallest_ess)
+    short = [name for name in ranked if evidence.diagnoses[name].smallest_ess < goal] or ranked
     runs = [evidence.runs[name] for name in short]
     return " ".join(
         about_reference(run)
@@ -84,7 +74,7 @@ def _more_draws(run: Run, diagnosis: Diagnosis, tolerance: float, least: float =
     if run.most_ess and run.leeway and run.most_ess < ess_to_resolve(tolerance):
         return f"Too few of its states are distinct: {run.leeway.why}. {run.leeway.advice}"
     chains, draws = run.shape
-    ess = smallest_ess(diagnosis) or chains * draws
+    ess = diagnosis.smallest_ess or chains * draws
     factor = max(ess_to_resolve(tolerance) / ess, least)
     return (
         f"Run {run.name} for about {rounded_up(factor * draws):,} draws a chain ({factor:.1f} times as many)."

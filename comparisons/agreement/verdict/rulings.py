@@ -6,13 +6,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement.advice import about_reference
-from comparisons.agreement.differences import PAIRWISE
-from comparisons.agreement.evidence import Evidence, Ruling
-from comparisons.agreement.explaining import angle_ranges, describe, mix_up, reordered, spoken
-from comparisons.agreement.gates import divergent_share, smallest_ess
-from comparisons.agreement.repeats import LEAST_ESS
-from comparisons.agreement.tails import FarDraws, far_draws
+from comparisons.agreement.gate.own import divergent_share
+from comparisons.agreement.gate.repeats import LEAST_ESS
+from comparisons.agreement.gate.together import Evidence, Ruling
+from comparisons.agreement.test.differences import PAIRWISE
+from comparisons.agreement.test.tails import FarDraws, far_draws
+from comparisons.agreement.verdict.causes import angle_ranges, describe, mix_up, reordered, spoken
+from comparisons.agreement.verdict.words import about_reference
 from comparisons.draws.names import flatten
 from comparisons.draws.runs import LP, Leeway, Run
 from comparisons.verdict import Verdict
@@ -102,7 +102,7 @@ def far_out(evidence: Evidence) -> tuple[Ruling | None, Ruling | None]:
     doubt = None
     for name, other in itertools.permutations(evidence.sound, 2):
         run = evidence.runs[name]
-        ess, quantities = smallest_ess(evidence.diagnoses[other]), evidence.quantities
+        ess, quantities = evidence.diagnoses[other].smallest_ess, evidence.quantities
         ess = ess if evidence.runs[other].most_ess is None else min(ess, LEAST_ESS)
         for far in far_draws(
             quantities[name], quantities[other], ess, evidence.tails_level, run.most_ess is None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.grids import evenly_spaced, grid_of
+from comparisons.agreement.match.grids import evenly_spaced, grid_of
 from comparisons.draws.names import flatten
 from comparisons.draws.runs import Leeway, Run
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from comparisons.agreement.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
 from comparisons.agreement.estimates import bulk_ess
-from comparisons.agreement.rare_events import FREQUENCY
+from comparisons.agreement.test.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
+from comparisons.agreement.test.rare_events import FREQUENCY
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import to_precision
 

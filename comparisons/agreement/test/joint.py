@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from comparisons.agreement.estimates import normal_scores
-from comparisons.agreement.grids import grid_of
+from comparisons.agreement.match.grids import grid_of
 from comparisons.draws.precision import Precision
 
 type Series = list[np.ndarray]

@@ -1,4 +1,4 @@
-"""Align: what a model adds to its runs. Their support, one labelling for all, and the log posterior."""
+"""Stage 2, align: what a model adds to its runs. Their support, log posterior, and one labelling."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 from comparisons.agreement.estimates import normal_scores
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import listing
+from ppl_mixture.support import labels
 from ppl_mixture.support.errors import InputError
-from ppl_mixture.support.labels import nearest_orders, orders_by
 
 type Variables = dict[str, np.ndarray]
 type Permute = Callable[[Variables, np.ndarray], Variables]
@@ -52,6 +52,9 @@ class KnownModel:
         return runs
 
 
+UNKNOWN = KnownModel()
+
+
 @dataclass(frozen=True)
 class Exchangeable(KnownModel):
     """All that is known is that the last axis of the variables `names` is an interchangeable component."""
@@ -80,6 +83,9 @@ class Exchangeable(KnownModel):
 def align(runs: Sequence[Run], model: KnownModel) -> list[Run]:
     """The runs hold the same variables. Those that are not finite, or not in the support, stay as given."""
     runs = [model.weighed(run) if run.finite else run for run in runs]
+    if any(run.is_reference and run.outside for run in runs):
+        # The reference's own draws overflow or underflow there, so the density can convict nobody.
+        runs = [replace(run, outside=None, derived={}) for run in runs]
     sound = relabelled([run for run in runs if run.finite and not run.outside], model, runs[0].variables)
     done = {run.name: run for run in (model.completed(sound) if sound else ())}
     return [_with_lp_last(done.get(run.name, run)) for run in runs]
@@ -98,25 +104,16 @@ def relabelled(runs: list[Run], model: KnownModel, variables: Variables) -> list
     kinds = np.zeros(keys.shape[1], int) if labelling.kinds is None else labelling.kinds
     for key in np.moveaxis(keys, -1, 0):
         if _order_identifies(key, kinds):
-            return reordered(runs, orders_by(key, kinds), labelling.permute, labelling.by_order)
+            return reordered(runs, labels.orders_by(key, kinds), labelling.permute, labelling.by_order)
     if labelling.untangle:
         return labelling.untangle(runs)
     scores = np.stack([normal_scores([key])[0] for key in np.moveaxis(keys, -1, 0)], axis=-1)
-    return reordered(runs, nearest_orders(scores), labelling.permute, "by matching their parameters")
+    return reordered(runs, labels.nearest_orders(scores), labelling.permute, "by matching their parameters")
 
 
 def permuting(names: Sequence[str]) -> Permute:
     """Move the last axis of the variables `names`, by orders shaped (chain, draw, component)."""
-
-    def permute(variables: Variables, orders: np.ndarray) -> Variables:
-        def moved(values: np.ndarray) -> np.ndarray:
-            return np.take_along_axis(
-                values, orders.reshape(*orders.shape[:2], *[1] * (values.ndim - 3), -1), axis=-1
-            )
-
-        return variables | {name: moved(variables[name]) for name in names if name in variables}
-
-    return permute
+    return lambda variables, orders: labels.reordered(variables, names, orders)
 
 
 def pooled(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from comparisons.agreement import estimates
-from comparisons.agreement.results import RHAT_LIMIT
+from comparisons.agreement.limits import RHAT_LIMIT
 
 # Leaving out each of very many chains would take long, so only those that lie farthest out are tried.
 _SUSPECTS = 4

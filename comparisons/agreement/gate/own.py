@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement import culprits, estimates, sanity
-from comparisons.agreement.results import MINIMUM_ESS, RHAT_LIMIT, Diagnosis
+from comparisons.agreement import estimates
+from comparisons.agreement.gate import culprits, sanity
+from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
+from comparisons.agreement.results import Diagnosis
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import listing
 
@@ -111,12 +113,6 @@ def _few_draws(failed: pd.DataFrame) -> str:
     column = "ess_bulk" if not failed["ess_bulk"].min() > failed["ess_tail"].min() else "ess_tail"
     worst = failed[column].fillna(0).idxmin()
     return f"its {column[4:]} ESS is {np.floor(failed[column][worst]):.0f} for {worst}, under {MINIMUM_ESS}"
-
-
-def smallest_ess(diagnosis: Diagnosis) -> float:
-    """Over the bulk and tails of all quantities that vary. Zero if there is none."""
-    smallest = diagnosis.table[["ess_bulk", "ess_tail"]].min(axis=None)
-    return float(smallest) if np.isfinite(smallest) else 0.0
 
 
 def pooled_gates(

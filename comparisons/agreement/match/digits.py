@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.grids import COARSE_STEP, on_one_grid, too_coarse
+from comparisons.agreement.match.grids import COARSE_STEP, on_one_grid, too_coarse
 from comparisons.draws.precision import EXACT, Precision
 from comparisons.draws.runs import Run
 

@@ -8,11 +8,13 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
-from comparisons.agreement.aligning import KnownModel, Labelling, Variables, align, relabelled
+from comparisons.agreement.align import KnownModel, Labelling, Variables, relabelled
 from comparisons.agreement.extending import derived_seed, extend
-from comparisons.agreement.gates import own_gates
-from comparisons.agreement.results import MINIMUM_ESS, Diagnosis
-from comparisons.agreement.support import Support
+from comparisons.agreement.gate.own import own_gates
+from comparisons.agreement.limits import MINIMUM_ESS
+from comparisons.agreement.pymc_support import Support
+from comparisons.agreement.references import Reference
+from comparisons.agreement.results import Diagnosis
 from comparisons.draws.axes import axes_from
 from comparisons.draws.reading import as_run
 from comparisons.draws.runs import Run
@@ -24,10 +26,10 @@ _NUTS_WORK, _GRADIENT_OVERHEAD = 4e9, 300
 _COMPOUND_ITERATIONS = 15_000
 
 
-class ModelReference(KnownModel):
+class ModelReference(Reference, KnownModel):
     def __init__(self, model: pm.Model) -> None:
-        self._fitter = ModelFitter(model)
-        self.free: Sequence[str] = self._fitter.free
+        self.model, self._fitter = self, ModelFitter(model)
+        self.free = self._fitter.free
         variables = [*model.free_RVs, *model.deterministics, *model.observed_RVs]
         tensors = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
         sizes = pytensor.function([], [tensor.shape for tensor in tensors], mode="FAST_COMPILE")()
@@ -40,7 +42,6 @@ class ModelReference(KnownModel):
         self._support = Support(self._fitter)
 
     def consider(self, runs: Sequence[Run], seed: int) -> None:
-        """Let the runs show the reference any mass that its own search has missed."""
         for run in runs:
             self._support.refuse_labels_from_one(run)
         for run in (run for run in runs if run.finite):
@@ -69,9 +70,6 @@ class ModelReference(KnownModel):
             gradients = float(pilot["sample_stats"]["n_steps"].sum("chain").mean())
             longest = _NUTS_WORK / gradients / (self._numbers + _GRADIENT_OVERHEAD)
         return extend(pilot, fit, diagnose, goal, longest, seed, least=MINIMUM_ESS)[0]
-
-    def view(self, runs: Sequence[Run]) -> list[Run]:
-        return align(runs, self)
 
     def weighed(self, run: Run) -> Run:
         return self._support.with_density(run)

@@ -13,13 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from comparisons.agreement import joint
 from comparisons.agreement.estimates import mean_ess, normal_scores
-from comparisons.agreement.rare_events import rare_events
-from comparisons.agreement.sanity import hardly_moves
+from comparisons.agreement.gate.sanity import hardly_moves
+from comparisons.agreement.test import joint
+from comparisons.agreement.test.rare_events import rare_events
 from comparisons.draws.runs import LP
 
-LEVEL = 0.002
 QUANTILES = {"5% quantile": 0.05, "median": 0.5, "95% quantile": 0.95}
 DEPENDENCE, SCALE_DEPENDENCE, SHARED_SCALE = PAIRWISE = "dependence", "dependence in scale", "shared scale"
 COLUMNS = [

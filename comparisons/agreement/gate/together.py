@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from comparisons.agreement import sanity
-from comparisons.agreement.differences import find_differences
-from comparisons.agreement.gates import own_gates, pooled_gates, smallest_ess
-from comparisons.agreement.repeats import with_copies_counted
+from comparisons.agreement.gate import sanity
+from comparisons.agreement.gate.own import own_gates, pooled_gates
+from comparisons.agreement.gate.repeats import with_copies_counted
 from comparisons.agreement.results import Diagnosis
+from comparisons.agreement.test.differences import find_differences
 from comparisons.draws.precision import same_constant
 from comparisons.draws.runs import Run
 from comparisons.verdict import Verdict
@@ -73,7 +73,7 @@ def gather(runs: Sequence[Run], tolerance: float, level: float) -> Evidence:
     ]
     fixed = [name for name in shared if same_constant([found[name] for found in usable.values()])]
     names = [name for name in shared if name not in fixed] if len(usable) > 1 else []
-    ess = [max(smallest_ess(diagnoses[name]), 1.0) for name in usable]
+    ess = [max(diagnoses[name].smallest_ess, 1.0) for name in usable]
     most_ess = [run.most_ess or np.inf for run in runs if run.name in usable]
     differences, combinations = find_differences(usable, names, level * (1 - _TAILS_SHARE), ess, most_ess)
     pooled = pooled_gates(list(usable.values()), [diagnoses[name] for name in usable], names)

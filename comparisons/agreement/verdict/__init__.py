@@ -1,0 +1,1 @@
+"""Stage 5, verdict: what the findings amount to, and the words for it."""
