@@ -12,8 +12,7 @@ import numpy as np
 from handwritten.mcmc.student import StudentMixture, add_correlated_noise, draw, log_pdf, pick
 from handwritten.mcmc.target import LogDensity, Proposal
 from handwritten.mcmc.threads import DONE, STOP
-from ppl_mixture.support.compiling import hot, inlined
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import hot, inlined, scratch
 
 # The kinds of move. The target's own are numbered from OWN.
 WALK, FITTED, OWN = range(3)

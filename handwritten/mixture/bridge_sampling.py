@@ -24,12 +24,11 @@ from scipy.special import expit
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import draw_many, log_pdf_many
 from handwritten.mixture.coordinates import Coordinates
-from handwritten.mixture.density import log_priors
 from handwritten.mixture.evidence_bounds import missed_mass
+from handwritten.mixture.fitted import to_run
 from handwritten.mixture.metropolis_sampler import sample_mixture
 from ppl_mixture.prepare.compression import compress, draws_to_check
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import order_by_mean
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import whole_number
@@ -73,12 +72,40 @@ def evidence(
     seed: int | None = None,
     thin: int | None = None,
 ) -> Evidence:
-    """The log marginal likelihood of the data, with its standard error. The options are `metropolis`'s."""
+    """Estimate the log marginal likelihood of the data, by bridge sampling from a run of `metropolis`.
+
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        One column of numbers.
+    draws, warmup, chains : int
+        Each of the `chains` keeps `draws` draws, after `warmup` that it does not keep.
+    seed : int, optional
+        Repeats a run. Without it a fresh seed is drawn, and recorded.
+    thin : int, optional
+        Iterations to a draw. By default what warm-up finds is needed.
+
+    Returns
+    -------
+    Evidence
+        `log_evidence`, its Monte Carlo error `se`, and the `run` that it rests on. If the draws missed most
+        of the posterior, the estimate is NaN and `doubt` says why.
+
+    Examples
+    --------
+    >>> from handwritten import evidence
+    >>> from ppl_mixture import Mixture, example_data
+    >>> one, two = (evidence(Mixture(k), example_data(), draws=500, seed=1) for k in (1, 2))
+    >>> two.log_evidence > one.log_evidence + 10
+    True
+    """
     began, seed = cpu_seconds(), resolve_seed(seed)
     size, problem = RunSize(whole_number("draws", draws, 100), warmup, chains), Problem.of(model, x)
     rng, coordinates = np.random.default_rng([seed, *b"evidence"]), Coordinates(problem)
     d = coordinates.dimension
-    sample, states, compression = sample_mixture(
+    sample, states, record = sample_mixture(
         coordinates, problem.starts(size.chains, rng), size, Method(thin=thin), rng
     )
     flat = states.reshape(-1, *states.shape[2:])
@@ -103,19 +130,9 @@ def evidence(
     if doubt := missed_mass(problem, log_evidence + _ERRORS * se):
         log_evidence, se = math.nan, math.inf
 
-    lp = sample.trace.log_likelihood + log_priors(flat, problem.prior).reshape(size.chains, -1)
-    run = problem.to_tree(
-        order_by_mean(states, problem.model.kinds()),
-        {"lp": lp, "acceptance_rate": sample.trace.acceptance},
-        size,
-        sampler="evidence",
-        seed=seed,
-        settings=sample.settings,
-        compression=compression,
-        log_evidence=log_evidence,
-        log_evidence_se=se,
-        cpu_seconds=cpu_seconds() - began,
-    )
+    record |= {"log_evidence": log_evidence, "log_evidence_se": se}
+    sampled = states, sample.trace.log_likelihood, sample.trace.acceptance
+    run = to_run(problem, sampled, size, True, began, sampler="evidence", seed=seed, **record)
     return Evidence(log_evidence, se, problem.model, run, doubt)
 
 

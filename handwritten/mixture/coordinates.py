@@ -16,9 +16,9 @@ import numpy as np
 from handwritten.mcmc.laplace import bumps_at
 from handwritten.mcmc.student import Bumps, combined
 from handwritten.mcmc.target import OwnMove, Target
-from handwritten.mixture.conditionals import normalise_weights
-from handwritten.mixture.density import log_jacobian, log_prior
-from handwritten.mixture.proposals import (
+from handwritten.mixture.gibbs_engine import normalise_weights
+from handwritten.mixture.normal.proposals import (
+    NO_MODES,
     Modes,
     jump_between_modes,
     modes_of,
@@ -27,11 +27,11 @@ from handwritten.mixture.proposals import (
     redraw_component,
 )
 from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
+from ppl_mixture.prepare.likelihood import log_jacobian, log_prior
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.spare_components import hidden_empty_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
-from ppl_mixture.support.compiling import hot, inlined
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import hot, inlined, scratch
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
 UNORDERED = -1
@@ -148,7 +148,7 @@ class Coordinates:
         self.dimension = size * (1 + model.unknown_weights) + problem.prior.free_variances
         everything = fitted and label_move
         self.key = _best_key(problem) if everything and size > 1 else UNORDERED
-        self.modes = modes_of(problem, everything, starts)
+        self.modes = modes_of(problem, starts) if everything else NO_MODES
         self.own_moves = (
             OwnMove(0.4 if label_move and not model.exchangeable else 0.0, between_modes=True),
             OwnMove(2.5 if fitted else 0.0),

@@ -1,12 +1,5 @@
-"""The mixture's log posterior, constants included.
+"""The normal mixture's log posterior, at many states."""
 
-weight ~ Dirichlet(gamma)
-sigma2_k ~ InverseGamma(nu_k / 2, beta_k / 2)
-mu_k ~ Normal(alpha_k, sigma2_k / lambda_k), or Normal(alpha_k, 1 / lambda_k) where not conjugate
-x_i ~ sum_k weight_k Normal(mu_k, sigma2_k)
-"""
-
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,40 +13,11 @@ from ppl_mixture.prepare.compression import (
     run_guarded,
     uncompressed,
 )
+from ppl_mixture.prepare.likelihood import log_prior
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, to_states
+from ppl_mixture.prepare.state import LOG_WEIGHT, Prior, to_states
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import compiled, inlined
-
-
-@inlined()
-def log_prior(state: np.ndarray, prior: Prior) -> float:
-    total = prior.log_constant
-    for k in range(state.shape[1]):
-        part = prior.components[k]
-        mu, log_sigma2, log_weight = state[MEAN, k], state[LOG_VARIANCE, k], state[LOG_WEIGHT, k]
-        precision = math.exp(-log_sigma2) if prior.free_variances else 0.0
-        if prior.unknown_weights:
-            total += (part.gamma - 1) * log_weight
-        if k < prior.free_variances:
-            total -= (part.nu / 2 + 1) * log_sigma2 + part.beta / 2 * precision
-        if prior.conjugate:
-            total -= 0.5 * log_sigma2 + 0.5 * part.lam * precision * (mu - part.alpha) ** 2
-        else:
-            total -= 0.5 * part.lam * (mu - part.alpha) ** 2
-    return total
-
-
-@inlined()
-def log_jacobian(state: np.ndarray, prior: Prior) -> float:
-    """What a move on the scale of log variances and log weights must add: d(v) = v d(log v)."""
-    total = 0.0
-    for k in range(state.shape[1]):
-        if k < prior.free_variances:
-            total += state[LOG_VARIANCE, k]
-        if prior.unknown_weights:
-            total += state[LOG_WEIGHT, k]
-    return total
+from ppl_mixture.support.compiling import compiled
 
 
 @compiled

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handwritten.mixture.allocations import allocated_states
 from handwritten.mixture.density import log_likelihoods, log_priors
+from handwritten.mixture.normal.allocations import allocated_states
 from ppl_mixture.prepare.compression import Compressed, compress
 from ppl_mixture.prepare.modes import relabelled
 from ppl_mixture.prepare.problem import Problem

@@ -1,5 +1,7 @@
 """Metropolis-Hastings for the mixture, with the allocations summed out."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -7,10 +9,10 @@ from numpy.typing import ArrayLike
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import Sample, sample
 from handwritten.mixture.coordinates import Coordinates
-from handwritten.mixture.density import check_against_all_data, log_priors
+from handwritten.mixture.density import check_against_all_data
+from handwritten.mixture.fitted import to_run
 from ppl_mixture.prepare.compression import Checked, Compressed, run_guarded
 from ppl_mixture.prepare.problem import Problem, Start
-from ppl_mixture.prepare.state import order_by_mean
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
@@ -39,18 +41,51 @@ def metropolis(
 ) -> xr.DataTree:
     """Sample the mixture's posterior by Metropolis-Hastings.
 
-    By default most proposals come from a t distribution that warm-up fits, and the rest are local
-    moves and moves between modes. Either of the next two options gives a plain random walk instead.
+    By default most proposals come from a t distribution that warm-up fits, and the rest are local moves and
+    moves between modes. `proposal_variance` or `target_acceptance` gives a plain random walk instead.
 
-    proposal_variance  steps of N(0, proposal_variance I) on the means, log variances and log weights
-    target_acceptance  steps that warm-up tunes to this acceptance rate
-    thin               iterations to a draw; None: what warm-up finds is needed, or 1 for a plain walk
-    start              the means, or a dict of `mu`, `sigma2` and `weight`; None: around EM's fits
-    label_move         False leaves out the moves between modes, and the labels as they fall
-    power              sample the posterior to this power (the likelihood alone, if variances are
-                       unknown). Unless it is 1, the draws are not the posterior's
-    tempering          parallel tempering, for modes that nothing else connects
-    compress           False uses every data point at every iteration
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        One column of numbers.
+    draws, warmup, chains : int
+        Each of the `chains` keeps `draws` draws, after `warmup` that it does not keep.
+    seed : int, optional
+        Repeats a run. Without it a fresh seed is drawn, and recorded.
+    thin : int, optional
+        Iterations to a draw. By default what warm-up finds is needed, or 1 for a plain walk.
+    start : array_like or dict, optional
+        The means, or a dict of `mu`, `sigma2` and `weight`; for all chains, or for each. By default the
+        chains are dispersed around EM's fits.
+    label_move : bool
+        False leaves out the moves between modes, and leaves the labels as they fall.
+    proposal_variance : float, optional
+        Steps of N(0, proposal_variance I) on the means, log variances and log weights.
+    target_acceptance : float, optional
+        Steps that warm-up tunes to this acceptance rate.
+    power : float
+        Sample the posterior to this power, or only the likelihood if the variances are unknown. Unless it
+        is 1, the draws are not the posterior's.
+    tempering : bool
+        Parallel tempering, for modes that nothing else connects.
+    compress : bool
+        False uses every data point at every iteration.
+
+    Returns
+    -------
+    xarray.DataTree
+        `posterior` holds `mu` and, where unknown, `sigma2` and `weight`, with like components ordered by
+        mean. `sample_stats` holds `lp` and `acceptance_rate`.
+
+    Examples
+    --------
+    >>> from handwritten import metropolis
+    >>> from ppl_mixture import Mixture, example_data
+    >>> run = metropolis(Mixture(2), example_data(), draws=200, seed=1)
+    >>> run["posterior"]["mu"].shape
+    (4, 200, 2)
     """
     began, seed = cpu_seconds(), resolve_seed(seed)
     size, problem = RunSize(draws, warmup, chains), Problem.of(model, x)
@@ -61,26 +96,12 @@ def metropolis(
     starts = problem.starts(size.chains, rng, start)
     coordinates = Coordinates(problem, fitted, label_move, None if start is None else starts)
 
-    run, states, compression = sample_mixture(
-        coordinates, starts, size, method, rng, compress, start is None or label_move
-    )
+    use_modes = start is None or label_move
+    run, states, record = sample_mixture(coordinates, starts, size, method, rng, compress, use_modes)
 
-    lp = run.trace.log_likelihood + log_priors(states.reshape(-1, *starts.shape[1:]), problem.prior).reshape(
-        size.chains, -1
-    )
-    if label_move:
-        order_by_mean(states, problem.model.kinds())
-    options = {"label_move": bool(label_move), "start": problem.describe_start(start, starts)}
-    return problem.to_tree(
-        states,
-        {"lp": lp, "acceptance_rate": run.trace.acceptance},
-        size,
-        sampler="metropolis",
-        seed=seed,
-        settings=run.settings | options,
-        compression=compression,
-        cpu_seconds=cpu_seconds() - began,
-    )
+    record["settings"] |= {"label_move": bool(label_move), "start": problem.describe_start(start, starts)}
+    sampled = states, run.trace.log_likelihood, run.trace.acceptance
+    return to_run(problem, sampled, size, label_move, began, sampler="metropolis", seed=seed, **record)
 
 
 def sample_mixture(
@@ -91,10 +112,10 @@ def sample_mixture(
     rng: np.random.Generator,
     compress: bool = True,
     use_modes: bool = True,
-) -> tuple[Sample, np.ndarray, dict[str, float]]:
+) -> tuple[Sample, np.ndarray, dict[str, Any]]:
     """Run on compressed data, under its guard.
 
-    Also returns the draws as states, and the compression's record.
+    Also returns the draws as states, and the run's `settings` and `compression` for its record.
     """
     problem = coordinates.problem
     centres = problem.modes if use_modes else starts
@@ -102,12 +123,11 @@ def sample_mixture(
     prior_power = 1.0 if problem.model.unknown_variances else method.power
 
     def run(data: Compressed) -> tuple[Sample, np.ndarray]:
+        target = coordinates.target(data, prior_power)
         guess = (
             None if method.proposal_variance else coordinates.guess(data, centres, method.power, prior_power)
         )
-        result = sample(
-            coordinates.target(data, prior_power), coordinates.positions(starts), size, method, rng, guess
-        )
+        result = sample(target, coordinates.positions(starts), size, method, rng, guess)
         return result, coordinates.states(result.trace.positions)
 
     def check(result: tuple[Sample, np.ndarray]) -> Checked:
@@ -116,4 +136,4 @@ def sample_mixture(
 
     probes = problem.probes(centres, rng) if compress else None
     (result, states), compression = run_guarded(problem.panels, probes, run, check)
-    return result, states, compression
+    return result, states, {"settings": result.settings, "compression": compression}

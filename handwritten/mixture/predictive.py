@@ -11,7 +11,8 @@ from scipy.interpolate import CubicSpline
 
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.relabelling import relabelled_states
-from ppl_mixture.prepare.likelihood import BLOCK, PEAK, TOTAL, component_densities, workspace
+from ppl_mixture.prepare.blocks import BLOCK, PEAK, TOTAL, exponentiate
+from ppl_mixture.prepare.likelihood import log_terms
 from ppl_mixture.prepare.rounding import on_grid_of
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.spec.observations import as_observations
@@ -36,11 +37,12 @@ class PredictiveDensity(NamedTuple):
 
 @compiled
 def _fill_log_densities(states: np.ndarray, points: np.ndarray, step: float, out: np.ndarray) -> None:
-    work = workspace(states[0], len(points))
+    work = np.empty((states.shape[2] + 2, BLOCK))
     for s in range(len(states)):
         for start in range(0, len(points), BLOCK):
             block = points[start : start + BLOCK]
-            component_densities(block, step, states[s], work)
+            log_terms(block, step, states[s], work)
+            exponentiate(len(block), work)
             for i in range(len(block)):
                 out[s, start + i] = work[PEAK, i] + np.log(work[TOTAL, i])
 
@@ -96,17 +98,19 @@ def membership_of(states: np.ndarray, x: np.ndarray, step: float, new: bool) -> 
 def _mean_shares(states: np.ndarray, points: np.ndarray, step: float, by_density: bool) -> np.ndarray:
     """Each component's share of each point, averaged over the states. Shaped (component, point)."""
     size = states.shape[2]
-    sums, work = np.zeros((size, len(points))), workspace(states[0], len(points))
+    sums, work = np.zeros((size, len(points))), np.empty((states.shape[2] + 2, BLOCK))
     peak, weight = np.empty(BLOCK), np.empty(BLOCK)
     for start in range(0, len(points), BLOCK):
         block = points[start : start + BLOCK]
         peak[:] = -np.inf
         for s in range(len(states) if by_density else 0):  # so that a far value's densities do not underflow
-            component_densities(block, step, states[s], work)
+            log_terms(block, step, states[s], work)
+            exponentiate(len(block), work)
             for i in range(len(block)):
                 peak[i] = max(peak[i], work[PEAK, i])
         for s in range(len(states)):
-            component_densities(block, step, states[s], work)
+            log_terms(block, step, states[s], work)
+            exponentiate(len(block), work)
             for i in range(len(block)):
                 weight[i] = math.exp(work[PEAK, i] - peak[i]) if by_density else 1 / work[TOTAL, i]
             for k in range(size):

@@ -6,6 +6,7 @@ a prior that follows the data would change from one simulated data set to the ne
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,13 +15,12 @@ from handwritten.mcmc.chains import Chains
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning
-from handwritten.mixture.conditionals import sweep
 from handwritten.mixture.coordinates import Coordinates
-from handwritten.mixture.gibbs_sampler import mode_moves, move_between_modes
-from handwritten.mixture.unrounding import rounded_sweep
+from handwritten.mixture.gibbs_engine import sweep
+from handwritten.mixture.normal.family import Normal
 from ppl_mixture.prepare.compression import uncompressed
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import prior_of, to_parameters, to_states
+from ppl_mixture.prepare.state import to_parameters, to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError
 
@@ -32,56 +32,146 @@ _HOT_BURN_IN = 1_000
 
 
 def gibbs_step(model: Mixture) -> Step:
-    """One sweep."""
+    """Make the transition of one sweep of `gibbs`.
+
+    Parameters
+    ----------
+    model : Mixture
+        With its whole prior given, as `with_defaults` returns it.
+
+    Returns
+    -------
+    callable
+        `step(state, data, rng)`, which returns the next state. Give it to `validate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from handwritten import gibbs_step
+    >>> from ppl_mixture import Mixture
+    >>> step = gibbs_step(Mixture(2, weights=[0.3, 0.7], variances=1, prior_mean=0, prior_precision=0.1))
+    >>> state, data = {"mu": np.array([-1.0, 1.0])}, {"x": np.array([-2.1, 0.4, 1.7])}
+    >>> step(state, data, np.random.default_rng(1))["mu"].shape
+    (2,)
+    """
     model = _complete(model)
-    prior = prior_of(model)
+    without_data = Normal.of(model, np.empty(0))
 
     def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        state, x = to_states(model, values), np.array(data["x"], dtype=float)
+        state, family = to_states(model, values), without_data._replace(x=np.array(data["x"], dtype=float))
         if model.rounded:
-            distinct, counts = np.unique(x, return_counts=True)
-            rounded_sweep(state, distinct, counts.astype(float), model.step, prior, rng)
-        else:
-            sweep(state, x, prior, rng)
+            distinct, counts = np.unique(family.x, return_counts=True)
+            family = family._replace(values=distinct, counts=counts.astype(float))
+        sweep(family, state, rng)
         return to_parameters(model, state)
 
     return step
 
 
 def label_step(model: Mixture, *, jump: bool = False) -> Step:
-    """The label move that follows a sweep, and with `jump` the jump between EM's modes as well."""
-    problem_for = _per_data_set(lambda problem: problem, model)
+    """Make the transition of the label move that follows a sweep of `gibbs`.
+
+    Parameters
+    ----------
+    model : Mixture
+        With its whole prior given, as `with_defaults` returns it.
+    jump : bool
+        Add the jump between EM's modes.
+
+    Returns
+    -------
+    callable
+        `step(state, data, rng)`, which returns the next state. Give it to `validate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from handwritten import label_step
+    >>> from ppl_mixture import Mixture
+    >>> step = label_step(Mixture(2, weights=[0.3, 0.7], variances=1, prior_mean=0, prior_precision=0.1))
+    >>> state, data = {"mu": np.array([-1.0, 1.0])}, {"x": np.array([-2.1, 0.4, 1.7])}
+    >>> step(state, data, np.random.default_rng(1))["mu"].shape
+    (2,)
+    """
+    family_for = _per_data_set(lambda problem: Normal.of_problem(problem, jump), model)
 
     def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        problem, state = problem_for(data), to_states(model, values)
-        moves = mode_moves(problem, jump)._replace(label_moves=model.components - 1)
-        move_between_modes(state, problem.prior, moves, rng)
+        state = to_states(model, values)
+        family_for(data)._replace(label_moves=model.components - 1).change_mode(state, rng)
         return to_parameters(model, state)
 
     return step
 
 
 def metropolis_step(model: Mixture, *, iterations: int = 30, proposal_variance: float | None = None) -> Step:
-    """Iterations of `metropolis`, tuned from the data alone, as it is before warm-up."""
+    """Make a transition of `metropolis`, tuned from the data alone, as it is before warm-up.
+
+    Parameters
+    ----------
+    model : Mixture
+        With its whole prior given, as `with_defaults` returns it.
+    iterations : int
+        How many make one step.
+    proposal_variance : float, optional
+        A plain random walk with this step variance, in place of the fitted proposals.
+
+    Returns
+    -------
+    callable
+        `step(state, data, rng)`, which returns the next state. Give it to `validate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from handwritten import metropolis_step
+    >>> from ppl_mixture import Mixture
+    >>> step = metropolis_step(Mixture(2, weights=[0.3, 0.7], variances=1, prior_mean=0, prior_precision=0.1))
+    >>> state, data = {"mu": np.array([-1.0, 1.0])}, {"x": np.array([-2.1, 0.4, 1.7])}
+    >>> step(state, data, np.random.default_rng(1))["mu"].shape
+    (2,)
+    """
     method = Method(fitted=proposal_variance is None, proposal_variance=proposal_variance)
     return _chain_step(model, method, iterations)
 
 
 def tempering_step(model: Mixture, *, iterations: int = 30, hottest: float = 0.01) -> Step:
-    """Iterations of parallel tempering. The state is the cold rung's; the hotter rungs are drawn afresh."""
+    """Make a transition of parallel tempering.
+
+    The state is the cold rung's. The hotter rungs are drawn afresh at each step.
+
+    Parameters
+    ----------
+    model : Mixture
+        With its whole prior given, as `with_defaults` returns it.
+    iterations : int
+        How many make one step.
+    hottest : float
+        The power of the likelihood on the hottest rung.
+
+    Returns
+    -------
+    callable
+        `step(state, data, rng)`, which returns the next state. Give it to `validate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from handwritten import tempering_step
+    >>> from ppl_mixture import Mixture
+    >>> step = tempering_step(Mixture(2, weights=[0.3, 0.7], variances=1, prior_mean=0, prior_precision=0.1))
+    >>> state, data = {"mu": np.array([-1.0, 1.0])}, {"x": np.array([-2.1, 0.4, 1.7])}
+    >>> step(state, data, np.random.default_rng(1))["mu"].shape
+    (2,)
+    """
     return _chain_step(model, Method(hottest=hottest), iterations)
 
 
 def _chain_step(model: Mixture, method: Method, iterations: int) -> Step:
     def prepare(problem: Problem) -> tuple[Coordinates, Target, Tuning]:
-        coordinates = Coordinates(problem, method.fitted)
-        data = uncompressed(coordinates.problem.panels)
+        coordinates, data = Coordinates(problem, method.fitted), uncompressed(problem.panels)
         target = coordinates.target(data)
-        return (
-            coordinates,
-            target,
-            first_tuning(target, method, coordinates.guess(data, coordinates.problem.modes)),
-        )
+        target, guess = coordinates.target(data), coordinates.guess(data, problem.modes)
+        return coordinates, target, first_tuning(target, method, guess)
 
     prepared = _per_data_set(prepare, model)
 
@@ -123,13 +213,9 @@ def _complete(model: Mixture) -> Mixture:
 def _per_data_set[T](prepare: Callable[[Problem], T], model: Mixture) -> Callable[[Values], T]:
     """A replicate takes several steps on one data set, so keep what was prepared for the last."""
     model = _complete(model)
-    last: dict[bytes, T] = {}
 
-    def prepared(data: Values) -> T:
-        x = np.array(data["x"], dtype=float)
-        if x.tobytes() not in last:
-            last.clear()
-            last[x.tobytes()] = prepare(Problem.of(model, x))
-        return last[x.tobytes()]
+    @lru_cache(maxsize=1)
+    def prepared(x: bytes) -> T:
+        return prepare(Problem.of(model, np.frombuffer(x)))
 
-    return prepared
+    return lambda data: prepared(np.asarray(data["x"], dtype=float).tobytes())

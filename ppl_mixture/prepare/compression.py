@@ -14,8 +14,7 @@ import numpy as np
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import NODES, Panels
 from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
-from ppl_mixture.support.compiling import compiled, hot, inlined
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import compiled, hot, inlined, scratch
 
 ERROR_LIMIT = 1e-4
 _PANEL_ERROR = 3e-7

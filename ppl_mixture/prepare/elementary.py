@@ -1,4 +1,4 @@
-"""exp, log and erfc as inline polynomials, right to about 1e-14, and uniform draws by the block.
+"""exp, log and erfc as inline polynomials, right to about 1e-14.
 
 The library versions are calls, which stop a loop over the data from using the processor's vector units.
 """
@@ -6,7 +6,6 @@ The library versions are calls, which stop a loop over the data from using the p
 import math
 
 import numpy as np
-from numba.np.random.generator_core import next_uint64
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
@@ -66,13 +65,3 @@ def scaled_erfc(x: float) -> float:
         even = even * (t * t) + _SCALED_ERFC[power]
         odd = odd * (t * t) + _SCALED_ERFC[power + 1]
     return float((even + t * odd) * inverse)
-
-
-@inlined()
-def fill_uniform(out: np.ndarray, rng: np.random.Generator) -> None:
-    """Uniform draws with 32 bits each, as R's have: two from each output of the generator."""
-    half = (len(out) + 1) // 2
-    for i in range(half):
-        bits = next_uint64(rng.bit_generator)
-        out[len(out) - 1 - i] = (np.int64(bits >> np.uint64(32)) + 0.5) * 2.0**-32
-        out[i] = (np.int64(bits & np.uint64(2**32 - 1)) + 0.5) * 2.0**-32

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from ppl_mixture.prepare.blocks import BLOCK, TOTAL
 from ppl_mixture.prepare.intervals import moments_within
-from ppl_mixture.prepare.likelihood import BLOCK, TOTAL, block_log_likelihood, component_densities
+from ppl_mixture.prepare.likelihood import fill_block, log_prior
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
-from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot, scratch
 
 # The rows of the sums kept per component. Deviations are from the current mean, so no digits cancel.
 COUNT, DEVIATION, SQUARE = range(3)
@@ -25,8 +25,7 @@ def expect(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray, su
     log_likelihood = 0.0
     for start in range(0, len(x), BLOCK):
         block, block_counts = x[start : start + BLOCK], counts[start : start + BLOCK]
-        component_densities(block, step, state, work)
-        log_likelihood += block_log_likelihood(block_counts, work)
+        log_likelihood += fill_block(block, block_counts, step, state, work)
         scale = work[TOTAL]
         for i in range(len(block)):
             scale[i] = block_counts[i] / scale[i]
@@ -76,21 +75,6 @@ def _maximise(state: np.ndarray, sums: np.ndarray, prior: Prior, floor: float) -
             state[LOG_WEIGHT, k] = math.log(max((sums[COUNT, k] + (part.gamma - 1)) / total, SMALLEST_WEIGHT))
 
 
-@hot()
-def penalty(state: np.ndarray, prior: Prior) -> float:
-    """What the prior adds to the objective."""
-    total = prior.log_constant
-    for k, part in enumerate(prior.components):
-        log_variance, precision = state[LOG_VARIANCE, k], math.exp(-state[LOG_VARIANCE, k])
-        square = part.lam * (state[MEAN, k] - part.alpha) ** 2
-        total -= 0.5 * (square * precision + log_variance if prior.conjugate else square)
-        if k < prior.free_variances:
-            total -= 0.5 * ((part.nu + 2) * log_variance + part.beta * precision)
-        if prior.unknown_weights:
-            total += (part.gamma - 1) * state[LOG_WEIGHT, k]
-    return total
-
-
 @compiled
 def climb(
     x: np.ndarray,
@@ -109,7 +93,7 @@ def climb(
     sums = np.empty(state.shape)
     iterations = 0
     while True:
-        objective[iterations] = expect(x, counts, step, state, sums) + penalty(state, prior)
+        objective[iterations] = expect(x, counts, step, state, sums) + log_prior(state, prior)
         level = iterations > 0 and not objective[iterations] - objective[iterations - 1] >= tolerance
         if level or iterations == len(objective) - 1:
             return iterations

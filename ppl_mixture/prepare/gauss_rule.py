@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from ppl_mixture.support.compiling import REORDER_SUMS, hot
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import REORDER_SUMS, hot, scratch
 
 _MAX_SWEEPS = 60
 

@@ -1,28 +1,51 @@
-"""The mixture density at many points at once: the inner loop of EM, Gibbs and Metropolis.
+"""The normal mixture's density, constants included: the inner loop of EM, Gibbs and Metropolis.
 
-The data pass in blocks that fit the processor's cache, and every loop over a block vectorises.
+weight ~ Dirichlet(gamma)
+sigma2_k ~ InverseGamma(nu_k / 2, beta_k / 2)
+mu_k ~ Normal(alpha_k, sigma2_k / lambda_k), or Normal(alpha_k, 1 / lambda_k) where not conjugate
+x_i ~ sum_k weight_k Normal(mu_k, sigma2_k)
 """
 
 import math
 
 import numpy as np
 
-from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
+from ppl_mixture.prepare.blocks import BLOCK, block_log_likelihood, exponentiate
 from ppl_mixture.prepare.intervals import THIN, log_probability
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
-from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.support.compiling import hot, inlined, scratch
 
-BLOCK = 256
-_SAFE_PRODUCT = 128
 _LOG_2_PI = math.log(2 * math.pi)
-# The rows of a workspace that follow the one row per component.
-PEAK, TOTAL = -2, -1
 
 
-@compiled
-def workspace(state: np.ndarray, points: int) -> np.ndarray:
-    return np.empty((state.shape[1] + 2, min(points, BLOCK)))
+@inlined()
+def log_prior(state: np.ndarray, prior: Prior) -> float:
+    total = prior.log_constant
+    for k in range(state.shape[1]):
+        part = prior.components[k]
+        mu, log_sigma2, log_weight = state[MEAN, k], state[LOG_VARIANCE, k], state[LOG_WEIGHT, k]
+        precision = math.exp(-log_sigma2) if prior.free_variances else 0.0
+        if prior.unknown_weights:
+            total += (part.gamma - 1) * log_weight
+        if k < prior.free_variances:
+            total -= (part.nu / 2 + 1) * log_sigma2 + part.beta / 2 * precision
+        if prior.conjugate:
+            total -= 0.5 * log_sigma2 + 0.5 * part.lam * precision * (mu - part.alpha) ** 2
+        else:
+            total -= 0.5 * part.lam * (mu - part.alpha) ** 2
+    return total
+
+
+@inlined()
+def log_jacobian(state: np.ndarray, prior: Prior) -> float:
+    """What a move on the scale of log variances and log weights must add: d(v) = v d(log v)."""
+    total = 0.0
+    for k in range(state.shape[1]):
+        if k < prior.free_variances:
+            total += state[LOG_VARIANCE, k]
+        if prior.unknown_weights:
+            total += state[LOG_WEIGHT, k]
+    return total
 
 
 @hot(fastmath={"contract"})
@@ -34,23 +57,17 @@ def _interval_terms(
 
 
 @hot(fastmath={"contract"})
-def component_densities(x: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> None:
-    """Set work[k, i] to w_k N(x_i; mu_k, sigma2_k) / exp(work[PEAK, i]), and work[TOTAL, i] to their sum.
+def log_terms(x: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> None:
+    """Set work[k, i] to log w_k N(x_i; mu_k, sigma2_k).
 
     For data that are rounded to a `step` above 0, N stands for its average over x_i +- step / 2.
-    Taking out the largest term means that no point underflows, however far away it lies.
     """
-    peak, total = work[PEAK], work[TOTAL]
-    for i in range(len(x)):
-        peak[i], total[i] = -1e300, 0.0
     for k in range(state.shape[1]):
-        mu, log_variance, density = state[MEAN, k], state[LOG_VARIANCE, k], work[k]
+        mu, log_variance, term = state[MEAN, k], state[LOG_VARIANCE, k], work[k]
         inverse_sd = math.exp(-0.5 * log_variance)
         half = 0.5 * step * inverse_sd
         if half >= THIN:
-            _interval_terms(x, mu, inverse_sd, half, state[LOG_WEIGHT, k] - math.log(step), density)
-            for i in range(len(x)):
-                peak[i] = density[i] if density[i] > peak[i] else peak[i]
+            _interval_terms(x, mu, inverse_sd, half, state[LOG_WEIGHT, k] - math.log(step), term)
             continue
         if step:
             log_variance += math.log1p(half * half / 3)
@@ -58,44 +75,22 @@ def component_densities(x: np.ndarray, step: float, state: np.ndarray, work: np.
         log_height = state[LOG_WEIGHT, k] - 0.5 * (log_variance + _LOG_2_PI)
         for i in range(len(x)):
             z = (x[i] - mu) * inverse_sd
-            density[i] = log_height - 0.5 * z * z
-            peak[i] = density[i] if density[i] > peak[i] else peak[i]
-    for k in range(state.shape[1]):
-        density = work[k]
-        for i in range(len(x)):
-            density[i] = exp_of_negative(density[i] - peak[i])
-            total[i] += density[i]
+            term[i] = log_height - 0.5 * z * z
 
 
-@hot(fastmath=REORDER_SUMS)
-def block_log_likelihood(counts: np.ndarray, work: np.ndarray) -> float:
-    peak, total = work[PEAK], work[TOTAL]
-    result = 0.0
-    for i in range(len(counts)):
-        result += counts[i] * (peak[i] + log_of_positive(total[i]))
-    return result
-
-
-@hot(fastmath=REORDER_SUMS)
-def unweighted_log_likelihood(points: int, work: np.ndarray) -> float:
-    """The same where every count is one. A total lies between 1 and K, so many can share one log."""
-    result = 0.0
-    for start in range(0, points, _SAFE_PRODUCT):
-        peak, total = work[PEAK, start:points], work[TOTAL, start:points]
-        product = 1.0
-        for i in range(min(len(total), _SAFE_PRODUCT)):
-            result += peak[i]
-            product *= total[i]
-        result += math.log(product)
-    return result
+@inlined()
+def fill_block(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> float:
+    """Fill a workspace for points `x` that occur `counts` times, and return their log likelihood."""
+    log_terms(x, step, state, work)
+    exponentiate(len(x), work)
+    return block_log_likelihood(counts, work)
 
 
 @hot()
 def log_likelihood(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray) -> float:
-    """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k), with `step` as in `component_densities`."""
+    """sum_i counts_i log sum_k w_k N(x_i; mu_k, sigma2_k), with `step` as in `log_terms`."""
     work = scratch(state.shape[1] + 2, min(len(x), BLOCK))
     result = 0.0
     for start in range(0, len(x), BLOCK):
-        component_densities(x[start : start + BLOCK], step, state, work)
-        result += block_log_likelihood(counts[start : start + BLOCK], work)
+        result += fill_block(x[start : start + BLOCK], counts[start : start + BLOCK], step, state, work)
     return result

@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl_mixture.prepare.compression import Compressed, compress, outline
 from ppl_mixture.prepare.em_starts import starting_states
-from ppl_mixture.prepare.em_steps import climb, penalty
-from ppl_mixture.prepare.likelihood import log_likelihood
+from ppl_mixture.prepare.em_steps import climb
+from ppl_mixture.prepare.likelihood import log_likelihood, log_prior
 from ppl_mixture.prepare.panels import Panels
 from ppl_mixture.prepare.spikes import spike_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
@@ -66,7 +66,9 @@ class Landscape:
             self.floor = (_NARROWEST * panels.step) ** 2
 
     def height(self, data: Compressed, state: np.ndarray) -> float:
-        return log_likelihood(data.nodes, data.weights, self.panels.step, state) + penalty(state, self.prior)
+        return log_likelihood(data.nodes, data.weights, self.panels.step, state) + log_prior(
+            state, self.prior
+        )
 
     def ascend(
         self,

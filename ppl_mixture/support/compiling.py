@@ -1,26 +1,34 @@
-"""How every Numba kernel of the project is compiled and cached."""
+"""How every Numba kernel of the project is compiled and cached.
+
+This is the one file that uses private parts of Numba: the option `_nrt`, the cache's stamp, the compiler's
+events, an array on the stack, and a generator's raw bits. tests/ppl_mixture/support/test_compiling.py
+tries each.
+"""
 
 import hashlib
 import inspect
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, wraps
 from numbers import Number
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, overload
 
 import numba
 import numpy as np
+from numba import extending, types
 from numba.core import event
-from numba.extending import is_jitted
+from numba.np.arrayobj import populate_array
+from numba.np.random.generator_core import next_uint64
 
 from ppl_mixture.support.progress import progress
 
 # Lets sums vectorise. Unlike fastmath=True it keeps NaN and infinity meaningful.
 REORDER_SUMS = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": True}
 
 
 @overload
@@ -47,25 +55,62 @@ def hot[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     return lambda function: _compile(function, {"_nrt": False, **options})
 
 
-def _compile(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    kernel = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", "_nrt": True, **options})(
-        function
-    )
-    if is_jitted(kernel):
+def generic[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
+    """`hot`, for a function whose first argument is a NamedTuple of any class: see `compiled_method`.
+
+    Passing compiled functions as arguments would defeat the disk cache. This keeps a cache for each class.
+    """
+    options = {"_nrt": False, **options}
+
+    def decorate(function: Any) -> Any:
+        @cache
+        def kernel_for(cls: type) -> Any:
+            copy = FunctionType(function.__code__, function.__globals__)
+            copy.__qualname__ = f"{function.__name__}.{cls.__module__}.{cls.__name__}"
+            return _compile(copy, options, filter(None, map(_source_of, vars(cls).values())))
+
+        @wraps(function)
+        def from_python(first: Any, *others: Any) -> Any:
+            return kernel_for(first.__class__)(first, *others)
+
+        vars(from_python)["py_func"] = function
+        extending.overload(from_python, jit_options=_OPTIONS | options, strict=False)(lambda *_: function)
+        return from_python
+
+    return decorate
+
+
+def compiled_method(name: str, default: Callable[..., Any] | None = None) -> None:
+    """Let kernels call the compiled method `name` of any NamedTuple, or `default` where it has none."""
+
+    @extending.overload_method(types.BaseNamedTuple, name, jit_options={"_nrt": False, "forceinline": True})
+    def choose(self, *arguments):  # type: ignore[no-untyped-def]  # Numba wants the lambda's signature
+        method = getattr(self.instance_class, name, default)
+        return method and (lambda self, *arguments: method(self, *arguments))
+
+
+def _compile(function: Any, options: dict[str, Any], methods: Iterable[Any] = ()) -> Any:
+    kernel = numba.njit(**{"cache": True} | _OPTIONS | options)(function)
+    if extending.is_jitted(kernel):
         # Numba notices edits to the kernel's own file only, yet compiles its callees and constants into it.
-        ingredients = "\n".join(sorted(_ingredients(function)))
+        ingredients = "\n".join(sorted(_ingredients([function, *methods])))
         kernel._cache._cache_file._source_stamp = hashlib.sha256(ingredients.encode()).hexdigest()
     return kernel
 
 
-def _ingredients(function: Callable[..., Any]) -> set[str]:
-    """The source and the global constants of the function's file, and of every kernel that it can reach."""
-    files, constants, pending = {inspect.getfile(function)}, set(), [function]
+def _source_of(value: Any) -> Any:
+    """The Python function behind a kernel, or None if `value` is no kernel."""
+    return vars(value).get("py_func") if extending.is_jitted(value) or inspect.isfunction(value) else None
+
+
+def _ingredients(pending: list[Any]) -> set[str]:
+    """The source and global constants of the functions' files, and of every kernel that they can reach."""
+    files, constants = set(map(inspect.getfile, pending)), set()
     while pending:
         for name, value in list(pending.pop().__globals__.items()):
-            if is_jitted(value) and (path := inspect.getfile(value.py_func)) not in files:
+            if (source := _source_of(value)) and (path := inspect.getfile(source)) not in files:
                 files.add(path)
-                pending.append(value.py_func)
+                pending.append(source)
             elif not name.startswith("__") and (text := _as_constant(value)):
                 constants.add(f"{name} = {text}")
     return constants | set(map(_digest, files))
@@ -92,6 +137,35 @@ def _as_constant(value: object) -> str:
 @cache
 def _digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+@extending.intrinsic
+def scratch(typing_context: Any, rows: Any, columns: Any) -> Any:
+    """scratch(rows, columns): an unfilled float64 matrix that lives until the calling function returns.
+
+    Keep it small, never return it, and do not ask for one inside a loop.
+    """
+    matrix = types.float64[:, ::1]
+
+    def build(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+        memory = builder.alloca(context.get_data_type(types.float64), builder.mul(*shape))
+        memory.align = 64
+        item = context.get_constant(types.intp, 8)
+        array = context.make_array(matrix)(context, builder)
+        populate_array(array, memory, list(shape), [builder.mul(shape[1], item), item], item, meminfo=None)
+        return array._getvalue()
+
+    return matrix(types.intp, types.intp), build
+
+
+@inlined()
+def fill_uniform(out: np.ndarray, rng: np.random.Generator) -> None:
+    """Uniform draws with 32 bits each, as R's have: two from each output of the generator."""
+    half = (len(out) + 1) // 2
+    for i in range(half):
+        bits = next_uint64(rng.bit_generator)
+        out[len(out) - 1 - i] = (np.int64(bits >> np.uint64(32)) + 0.5) * 2.0**-32
+        out[i] = (np.int64(bits & np.uint64(2**32 - 1)) + 0.5) * 2.0**-32
 
 
 class _CompilerWatch(event.Listener):

@@ -1,7 +1,14 @@
+"""Each private part of Numba that we use. A failure here after an upgrade means that Numba changed it."""
+
 import subprocess
 import sys
+import time
 
+import numba
+import numpy as np
 import pytest
+
+from ppl_mixture.support.compiling import cpu_seconds, fill_uniform, scratch
 
 HEADER = "import numpy as np\nfrom ppl_mixture.support.compiling import compiled\n"
 
@@ -30,3 +37,62 @@ def test_cache_is_reused_until_another_file_changes_what_was_compiled_in(
     assert value_and_cache_hits(1) == ["1", "0"]
     assert value_and_cache_hits(1) == ["1", "1"]
     assert value_and_cache_hits(2) == ["2", "0"]
+
+
+FAMILY = """
+from typing import NamedTuple
+class Family(NamedTuple):
+    start: int
+    @compiled
+    def value(self): return self.start + {}
+"""
+ENGINE = """
+from ppl_mixture.support.compiling import compiled_method, generic
+compiled_method("value")
+@generic()
+def engine(family): return family.value()
+"""
+RUN_ENGINE = """
+from numba.core import event
+from engine import engine
+from family import Family
+with event.install_recorder("numba:compile") as compilations:
+    print(engine(Family(10)), bool(compilations.buffer))
+"""
+
+
+def test_a_generic_kernel_is_cached_until_the_method_that_it_calls_changes(tmp_path):
+    def value_and_whether_compiled(value):
+        (tmp_path / "family.py").write_text(HEADER + FAMILY.format(value))
+        command = [sys.executable, "-B", "-c", RUN_ENGINE]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    (tmp_path / "engine.py").write_text(ENGINE)
+    assert value_and_whether_compiled(1) == ["11", "True"]
+    assert value_and_whether_compiled(1) == ["11", "False"]
+    assert value_and_whether_compiled(2) == ["12", "True"]
+
+
+def test_without_its_runtime_a_kernel_has_scratch_arrays_and_no_others():
+    @numba.njit(_nrt=False)
+    def last(rows, columns):
+        matrix = scratch(rows, columns)
+        for i in range(rows * columns):
+            matrix[i // columns, i % columns] = i
+        return matrix.shape, matrix[-1][-1]
+
+    assert last(3, 5) == ((3, 5), 14)
+    with pytest.raises(Exception, match="NRT"):
+        numba.njit(_nrt=False)(lambda: np.empty(3))()
+
+
+def test_uniform_draws_are_the_halves_of_numpys_raw_bits():
+    out, bits = np.empty(4), np.random.default_rng(1).bit_generator.random_raw(2)
+    fill_uniform(out, np.random.default_rng(1))
+    assert np.array_equal(out * 2**32 - 0.5, [*(bits % 2**32), *(bits[::-1] // 2**32)])
+
+
+def test_the_clock_stands_still_while_numba_compiles():
+    began, on_the_clock = time.process_time(), cpu_seconds()
+    numba.njit(lambda x: x.sum())(np.ones(2))
+    assert cpu_seconds() - on_the_clock < (time.process_time() - began) / 2

@@ -31,7 +31,7 @@ from handwritten import (
     metropolis,
     with_predictions,
 )
-from handwritten.mixture.unrounding import truncated_normal
+from handwritten.mixture.normal.unrounding import truncated_normal
 from ppl_mixture import InputError, Mixture, nuts, pymc_model, record_of, smc, with_defaults
 from ppl_mixture.prepare.intervals import moments_within
 from ppl_mixture.prepare.likelihood import log_likelihood

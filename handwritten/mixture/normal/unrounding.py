@@ -1,38 +1,35 @@
-"""The Gibbs sweep for rounded data: each point's exact value is one more unknown."""
+"""The allocations of rounded data: each point's exact value is one more unknown."""
 
 import math
 
 import numpy as np
 
-from handwritten.mixture.conditionals import draw_parameters
+from ppl_mixture.prepare.blocks import BLOCK
 from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
-from ppl_mixture.prepare.likelihood import BLOCK, block_log_likelihood, component_densities
-from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN, Prior
-from ppl_mixture.support.compiling import hot, inlined
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.prepare.likelihood import fill_block
+from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
+from ppl_mixture.support.compiling import hot, inlined, scratch
 
 # Where the log density falls by less than this across an interval, a uniform proposal is accepted most often.
 _NEARLY_FLAT = 1.5
 
 
 @hot()
-def rounded_sweep(
-    state: np.ndarray,
+def draw_exact_values(
     values: np.ndarray,
     counts: np.ndarray,
     step: float,
-    prior: Prior,
+    state: np.ndarray,
+    sums: np.ndarray,
     rng: np.random.Generator,
 ) -> float:
-    """`sweep`, for distinct `values` that were rounded to `step` and occur `counts` times."""
+    """`draw_allocations`, for distinct `values` that were rounded to `step` and occur `counts` times."""
     size = state.shape[1]
-    sums, work = scratch(3, size), scratch(size + 2, min(len(values), BLOCK))
-    sums.fill(0.0)
+    work = scratch(size + 2, min(len(values), BLOCK))
     log_likelihood = 0.0
     for start in range(0, len(values), BLOCK):
         block, block_counts = values[start : start + BLOCK], counts[start : start + BLOCK]
-        component_densities(block, step, state, work)
-        log_likelihood += block_log_likelihood(block_counts, work)
+        log_likelihood += fill_block(block, block_counts, step, state, work)
         for i in range(len(block)):
             # A value's points go to the components multinomially: each takes a share of those that are left.
             left = int(block_counts[i])
@@ -43,32 +40,25 @@ def rounded_sweep(
                 held = rng.binomial(left, work[k, i] / rest) if left and work[k, i] < rest else left
                 left -= held
                 if held:
-                    _add_exact_values(block[i], held, step, state, k, sums, rng)
-    draw_parameters(state, sums, prior, rng)
+                    sd = math.exp(0.5 * state[LOG_VARIANCE, k])
+                    total, squares = _sums_within(
+                        (block[i] - state[MEAN, k]) / sd, 0.5 * step / sd, held, rng
+                    )
+                    sums[COUNT, k] += held
+                    sums[DEVIATION, k] += sd * total
+                    sums[SQUARE, k] += sd * sd * squares
     return log_likelihood
 
 
 @inlined()
-def _add_exact_values(
-    value: float,
-    count: int,
-    step: float,
-    state: np.ndarray,
-    k: int,
-    sums: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Given its component, an exact value is N(mu_k, sigma2_k), truncated to value +- step / 2."""
-    sd = math.exp(0.5 * state[LOG_VARIANCE, k])
-    centre, half = (value - state[MEAN, k]) / sd, 0.5 * step / sd
+def _sums_within(centre: float, half: float, count: int, rng: np.random.Generator) -> tuple[float, float]:
+    """The sum and the sum of squares of `count` standard normal draws, truncated to centre +- half."""
     total = squares = 0.0
     for _ in range(count):
         z = truncated_normal(abs(centre) - half, abs(centre) + half, rng)
         total += z
         squares += z * z
-    sums[COUNT, k] += count
-    sums[DEVIATION, k] += sd * (total if centre > 0 else -total)
-    sums[SQUARE, k] += sd * sd * squares
+    return (total if centre > 0 else -total), squares
 
 
 @inlined()

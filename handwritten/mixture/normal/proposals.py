@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handwritten.mixture.conditionals import log_gamma_variate, normalise_weights
+from handwritten.mixture.gibbs_engine import log_gamma_variate, normalise_weights
 from ppl_mixture.prepare.problem import Problem, natural_scale
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
-from ppl_mixture.support.compiling import hot, inlined
-from ppl_mixture.support.scratch import scratch
+from ppl_mixture.support.compiling import hot, inlined, scratch
 
 
 @inlined()
@@ -129,11 +128,12 @@ class Modes(NamedTuple):
     kinds: np.ndarray
 
 
-def modes_of(problem: Problem, wanted: bool = True, starts: np.ndarray | None = None) -> Modes:
+NO_MODES = Modes(np.empty((0, 3, 0)), np.empty((0, 3, 0)), np.empty(0, int))
+
+
+def modes_of(problem: Problem, starts: np.ndarray | None = None) -> Modes:
     """A user's `starts` may lie in modes of their own, from which the jump is the way out."""
     kinds = problem.model.kinds()
-    if not wanted:
-        return Modes(np.empty((0, 3, len(kinds))), np.empty((0, 3, len(kinds))), kinds)
     modes = problem.modes if starts is None else problem.modes_and_traps(starts)
     orders = [np.lexsort((mode[MEAN], kinds)) for mode in modes]
     states = [mode[:, order] for mode, order in zip(modes, orders, strict=True)]

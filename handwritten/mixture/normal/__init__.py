@@ -1,0 +1,1 @@
+"""The one-column normal family: all of the hand-written side that knows of means and variances."""
