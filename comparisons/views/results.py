@@ -17,7 +17,7 @@ from comparisons.views.validation.page import evidence_tables, validation_openin
 
 @singledispatch
 def as_text(result: Any) -> str:
-    """What `print` shows. A regression's types are not registered, since they load formulaic."""
+    """What `print` shows. A regression's types are not registered, since they load all of its kernels."""
     from comparisons.views.regression.pages import regression_text
 
     return regression_text(result)

@@ -1,7 +1,7 @@
 """Checks of a linear model: independent errors, and predictors that do not repeat each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ def variance_inflation(design: Design, solution: qr.Solution, triangle: qr.Trian
     """VIF_j = V_jj Sxx_j. For a term of several columns, the product of the two blocks' determinants."""
     if not design.intercept:
         raise InputError("Variance inflation is measured about the means, so the model needs an intercept.")
-    groups: dict[str, Sequence[int]] = {term: places for term, places in design.terms.items() if places}
+    groups: Mapping[str, Sequence[int]] = design.terms
     if one_of("by", by, ("term", "column")) == "column":
         groups = {name: [place] for place, name in enumerate(design.names) if place}
     inflation = {}

@@ -5,20 +5,22 @@ replaced by orthonormal columns with the same span, which also finds the aliased
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from handwritten.regression import qr
-from handwritten.regression.cholesky import root_of_inverse
-from handwritten.regression.estimates import Estimates, in_data_units, typical_sizes
-from handwritten.regression.linear import estimates_of
+from handwritten.regression.estimates import Estimates, estimates_of, in_data_units, typical_sizes
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.support.errors import InputError
 
-_WELL_CONDITIONED = 100.0
-_RUN, _EVERY = 64, 1024
+_WELL_CONDITIONED = 100.0  # A condition number. Its square costs four digits.
+_RUN, _EVERY = 64, 1024  # Runs of rows, so that a sample reads whole lines of the cache.
+_PLENTY, _PLENTY_PER_COLUMN = (
+    2_000,
+    200,
+)  # Rows enough to put a start within a Newton step or two of the peak.
+_UNMOVED = 1e-11  # A coefficient's part in a direction of size 1: less is rounding.
 
 
 class Basis(NamedTuple):
@@ -28,11 +30,6 @@ class Basis(NamedTuple):
     """The root mean square of each column."""
     change: Estimates | None
     """Its root takes coefficients of these columns to those of the design's. None if they are the same."""
-
-    def estimates(self, theta: np.ndarray, root: np.ndarray) -> Estimates:
-        if self.change is None:
-            return Estimates(theta, root)
-        return self.change._replace(values=self.change.root @ theta, root=self.change.root @ root)
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         """Of the columns as the user gave them."""
@@ -47,6 +44,8 @@ class Basis(NamedTuple):
 
     def flat_without(self, rows: np.ndarray) -> np.ndarray:
         """Directions of the user's coefficients, one to a column, that move none but these rows."""
+        if not rows.any():
+            return np.empty((len(self.design.columns), 0))
         aliased = None if self.change is None else self.change.aliased
         kept = np.ones(len(self.design.columns), dtype=bool) if aliased is None else ~aliased
         others = self.design.columns[np.ix_(kept, ~rows)]
@@ -58,11 +57,14 @@ class Basis(NamedTuple):
         directions[kept] = centred
         sizes = typical_sizes(self.design.columns)
         directions = in_data_units(directions, sizes)
-        return np.where(np.abs(directions) * sizes[:, None] > 1e-11, directions, 0.0)
+        return np.where(np.abs(directions) * sizes[:, None] > _UNMOVED, directions, 0.0)
 
-    def with_escapes(self, estimates: Estimates, flat: np.ndarray, heading: np.ndarray) -> Estimates:
-        """Mark the coefficients that run off along `flat`, each with its sign in `heading`."""
-        if not flat.size:
+    def estimates(self, theta: np.ndarray, root: np.ndarray, flat: Any = None, heading: Any = 0) -> Estimates:
+        """For the design's columns. Those that run off along `flat` get their sign from `heading`."""
+        estimates = Estimates(theta, root)
+        if self.change is not None:
+            estimates = self.change._replace(values=self.change.root @ theta, root=self.change.root @ root)
+        if flat is None or not flat.size:
             return estimates
         signs = np.sign(np.where(heading != 0, heading, estimates.uncentred(estimates.values)))
         centred, sizes = flat.copy(), typical_sizes(self.design.columns)
@@ -76,7 +78,7 @@ class Basis(NamedTuple):
 def thinned_rows(design: Design) -> np.ndarray | None:
     """A sixteenth of the rows, spread through the data, if that is still plenty."""
     k, n = design.columns.shape
-    if n < (_EVERY // _RUN) * max(2_000, 200 * k):
+    if n < (_EVERY // _RUN) * max(_PLENTY, _PLENTY_PER_COLUMN * k):
         return None
     return (np.arange(0, n - _RUN, _EVERY)[:, None] + np.arange(_RUN)).ravel()
 
@@ -94,14 +96,3 @@ def basis_for(design: Design, sample: np.ndarray | None = None) -> Basis:
         raise InputError("Every column of the design is 0, so there is nothing to fit.")
     change = estimates_of(triangle, solution, ones)._replace(root=root * math.sqrt(len(ones)))
     return Basis(design, change.times(change.root.T, design.columns), np.ones(root.shape[1]), change)
-
-
-def covariance_root(information: np.ndarray, flat: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """A root of the inverse information, with one parameter held fixed for each direction in which
-    it is flat."""
-    free = np.arange(len(information))
-    if flat.size:
-        free = np.sort(scipy.linalg.qr(flat.T * sizes, mode="r", pivoting=True)[1][flat.shape[1] :])
-    root = np.zeros((len(information), len(free)))
-    root[free] = root_of_inverse(information[np.ix_(free, free)])
-    return root

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from handwritten.regression.hypotheses import ratio
-from ppl_mixture.spec.regression.encoding import as_numbers
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
-from ppl_mixture.spec.regression.variables import as_variable, refuse_rows
+from ppl_mixture.spec.regression.variables import as_numbers, as_variable, refuse_rows
 from ppl_mixture.support.errors import InputError
+
+TIE_DIGITS = 12  # Probabilities are rounded, so that one of exactly 1/2, or two that are equal, tie.
+_WHOLE = 1e-6  # Weights times shares are whole numbers but for rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,18 +21,9 @@ class Confusion:
     threshold: float
     table: pd.DataFrame
     """Rows are the truth and columns the prediction, each with 0 first: [[TN, FP], [FN, TP]]."""
-
-    @property
-    def sensitivity(self) -> float:
-        return float(ratio(self.table.iloc[1, 1], self.table.iloc[1].sum()))
-
-    @property
-    def specificity(self) -> float:
-        return float(ratio(self.table.iloc[0, 0], self.table.iloc[0].sum()))
-
-    @property
-    def accuracy(self) -> float:
-        return float(np.trace(self.table) / self.table.to_numpy().sum())
+    sensitivity: float
+    specificity: float
+    accuracy: float
 
     def __repr__(self) -> str:
         rates = f"sensitivity {self.sensitivity:.4g}, specificity {self.specificity:.4g}"
@@ -61,52 +54,81 @@ class Outcomes:
         if isinstance(threshold, bool) or not isinstance(threshold, Real) or np.isnan(float(threshold)):
             raise InputError(f"threshold must be a number, not {threshold!r}.")
         says_one = self.scores >= threshold
-        cells = np.array(
-            [[truth[~says_one].sum(), truth[says_one].sum()] for truth in (self.zeros, self.ones)]
-        )
-        whole = np.allclose(cells, np.rint(cells), rtol=0, atol=1e-6)
-        labels = list(self.labels or (0, 1))
-        axes = pd.Index(labels, name="true"), pd.Index(labels, name="predicted")
-        return Confusion(
-            float(threshold), pd.DataFrame(np.rint(cells).astype(int) if whole else cells, *axes)
-        )
+        cells = np.array([[w[~says_one].sum(), w[says_one].sum()] for w in (self.zeros, self.ones)])
+        if np.allclose(cells, np.rint(cells), rtol=0, atol=_WHOLE):
+            cells = np.rint(cells).astype(int)
+        axes = (pd.Index(self.labels or (0, 1), name=name) for name in ("true", "predicted"))
+        specificity, sensitivity = ratio(np.diag(cells), cells.sum(axis=1)).tolist()
+        accuracy = float(np.trace(cells) / cells.sum())
+        return Confusion(float(threshold), pd.DataFrame(cells, *axes), sensitivity, specificity, accuracy)
 
     def roc(self) -> Roc:
         if not (self.ones.any() and self.zeros.any()):
             raise InputError("An ROC curve needs both outcomes, but only one occurs.")
         lowered, group = np.unique(-self.scores, return_inverse=True)
-        hits, false_alarms = (
-            np.append(0, np.bincount(group, truth).cumsum()) for truth in (self.ones, self.zeros)
-        )
-        hits, false_alarms = hits / hits[-1], false_alarms / false_alarms[-1]
-        curve = {
-            "threshold": np.append(np.inf, -lowered),
-            "sensitivity": hits,
-            "specificity": 1 - false_alarms,
-        }
-        return Roc(pd.DataFrame(curve), float(np.trapezoid(hits, false_alarms)))
+        above = [np.append(0, np.bincount(group, truth).cumsum()) for truth in (self.ones, self.zeros)]
+        hits, false_alarms = (weight / weight[-1] for weight in above)
+        curve = pd.DataFrame({"threshold": np.append(np.inf, -lowered), "sensitivity": hits})
+        return Roc(curve.assign(specificity=1 - false_alarms), float(np.trapezoid(hits, false_alarms)))
 
 
 def confusion(truth: Any, scores: Any, threshold: float = 0.5) -> Confusion:
-    """Predict 1 where score >= threshold. `truth` is 0/1, boolean or two labels, of which the later is 1."""
+    """Count the right and wrong predictions of a classifier.
+
+    Parameters
+    ----------
+    truth
+        For each row, 0/1, a boolean, or one of two labels, of which the later is 1.
+    scores
+        For each row, a probability or any number that is higher for a 1.
+    threshold
+        Predict 1 where the score is at least this.
+
+    Returns
+    -------
+    Confusion
+        The `table`, with `sensitivity`, `specificity` and `accuracy`.
+
+    Examples
+    --------
+    >>> from handwritten import confusion
+    >>> confusion([0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9]).specificity
+    0.5
+    """
     return _outcomes(truth, scores).confusion(threshold)
 
 
 def roc(truth: Any, scores: Any) -> Roc:
-    """Sensitivity and specificity at every threshold, and the area under their curve."""
+    """Find a classifier's sensitivity and specificity at every threshold.
+
+    Parameters
+    ----------
+    truth
+        For each row, 0/1, a boolean, or one of two labels, of which the later is 1.
+    scores
+        For each row, a probability or any number that is higher for a 1.
+
+    Returns
+    -------
+    Roc
+        The `curve`, and the `area` under it.
+
+    Examples
+    --------
+    >>> from handwritten import roc
+    >>> roc([0, 1, 0, 1], [0.1, 0.6, 0.7, 0.9]).area
+    0.75
+    """
     return _outcomes(truth, scores).roc()
 
 
 def _outcomes(truth: Any, scores: Any) -> Outcomes:
     if np.ndim(truth) != 1 or not len(truth):
         raise InputError(f"truth must be one value for each row, not of shape {np.shape(truth)}.")
-    if (
-        isinstance(truth, pd.Series)
-        and isinstance(scores, pd.Series)
-        and not truth.index.equals(scores.index)
-    ):
+    both_labelled = isinstance(truth, pd.Series) and isinstance(scores, pd.Series)
+    if both_labelled and not truth.index.equals(scores.index):
         raise InputError("truth and scores have different indexes. Align them first.")
     rows = (truth := pd.Series(truth)).index
     refuse_rows(truth.isna().to_numpy(), truth.array, "The truth", rows, "Drop the rows where it is missing.")
-    response = read_response(as_variable(truth, "truth"), "truth", FAMILIES["binomial"], rows, None, None)
+    response = read_response(as_variable(truth, "truth"), "truth", FAMILIES["binomial"], rows)
     return Outcomes(as_numbers(scores, "The score", rows), response.y, 1 - response.y, response.labels)

@@ -1,17 +1,18 @@
 """Is what Newton's method reached an ordinary maximum? If not, what is it, and which estimates still hold?"""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 
-from handwritten.regression.basis import Basis, covariance_root
-from handwritten.regression.cholesky import root_of_inverse
+from handwritten.regression.basis import Basis
 from handwritten.regression.estimates import Estimates
-from handwritten.regression.families import by_row
-from handwritten.regression.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
-from handwritten.regression.newton import Ascent
-from handwritten.regression.scoring import Likelihood
+from handwritten.regression.families import BINOMIAL, CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+from handwritten.regression.newton import Ascent, FitOptions
+from handwritten.regression.normal_equations import root_of_inverse
+from handwritten.regression.search import Climb
 from handwritten.regression.separation import find_separation, terms_that_separate_alone
 from ppl_mixture.support.errors import listed
 
@@ -19,30 +20,29 @@ type Findings = dict[str, str]
 """A sentence for each of "separation", "boundary" and "not converged" that applies."""
 
 _EXPONENTIAL_LINKS = (LOG, LOGIT, PROBIT, CLOGLOG)
-_STILL_MOVING = 1e-3
-_PERFECT = 1e-8
+_STILL_MOVING = (
+    1e-3  # A last step of a predictor: at a peak it is far less, and on the way to infinity about 1.
+)
+_PERFECT = 1e-8  # Of the deviance. Once Newton's method has stopped, a separated row has far less.
+_NEAR_AN_END = 1e-5  # Of a typical response: as near as a mean gets before Newton's method stops.
 _NO_WALD = "No standard error or Wald test is valid."
 
 
-def examine(
-    model: Likelihood,
-    basis: Basis,
-    ascent: Ascent,
-    information: np.ndarray,
-    rows: pd.Index,
-    floor: float,
-    quasi: bool,
-) -> tuple[Estimates, Findings]:
-    theta = ascent.theta
-    if _is_plainly_a_maximum(model, basis, ascent):
+def examine(found: Climb, options: FitOptions, quasi: bool = False) -> tuple[Estimates, Findings]:
+    """The estimates with their covariance, and whatever makes them no ordinary ones."""
+    model, basis, ascent, _ = found
+    theta, information, rows = ascent.theta, ascent.information, basis.design.rows
+    if not model.is_canonical:
+        information = model.objective()(theta, options.observed_errors)[2]
+    if _is_plainly_a_maximum(found):
         return basis.estimates(theta, root_of_inverse(information)), {}
 
     findings: Findings = {}
-    sides = _sides(model, ascent, floor)
+    sides = _sides(found)
     separation = find_separation(basis, sides)
-    running = separation.rows if separation else _still_running(model, ascent)
-    flat = basis.flat_without(running) if running.any() else np.empty((len(basis.design.columns), 0))
-    root = covariance_root(information, basis.theta_of(flat), basis.sizes)
+    running = separation.rows if separation else _still_running(found)
+    flat = basis.flat_without(running)
+    root = covariance_root(information, [basis], [flat])
     runaways = listed(basis.design.names[flat.any(axis=1)])
     if separation:
         causes = terms_that_separate_alone(basis.design, sides, flat.any(axis=1))
@@ -64,10 +64,19 @@ def examine(
             f"{_NO_WALD} The canonical link has no such boundary."
         )
     elif failure := convergence_failure(ascent, root):
-        root = np.full_like(root, np.nan)
-        findings["not converged"] = failure
+        findings["not converged"], root = failure, np.full_like(root, np.nan)
     heading = separation.direction if separation else basis.coefficients(ascent.last_step)
-    return basis.with_escapes(basis.estimates(theta, root), flat, heading), findings
+    return basis.estimates(theta, root, flat, heading), findings
+
+
+def covariance_root(information: np.ndarray, bases: Sequence[Basis], flats: list[np.ndarray]) -> np.ndarray:
+    """A root of the inverse information, with one parameter held fixed for each flat direction."""
+    if not any(flat.size for flat in flats):
+        return root_of_inverse(information)
+    flat = scipy.linalg.block_diag(*map(Basis.theta_of, bases, flats))
+    sizes = np.concatenate([basis.sizes for basis in bases])
+    free = np.sort(scipy.linalg.qr(flat.T * sizes, mode="r", pivoting=True)[1][flat.shape[1] :])
+    return np.eye(len(information))[:, free] @ root_of_inverse(information[np.ix_(free, free)])
 
 
 def convergence_failure(ascent: Ascent, root: np.ndarray) -> str | None:
@@ -88,37 +97,34 @@ def some_rows(chosen: np.ndarray, rows: pd.Index) -> str:
     return f"{count:,} of the {len(rows):,} rows (the first is row {rows[chosen.argmax()]})"
 
 
-def _is_plainly_a_maximum(model: Likelihood, basis: Basis, ascent: Ascent) -> bool:
+def _is_plainly_a_maximum(found: Climb) -> bool:
     """On the way to infinity each step still moves some row's predictor by about 1. This bounds all rows."""
+    model, basis, ascent, _ = found
     if not ascent.converged or ascent.singular:
         return False
-    if model.link.code == IDENTITY == model.family.canonical_link:
-        return True
-    if model.link.code not in _EXPONENTIAL_LINKS or (model.link.code == LOG and model.family.means[1] == 1):
-        return False
+    if model.link not in _EXPONENTIAL_LINKS or (model.link == LOG and model.family == BINOMIAL):
+        return model.link == IDENTITY and model.is_canonical
     return np.abs(ascent.last_step).dot(basis.sizes) * math.sqrt(len(model.y)) < _STILL_MOVING
 
 
-def _sides(model: Likelihood, ascent: Ascent, floor: float) -> np.ndarray:
+def _sides(found: Climb) -> np.ndarray:
     """The way in which each row's predictor would have to run for its mean to reach its response."""
+    model, _, ascent, floor = found
     sides = np.zeros(len(model.y))
-    for mean, edge in model.edges().items():
-        if math.isinf(edge) and mean in model.family.means:
+    for mean, edge in model.kind.edges(model.g).items():
+        if math.isinf(edge) and mean in model.kind.means:
             sides[model.y == mean] = math.copysign(1, edge)
     if ascent.converged:  # Then any separated row is already fitted all but perfectly.
-        deviances = by_row(model.family.code, model.link.code, model.kappa, model.y, model.eta(ascent.theta))[
-            2
-        ]
-        sides[model.weights * deviances > _PERFECT * (ascent.deviance + floor)] = 0
+        deviances = model.weights * model.by_row(model.eta(ascent.theta))[2]
+        sides[deviances > _PERFECT * (ascent.deviance + floor)] = 0
     return sides
 
 
-def _still_running(model: Likelihood, ascent: Ascent) -> np.ndarray:
+def _still_running(found: Climb) -> np.ndarray:
     """Rows whose mean has all but reached an end that the link puts at infinity."""
-    mu = by_row(model.family.code, model.link.code, model.kappa, model.y, model.eta(ascent.theta))[0]
-    running = np.zeros(len(mu), dtype=bool)
-    if ascent.converged and model.link.code != IDENTITY:
-        moved = np.abs(ascent.last_step @ model.columns) > _STILL_MOVING * np.abs(model.eta(ascent.theta))
-        near_an_end = (np.abs(mu) < 1e-5 * np.abs(model.y).mean()) | (np.abs(mu - model.link.means[1]) < 1e-5)
-        running = near_an_end & (moved | ascent.singular)
-    return running
+    model, _, ascent, _ = found
+    mu = model.by_row(eta := model.eta(ascent.theta))[0]
+    moved = np.abs(ascent.last_step @ model.x) > _STILL_MOVING * np.abs(eta)
+    near_0 = np.abs(mu) < _NEAR_AN_END * np.abs(model.y).mean()
+    near_an_end = near_0 | np.isclose(mu, model.g.means[1], rtol=0, atol=_NEAR_AN_END)
+    return near_an_end & (moved | ascent.singular) & (ascent.converged and model.link != IDENTITY)

@@ -9,40 +9,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from handwritten.regression import hypotheses as tests
 from handwritten.regression import qr
 from handwritten.regression.estimates import Estimates
-from handwritten.regression.hypotheses import (
-    Combination,
-    HypothesisTest,
-    chi2_test,
-    constraints,
-    critical_value,
-    f_test,
-    ratio,
-    two_sided_p,
-)
+from handwritten.regression.families import log_likelihood_at
+from handwritten.regression.hypotheses import Combination, HypothesisTest, critical_value, ratio, two_sided_p
 from ppl_mixture.spec.regression.dataset import Dataset
-from ppl_mixture.spec.regression.design import Design, NewRows
+from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.support.errors import InputError, listed
+
+_TITLES = {"inverse_gaussian": "Inverse Gaussian", "zero_inflated_poisson": "Zero-inflated Poisson"}
 
 
 class FitWarning(UserWarning):
-    """The fit is no ordinary one: separation, a boundary, or no convergence."""
+    """The warning that a fit is no ordinary one: separation, a boundary, or no convergence.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from handwritten import FitWarning, glm
+    >>> with warnings.catch_warnings(action="ignore", category=FitWarning):
+    ...     glm("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "binomial").status
+    'separation'
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(ABC):
     data: Dataset
     estimates: Estimates
+    deviance: float
+    """In a linear model, SSE."""
+    link: str
 
     @property
     @abstractmethod
     def dispersion(self) -> float:
         """s^2 in a linear model, phi in a GLM."""
 
-    @property
     @abstractmethod
-    def log_likelihood(self) -> float: ...
+    def facts(self) -> list[tuple[str, str]]:
+        """The lines that R's summary has below its table, each as a name and its value in words."""
 
     @property
     @abstractmethod
@@ -50,12 +57,21 @@ class Fit(ABC):
         """A sentence for each reason why this is no ordinary fit. Empty if it is one."""
 
     @property
+    def title(self) -> str:
+        family = _TITLES.get(self.family, self.family.replace("_", " ").capitalize())
+        return f"{family} family, {self.link.replace('_', ' ')} link"
+
+    @property
+    def family(self) -> str:
+        return self.data.family.name
+
+    @property
     def formula(self) -> str:
         return self.data.formula
 
     @property
     def names(self) -> pd.Index:
-        return self.data.design.encoder.names
+        return self.data.names
 
     @property
     def n(self) -> int:
@@ -73,7 +89,11 @@ class Fit(ABC):
 
     @property
     def parameter_count(self) -> int:
-        return self.rank + self.data.family.has_dispersion
+        return self.rank + (self.data.family.has_dispersion or self.family == "negative_binomial")
+
+    @property
+    def log_likelihood(self) -> float:
+        return log_likelihood_at(self.data, self.deviance)
 
     @property
     def aic(self) -> float:
@@ -90,11 +110,8 @@ class Fit(ABC):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        spanned = [term for term, columns in self.data.design.terms.items() if not columns]
-        notes = [f"Earlier terms already hold all of {listed(spanned)}."] if spanned else []
-        if self.aliased:
-            notes.append(f"Aliased, and so left out: {listed(self.aliased)}. Earlier columns determine them.")
-        return (*self.data.notes, *notes)
+        note = f"Aliased, and so left out: {listed(self.aliased)}. Earlier columns determine them."
+        return (*self.data.notes, note) if self.aliased else self.data.notes
 
     @property
     def coef(self) -> pd.Series:
@@ -118,13 +135,9 @@ class Fit(ABC):
         """For each coefficient: estimate, se, t or z, p, and the interval from low to high."""
         estimate, se = self.coef, self.se
         statistic, reach = estimate / se, critical_value(level, self._wald_df) * se
-        columns = {"estimate": estimate, "se": se, self._wald_name: statistic}
-        tested = {
-            "p": two_sided_p(statistic, self._wald_df),
-            "low": estimate - reach,
-            "high": estimate + reach,
-        }
-        return pd.DataFrame(columns | tested)
+        tested = {self._wald_name: statistic, "p": two_sided_p(statistic, self._wald_df)}
+        interval = {"low": estimate - reach, "high": estimate + reach}
+        return pd.DataFrame({"estimate": estimate, "se": se} | tested | interval)
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
         return self.table(level)[["low", "high"]]
@@ -145,18 +158,19 @@ class Fit(ABC):
         count, wald = len(values), math.nan
         lengths = np.linalg.norm(root, axis=1)
         if (lengths > 0).all():
-            standardised, _, rank, _ = np.linalg.lstsq(
-                root / lengths[:, None], (estimates - values) / lengths
-            )
+            distances = (estimates - values) / lengths
+            standardised, _, rank, _ = np.linalg.lstsq(root / lengths[:, None], distances)
             if rank < count:
                 raise InputError("Some of these hypotheses follow from the others. Remove them.")
             wald = standardised @ standardised
-        return chi2_test(wald, count) if self._wald_df is None else f_test(wald / count, count, self._wald_df)
+        df = self._wald_df
+        return tests.chi2_test(wald, count) if df is None else tests.f_test(wald / count, count, df)
 
     def __repr__(self) -> str:
-        from handwritten.regression.summaries import summary_text
-
-        return summary_text(self)
+        table = self.table().iloc[:, :4].to_string(float_format="{:.6g}".format, na_rep="NA")
+        warnings = [f"WARNING: {problem}" for problem in self.problems]
+        facts = [f"{name}: {value}" for name, value in self.facts()]
+        return "\n".join([f"{self.title}: {self.formula}", *warnings, "", table, "", *facts, *self.notes])
 
     @property
     def _wald_df(self) -> int | None:
@@ -176,7 +190,7 @@ class Fit(ABC):
         return root
 
     def _combined(self, hypothesis: Any, value: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        matrix, values = constraints(hypothesis, value, self.names)
+        matrix, values = tests.constraints(hypothesis, value, self.names)
         used = matrix.any(axis=0)
         if aliased := [name for name in self.names[used] if name in self.aliased]:
             raise InputError(f"{listed(aliased)} is aliased and has no estimate to test.")
@@ -187,37 +201,20 @@ class Fit(ABC):
         return pd.Series(values, self.data.rows, name=name)
 
 
-def rows_to_predict(design: Design, rows: pd.Index, estimates: Estimates, new: Any, offset: Any) -> NewRows:
-    """The fitted rows if `new` is None. Rows about which the data can say nothing are refused."""
-    if new is None:
-        if offset is not None:
-            raise InputError("offset= goes with new rows. Pass them too.")
-        return NewRows(design.columns, design.offset, rows)
-    new_rows = design.for_new_rows(new, offset)
-    if (unknown := estimates.leans_on(estimates.aliases, new_rows.columns)).any():
-        raise InputError(
-            f"Row {new_rows.rows[unknown.argmax()]} cannot be predicted: it needs a coefficient for "
-            f"{listed(design.names[estimates.aliased])}, which the fitted rows could not tell from the "
-            "others."
-        )
-    return new_rows
-
-
 def smaller_and_larger[F: Fit](first: F, second: F) -> tuple[F, F]:
     """Two fits in order, once it is sure that they share their data and that one holds the other."""
-    if not isinstance(second, Fit) or first.data.family != second.data.family:
-        raise InputError("Only two fits of the same family can be tested against each other.")
+    if type(second) is not type(first) or (first.family, first.link) != (second.family, second.link):
+        raise InputError(
+            "Only two fits of the same family and link, both by lm or both by glm, can be tested against "
+            "each other. Compare others by AIC or BIC."
+        )
     small, large = sorted((first, second), key=lambda fit: fit.rank)
     require_same_rows(small.data, large.data)
-    for inner, outer in (
-        (small.data.design, large.data.design),
-        (small.data.zero_design, large.data.zero_design),
-    ):
-        if inner and outer and not _holds(outer, inner):
-            raise InputError(
-                f"{small.formula!r} is no special case of {large.formula!r}, so the test does not apply. "
-                "Compare them by AIC or BIC."
-            )
+    if not all(map(_holds, large.data.designs, small.data.designs)):
+        raise InputError(
+            f"{small.formula!r} is no special case of {large.formula!r}, so the test does not apply. "
+            "Compare them by AIC or BIC."
+        )
     return small, large
 
 

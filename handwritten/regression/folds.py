@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,9 @@ from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.support.errors import InputError, whole_number
 from ppl_mixture.support.seeds import resolve_seed
 
-MAX_FOLDS = 2_000
+MAX_FOLDS = 2_000  # For leaving out one row at a time there is `press`.
 
-_MAX_CELLS = 250_000_000
+_MAX_CELLS = 250_000_000  # In the folds' triangles: 2 GB.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class Split(NamedTuple):
 
 def assign_folds(folds: Any, rows: pd.Index, seed: int | None) -> Folds:
     n = len(rows)
-    if isinstance(folds, Integral) or np.ndim(folds) == 0:
+    if np.ndim(folds) == 0:
         count, seed = whole_number("folds", folds, 2, min(n, MAX_FOLDS)), resolve_seed(seed)
         return Folds(np.random.default_rng(seed).permutation(n) % count, np.arange(1, count + 1), seed)
     if isinstance(folds, pd.Series) and not folds.index.equals(rows) and folds.index.is_unique:
@@ -62,7 +61,7 @@ def splits(data: Dataset, centres: np.ndarray, folds: Folds) -> Iterator[Split]:
     columns, y, count = data.design.columns, data.y - data.design.offset, len(folds.labels)
     if count * len(centres) ** 2 > _MAX_CELLS:
         raise InputError(
-            f"{count:,} folds of {len(columns):,} coefficients would fill the memory. Use fewer folds."
+            f"{count:,} folds of {len(columns):,} coefficients would fill the memory. Use fewer."
         )
     order = np.argsort(folds.codes.astype(np.int16), kind="stable")
     triangles, weights = [], []
@@ -85,21 +84,19 @@ def squared_errors(triangle: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.vecdot(errors, errors)
 
 
-def cross_validate(
-    data: Dataset, triangle: qr.Triangle, rank: int, folds: Any, seed: int | None
-) -> CrossValidation:
-    assigned = assign_folds(folds, data.rows, seed)
+def cross_validate(data: Dataset, triangle: qr.Triangle, kept: np.ndarray, folds: Folds) -> CrossValidation:
+    """Of least squares, which `kept` these columns on all the rows."""
     centred = np.zeros_like(triangle.centres)
     errors = []
-    for label, split in zip(assigned.labels, splits(data, triangle.centres, assigned), strict=True):
+    for label, split in zip(folds.labels, splits(data, triangle.centres, folds), strict=True):
         solution = qr.solve(qr.Triangle(split.training, centred, triangle.sizes))
-        if solution.root.shape[1] < rank:
-            lost = data.design.names[qr.solve(triangle).kept & ~solution.kept]
+        if solution.kept.sum() < kept.sum():
+            lost = data.design.names[kept & ~solution.kept]
             raise InputError(
                 f"Without fold {label}, the coefficient of {lost[0]!r} cannot be estimated, so that fold "
                 "cannot be predicted. Merge rare levels, or give folds that spread them."
             )
         errors.append(squared_errors(split.held_out, solution.values) / split.held_out_weight)
-    sizes = np.bincount(assigned.codes + 1)[1:]
-    by_fold = pd.DataFrame({"rows": sizes, "error": errors}, pd.Index(assigned.labels, name="fold"))
-    return CrossValidation(float(np.mean(errors)), by_fold, assigned.seed)
+    sizes = np.bincount(folds.codes + 1)[1:]
+    by_fold = pd.DataFrame({"rows": sizes, "error": errors}, pd.Index(folds.labels, name="fold"))
+    return CrossValidation(float(np.mean(errors)), by_fold, folds.seed)

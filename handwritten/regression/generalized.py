@@ -3,19 +3,16 @@
 import warnings
 from typing import Any
 
-from handwritten.regression.exponential_family import Options, fit_exponential_family
 from handwritten.regression.fits import FitWarning
+from handwritten.regression.generalized_fit import fit_generalized
 from handwritten.regression.negative_binomial import fit_negative_binomial
-from handwritten.regression.newton import Settings
+from handwritten.regression.newton import MAX_ITERATIONS, FitOptions
 from handwritten.regression.zero_inflated import fit_zero_inflated
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
 from ppl_mixture.spec.regression.families import family_and_link
 from ppl_mixture.support.errors import one_of, whole_number
 
-MAX_ITERATIONS = 200
-
 _OWN_FITS = {"negative_binomial": fit_negative_binomial, "zero_inflated_poisson": fit_zero_inflated}
-_NEWTON = Settings(observed=True, max_iterations=MAX_ITERATIONS)
 
 
 def glm(
@@ -33,38 +30,59 @@ def glm(
     start: Any = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Any:
-    """Fit `glm("y ~ x + offset(log(t))", frame, family="poisson")`, or `glm(X, y, ...)` from arrays.
-
-    family: gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, zero_inflated_poisson
-        (`y ~ x | z`; without the bar, one probability of an extra zero for all rows), quasibinomial or
-        quasipoisson. The last two have no likelihood, so their `aic` and `bic` are NaN.
-    link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The default is canonical.
-    weights, trials, offset: column names or numbers.
-    method: "newton" or "scoring". information: "expected", as in R, or "observed", for the standard errors.
+    """Fit a generalized linear model by maximum likelihood.
 
     Separation, a fit on the boundary and a failure to converge raise a `FitWarning`, and are named in the
-    result's `status` and `problems`. A formula is Python code: never take one from an untrusted source.
+    result's `status` and `problems`.
+
+    Parameters
+    ----------
+    formula, data
+        A formula and a table, or the arrays X and y. In `y ~ x | z`, z predicts the extra zeros of a
+        zero-inflated model; without the bar, their probability is the same in all rows.
+    family
+        gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, zero_inflated_poisson,
+        quasibinomial or quasipoisson. The last two have no likelihood, so their `aic` and `bic` are NaN.
+    link
+        identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The default is canonical.
+    weights, trials, offset
+        Column names or numbers.
+    intercept
+        For arrays: whether to add a column of ones.
+    method
+        "newton", or Fisher's "scoring".
+    information
+        For the standard errors: "expected", as in R, or "observed".
+    start
+        Coefficients to start from, in order or by name.
+    max_iterations
+        After this many, the fit is "not converged".
+
+    Returns
+    -------
+    GeneralizedFit
+        It prints as R's summary does, and has the tests, residuals and predictions.
+
+    Examples
+    --------
+    >>> from handwritten import glm
+    >>> fit = glm("n ~ g", {"n": [1, 3, 5, 7], "g": list("aabb")}, "poisson")
+    >>> fit.ratios()["ratio"].round(2).to_dict()
+    {'Intercept': 2.0, 'g[T.b]': 3.0}
     """
     kind, link = family_and_link(family, link)
     observed = one_of("method", method, ("newton", "scoring")) == "newton"
-    if max_iterations is not MAX_ITERATIONS:
-        max_iterations = whole_number("max_iterations", max_iterations, 1, 100_000)
-    observed_information = one_of("information", information, ("expected", "observed")) == "observed"
-    dataset = make_dataset(
+    max_iterations = whole_number("max_iterations", max_iterations, 1, 100_000)
+    observed_errors = one_of("information", information, ("expected", "observed")) == "observed"
+    rows = make_dataset(
         formula, data, kind, weights=weights, trials=trials, offset=offset, intercept=intercept
     )
-    fit = maximum_likelihood(dataset, link, Settings(observed, max_iterations), observed_information, start)
+    fit = maximum_likelihood(rows, FitOptions(link, observed, max_iterations, observed_errors, start))
     for problem in fit.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)
     return fit
 
 
-def maximum_likelihood(
-    data: Dataset,
-    link: str,
-    settings: Settings = _NEWTON,
-    observed_information: bool = False,
-    start: Any = None,
-) -> Any:
-    fit: Any = _OWN_FITS.get(data.family.name, fit_exponential_family)
-    return fit(data, Options(link, settings, observed_information, start))
+def maximum_likelihood(data: Dataset, options: FitOptions) -> Any:
+    fit: Any = _OWN_FITS.get(data.family.name, fit_generalized)
+    return fit(data, options)

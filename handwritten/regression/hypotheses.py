@@ -2,17 +2,16 @@
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 from scipy import special
 
+from ppl_mixture.spec.regression.design import by_coefficient
+from ppl_mixture.spec.regression.language.syntax import Call, Constant, Name, Node, read
 from ppl_mixture.support.errors import InputError, listed, number_between
 
 
@@ -54,6 +53,22 @@ def chi2_test(statistic: float, df: int) -> HypothesisTest:
     return HypothesisTest("chi2", float(statistic), (df,), float(p))
 
 
+def tests_of_falls(fall: Any, df: Any, dispersion: float, df_residual: int | None) -> dict[str, np.ndarray]:
+    """The columns that test falls in SSE or deviance: F and p; or, if `df_residual` is None, p by chi2."""
+    df, scaled = np.where(df > 0, df, np.nan), ratio(fall, dispersion)
+    if df_residual is None:
+        return {"p": special.chdtrc(df, scaled)}
+    return {"F": scaled / df, "p": special.fdtrc(df, df_residual, scaled / df)}
+
+
+def deviance_table(models: list[Any], dispersion: float, df_residual: int | None) -> pd.DataFrame:
+    """Each of some growing models, given as (name, residual df, deviance), against the one before it."""
+    names, dfs, deviances = zip(*models, strict=True)
+    df, fall = -np.diff(dfs, prepend=np.nan), np.maximum(-np.diff(deviances, prepend=np.nan), 0)
+    columns = {"df": df, "deviance": fall, "df_residual": dfs, "residual_deviance": deviances}
+    return pd.DataFrame(columns | tests_of_falls(fall, df, dispersion, df_residual), list(names))
+
+
 def two_sided_p(statistic: Any, df: int | None) -> Any:
     """From Student's t, or from the normal if `df` is None."""
     return 2 * (special.ndtr(-np.abs(statistic)) if df is None else special.stdtr(df, -np.abs(statistic)))
@@ -72,17 +87,13 @@ def ratio(top: Any, bottom: Any) -> Any:
 
 def constraints(hypothesis: Any, value: Any, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """C and v of C beta = v: from a name, 'a - b = 1', weights by name, numbers, or a list of those."""
-    several = isinstance(hypothesis, list | tuple | np.ndarray) and not all(
-        isinstance(h, Real) for h in hypothesis
-    )
-    parts = [_constraint(part, names) for part in (hypothesis if several else [hypothesis])]
-    matrix, values = np.vstack([rows for rows, _ in parts]), np.concatenate([values for _, values in parts])
+    is_list = isinstance(hypothesis, list | tuple | np.ndarray)
+    several = is_list and not all(isinstance(part, Real) for part in hypothesis)
+    rows = np.vstack([_equations(part, names) for part in (hypothesis if several else [hypothesis])])
     try:
-        values = values + np.broadcast_to(np.asarray(value, dtype=float), values.shape)
+        matrix, values = rows[:, :-1], np.broadcast_to(np.asarray(value, float), len(rows)) - rows[:, -1]
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"value must be a number, or one for each of the {len(values)} hypotheses."
-        ) from error
+        raise InputError(f"value must be a number, or one for each of the {len(rows)} hypotheses.") from error
     if not (np.isfinite(matrix).all() and np.isfinite(values).all() and matrix.any(axis=1).all()):
         raise InputError(
             f"The hypothesis {hypothesis!r} needs finite weights, not all 0, and a finite value."
@@ -90,44 +101,39 @@ def constraints(hypothesis: Any, value: Any, names: pd.Index) -> tuple[np.ndarra
     return matrix, values
 
 
-def _constraint(part: Any, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(part, str) and part in names:
-        part = {part: 1.0}
-    if isinstance(part, str):
-        return _from_text(part, names)
-    if isinstance(part, Mapping | pd.Series):
-        weights = dict(part)
-        for name in weights.keys() - set(names):
-            raise InputError(f"There is no coefficient {name!r}, only {listed(names)}.")
-        part = [weights.get(name, 0.0) for name in names]
-    row = np.asarray(part, dtype=float)
-    if row.shape != (len(names),):
-        raise InputError(
-            f"A combination needs a weight for each of the {len(names)} coefficients, not {row.shape}."
-        )
-    return row[None], np.zeros(1)
-
-
-def _from_text(text: str, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    # Names such as g[T.b] are no words to formulaic's parser: stand-ins take their place.
+def _equations(part: Any, names: pd.Index) -> Any:
+    """A row (c, a) for each equation c'beta + a = 0."""
+    if not isinstance(part, str) or part in names:
+        weights = {part: 1.0} if isinstance(part, str) else part
+        return np.append(by_coefficient("A combination", weights, names, default=0.0), 0.0)
+    # Names such as g[T.b] are no words of the grammar: their places stand in for them.
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     plain = re.sub(
-        rf"`?(?<![\w.])({longest_first})(?!\w)`?", lambda name: f"_b{names.get_loc(name[1])}", text
+        rf"`?(?<![\w.])({longest_first})(?!\w)`?", lambda name: f"`{names.get_loc(name[1])}`", part
     )
     try:
-        parsed = LinearConstraints.from_spec(plain, [f"_b{place}" for place in range(len(names))])
-    except (
-        FormulaicError,
-        KeyError,
-        RuntimeError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-        ZeroDivisionError,
-    ) as error:
+        return [_linear(read(text.replace("=", "==")), len(names)) for text in plain.split(",")]
+    except (IndexError, ValueError) as error:
         raise InputError(
-            f"{text!r} is no linear hypothesis, such as 'a - 2 * b = 1', in the coefficients {listed(names)}."
+            f"{part!r} is no linear hypothesis, such as 'a - 2 * b = 1', in the coefficients {listed(names)}."
         ) from error
-    return np.asarray(parsed.constraint_matrix, dtype=float), np.asarray(
-        parsed.constraint_values, dtype=float
-    )
+
+
+def _linear(node: Node, count: int) -> np.ndarray:
+    """An expression's weight on each of `count` coefficients, and then its constant."""
+    match node:
+        case Name(place, quoted=True):
+            return np.eye(1, count + 1, range(count)[int(place)])[0]
+        case Constant(float(number)):
+            return np.append(np.zeros(count), number)
+        case Call("(" | "+" | "-" as sign, (inner,)):
+            return _linear(inner, count) * (-1 if sign == "-" else 1)
+        case Call("+" | "-" | "==" | "*" | "/" as operator, sides):
+            left, right = (_linear(side, count) for side in sides)
+            if operator not in ("*", "/"):
+                return left + right if operator == "+" else left - right
+            if not right[:-1].any():
+                return left * right[-1] if operator == "*" else ratio(left, right[-1])
+            if operator == "*" and not left[:-1].any():
+                return right * left[-1]
+    raise ValueError(f"{node} is not linear.")

@@ -8,27 +8,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handwritten.regression import assumptions, qr
-from handwritten.regression.estimates import Estimates, in_data_units
-from handwritten.regression.fits import Fit, require_same_rows, rows_to_predict, smaller_and_larger
-from handwritten.regression.folds import CrossValidation, cross_validate
+from handwritten.regression import assumptions, hypotheses, qr
+from handwritten.regression.estimates import estimates_of
+from handwritten.regression.fits import Fit, require_same_rows, smaller_and_larger
+from handwritten.regression.folds import CrossValidation, assign_folds, cross_validate
 from handwritten.regression.hypotheses import HypothesisTest, critical_value, f_test, ratio
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
-from ppl_mixture.spec.regression.encoding import as_numbers
+from ppl_mixture.spec.regression.variables import as_numbers
 from ppl_mixture.support.errors import InputError, one_of
 
-MAX_HAT_MATRIX_ROWS = 10_000
+MAX_HAT_MATRIX_ROWS = 10_000  # 800 MB.
 
-_ROUNDING = 1e-14
+ROUNDING = 1e-14  # Of the response's length: residuals that are shorter are rounding errors.
+_FULL_LEVERAGE = 1 - 1e-10  # 1, within rounding.
 
 
 def lm(
     formula: Any, data: Any, *, weights: Any = None, offset: Any = None, intercept: bool = True
 ) -> "LinearFit":
-    """Fit `lm("y ~ x + g", frame)`, or `lm(X, y)` from arrays, by QR.
+    """Fit a linear model by least squares, through QR.
 
-    `weights` (inverse variances) and `offset` are column names or numbers. Rows with a missing value are
-    left out and counted. A formula is Python code: never take one from a source that you do not trust.
+    Parameters
+    ----------
+    formula, data
+        A formula and a table, or the arrays X and y. Rows with a missing value are left out and counted.
+    weights, offset
+        Column names or numbers. The weights are inverse variances.
+    intercept
+        For arrays: whether to add a column of ones.
+
+    Returns
+    -------
+    LinearFit
+        It prints as R's summary does, and has the tests, residuals, predictions and criteria.
+
+    Examples
+    --------
+    >>> from handwritten import lm
+    >>> fit = lm("y ~ x", {"x": [0, 1, 2, 3, 4], "y": [1, 3, 5, 7, 10]})
+    >>> fit.coef.round(2).to_dict()
+    {'Intercept': 0.8, 'x': 2.2}
     """
     return least_squares(make_dataset(formula, data, weights=weights, offset=offset, intercept=intercept))
 
@@ -37,17 +56,8 @@ def least_squares(data: Dataset) -> "LinearFit":
     design = data.design
     triangle = qr.triangle_of(design.columns, data.y - design.offset, data.weights, design.intercept)
     solution = qr.solve(triangle)
-    return LinearFit(data, estimates_of(triangle, solution, data.weights), triangle, solution)
-
-
-def estimates_of(triangle: qr.Triangle, solution: qr.Solution, weights: np.ndarray) -> Estimates:
-    estimates = Estimates(solution.values, solution.root, triangle.centres[:-1])
-    if solution.root.shape[1] == len(solution.values):
-        return estimates
-    # Centred sizes, with room for the rounding of the columns as they were given.
-    sizes = (np.linalg.norm(triangle.factor, axis=1) + 1e-5 * triangle.sizes)[:-1] / math.sqrt(weights.sum())
-    aliases = in_data_units(qr.flat_directions(triangle, solution), sizes)
-    return estimates._replace(aliased=~solution.kept, aliases=aliases)
+    estimates = estimates_of(triangle, solution, data.weights)
+    return LinearFit(data, estimates, solution.sse, "identity", triangle, solution)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,12 +65,16 @@ class LinearFit(Fit):
     triangle: qr.Triangle
     solution: qr.Solution
 
-    # Sums of squares
+    title = "Linear model by least squares"
 
-    @property
-    def deviance(self) -> float:
-        """SSE, the residual sum of squares."""
-        return self.solution.sse
+    def facts(self) -> list[tuple[str, str]]:
+        return [
+            ("Residual standard error", f"{self.sigma:.4g} on {self.df_residual:,} degrees of freedom"),
+            ("R-squared", f"{self.r_squared:.4g}, adjusted {self.adjusted_r_squared:.4g}"),
+            *([("All slopes 0", str(self.f_test))] if self.df_model else []),
+        ]
+
+    # Sums of squares
 
     @property
     def model_sum_of_squares(self) -> float:
@@ -105,18 +119,12 @@ class LinearFit(Fit):
         """Sequential sums of squares, interactions last; or the partial F test of two nested fits."""
         if other is not None:
             small, large = smaller_and_larger(self, other)
-            test = large.partial_f(small)
-            first = small.df_residual, small.deviance, *[math.nan] * 4
-            second = large.df_residual, large.deviance, test.df[0], small.deviance - large.deviance
-            columns = ["df_residual", "sse", "df", "sum_sq", "F", "p"]
-            return pd.DataFrame(
-                [first, (*second, test.statistic, test.p)], [small.formula, large.formula], columns
-            )
-        effects, kept = self.solution.effects, self.solution.kept
-        terms = self.data.design.terms.items()
-        sources = [
-            (term, int(kept[at].sum()), effects[at] @ effects[at]) for term, at in terms if kept[at].any()
-        ]
+            models = [(fit.formula, fit.df_residual, fit.deviance) for fit in (small, large)]
+            table = hypotheses.deviance_table(models, large.dispersion, large.df_residual)
+            table = table.rename(columns={"residual_deviance": "sse", "deviance": "sum_sq"})
+            return table[["df_residual", "sse", "df", "sum_sq", "F", "p"]]
+        effects, kept, terms = self.solution.effects, self.solution.kept, self.data.design.terms.items()
+        sources = [(term, kept[at].sum(), effects[at] @ effects[at]) for term, at in terms if kept[at].any()]
         return self._anova_table(sources)
 
     def overall_anova(self) -> pd.DataFrame:
@@ -146,7 +154,7 @@ class LinearFit(Fit):
         if kind == "pearson":
             return self._by_row(e, kind)
         # A row of leverage 1 is fitted exactly whatever its response, so it has no such residual.
-        unexplained = np.where(self._leverage < 1 - 1e-10, 1 - self._leverage, np.nan)
+        unexplained = np.where(self._leverage < _FULL_LEVERAGE, 1 - self._leverage, np.nan)
         if kind == "predictive":
             return self._by_row(e / unexplained, kind)
         r = ratio(e, self.sigma * np.sqrt(unexplained))
@@ -162,9 +170,7 @@ class LinearFit(Fit):
     def hat_matrix(self) -> np.ndarray:
         """H = X V X', n by n. Nothing else here forms it."""
         if self.n > MAX_HAT_MATRIX_ROWS:
-            raise InputError(
-                f"The hat matrix is formed for up to {MAX_HAT_MATRIX_ROWS:,} rows. Use leverage."
-            )
+            raise InputError(f"The hat matrix is for up to {MAX_HAT_MATRIX_ROWS:,} rows. Use leverage.")
         q = self._orthonormal_columns()
         return q.T @ q
 
@@ -178,15 +184,13 @@ class LinearFit(Fit):
         offset: Any = None,
     ) -> pd.Series | pd.DataFrame:
         """The mean of each row; with `interval` ("confidence" or "prediction"), also se, low and high."""
-        columns, offsets, rows = rows_to_predict(
-            self.data.design, self.data.rows, self.estimates, new_rows, offset
-        )
-        mean = pd.Series(self.estimates.linear_predictor(columns) + offsets, rows, name="mean")
+        design = self.estimates.predictable(self.data.design, new_rows, offset)
+        mean = pd.Series(self.estimates.linear_predictor(design), design.rows, name="mean")
         if interval is None:
             return mean
-        h = self.estimates.unit_variances(columns)
+        h = self.estimates.unit_variances(design.columns)
         if one_of("interval", interval, ("confidence", "prediction")) == "prediction":
-            h = h + 1 / self._weights_of(new_rows, weights, rows)
+            h = h + 1 / self._weights_of(new_rows, weights, design.rows)
         se = self.sigma * np.sqrt(h)
         reach = critical_value(level, self.df_residual) * se
         return pd.DataFrame({"mean": mean, "se": se, "low": mean - reach, "high": mean + reach})
@@ -195,9 +199,8 @@ class LinearFit(Fit):
 
     def durbin_watson(self, alternative: str = "positive") -> HypothesisTest:
         """Test for autocorrelation in row order: `positive`, `negative` or `two-sided`."""
-        return assumptions.durbin_watson(
-            self.residuals("pearson").to_numpy(), self._orthonormal_columns(), alternative
-        )
+        residuals = self.residuals("pearson").to_numpy()
+        return assumptions.durbin_watson(residuals, self._orthonormal_columns(), alternative)
 
     def vif(self, by: str = "term") -> pd.Series:
         """Variance inflation, by `term` (generalised, for a term of several columns) or by `column`."""
@@ -219,13 +222,6 @@ class LinearFit(Fit):
         return pd.DataFrame({"x": x, "y": self._errors + self.coef.iloc[place] * x}, self.data.rows)
 
     # Criteria for selection
-
-    @property
-    def log_likelihood(self) -> float:
-        return (
-            -(self._log_sse_term + self.n * math.log(2 * math.pi * math.e) - np.log(self.data.weights).sum())
-            / 2
-        )
 
     @property
     def short_aic(self) -> float:
@@ -255,21 +251,22 @@ class LinearFit(Fit):
 
         `folds`: how many, each row's fold, or True for the rows of one test sample.
         """
-        return cross_validate(self.data, self.triangle, self.rank, folds, seed)
+        assigned = assign_folds(folds, self.data.rows, seed)
+        return cross_validate(self.data, self.triangle, self.solution.kept, assigned)
 
     @property
     def problems(self) -> tuple[str, ...]:
         if not self.df_residual:
-            return (
-                f"{self.rank} coefficients fit the {self.n} rows exactly, and leave none to estimate the "
-                "error.",
-            )
-        if self._is_rounding(self.deviance):
-            return ("The fit is exact. Its standard errors and tests reflect rounding only.",)
-        return ()
+            return (f"{self.rank} coefficients fit the {self.n} rows exactly, leaving none for the error.",)
+        exact = "The fit is exact. Its standard errors and tests reflect rounding only."
+        return (exact,) if self._is_rounding(self.deviance) else ()
+
+    @property
+    def status(self) -> str:
+        return "exact" if self.problems else "converged"
 
     def _is_rounding(self, sum_of_squares: float) -> bool:
-        return bool(math.sqrt(sum_of_squares) <= _ROUNDING * self.triangle.sizes[-1])
+        return bool(math.sqrt(sum_of_squares) <= ROUNDING * self.triangle.sizes[-1])
 
     @property
     def _log_sse_term(self) -> float:
@@ -307,10 +304,9 @@ class LinearFit(Fit):
         return f_test(statistic, df, self.df_residual)
 
     def _anova_table(self, sources: list[tuple[str, int, float]]) -> pd.DataFrame:
-        rows = []
-        for _, df, sum_of_squares in sources:
-            test = self._f_test(sum_of_squares, df)
-            rows.append((df, sum_of_squares, ratio(sum_of_squares, df), test.statistic, test.p))
-        rows.append((self.df_residual, self.deviance, self.dispersion, math.nan, math.nan))
-        labels = [*(name for name, _, _ in sources), "Residuals"]
-        return pd.DataFrame(rows, labels, ["df", "sum_sq", "mean_sq", "F", "p"])
+        rows = [*sources, ("Residuals", self.df_residual, self.deviance)]
+        table = pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], ["df", "sum_sq"])
+        df, squares = table["df"], table["sum_sq"]
+        tested = np.append(df[:-1], 0)  # All but the residuals.
+        tests = hypotheses.tests_of_falls(squares, tested, self.dispersion, self.df_residual)
+        return table.assign(mean_sq=squares / df.where(df > 0), **tests)

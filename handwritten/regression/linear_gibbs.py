@@ -69,7 +69,30 @@ def regression_gibbs(
     chains: int = CHAINS,
     seed: int | None = None,
 ) -> xr.DataTree:
-    """Sample the posterior of a linear model by Gibbs."""
+    """Sample the posterior of a linear model by Gibbs.
+
+    Parameters
+    ----------
+    model
+        A `Regression` of the gaussian family, with the identity link.
+    draws, warmup, chains
+        The draws kept from each chain, the sweeps discarded before them, and the number of chains.
+    seed
+        None picks one, which the run records.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws of `beta` and `sigma2`.
+
+    Examples
+    --------
+    >>> from handwritten import regression_gibbs
+    >>> from ppl_mixture import Regression
+    >>> model = Regression("y ~ x", {"x": [1, 2, 3, 4, 5, 6], "y": [2, 3, 5, 4, 8, 9]})
+    >>> regression_gibbs(model, draws=100, chains=2, seed=1)["posterior"]["beta"].shape
+    (2, 100, 2)
+    """
     require_regression(model)
     model.require_linear("The Gibbs sampler")
     began, seed, k = cpu_seconds(), resolve_seed(seed), len(model.names)
@@ -88,7 +111,28 @@ def regression_gibbs(
 
 
 def regression_step(model: Regression) -> Callable[..., dict[str, Any]]:
-    """One sweep as `step(state, data, rng)`, for `validate(regression_model(model), step)`."""
+    """Make one sweep of the linear model's Gibbs sampler, for `validate(regression_model(model), step)`.
+
+    Parameters
+    ----------
+    model
+        A `Regression` of the gaussian family, with the identity link.
+
+    Returns
+    -------
+    callable
+        `step(state, data, rng)`, which returns the next `beta` and `sigma2`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from handwritten import regression_step
+    >>> from ppl_mixture import Regression
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [2, 3, 5, 4, 8, 9]}
+    >>> step = regression_step(Regression("y ~ x", data))
+    >>> sorted(step({"sigma2": 1.0}, data, np.random.default_rng(1)))
+    ['beta', 'sigma2']
+    """
     require_regression(model)
     model.require_linear("The Gibbs sampler")
 

@@ -2,127 +2,96 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
-from handwritten.regression.exponential_family import Climb, Options, climb, conclude, fit_exponential_family
-from handwritten.regression.families import (
-    FAMILIES,
-    NEGATIVE_BINOMIAL,
-    log_ratio,
-    saturated_poisson,
-    unit_deviance,
-)
+from handwritten.regression import families
+from handwritten.regression.families import NEGATIVE_BINOMIAL, inverse_link, log_ratio, unit_deviance
+from handwritten.regression.findings import examine
 from handwritten.regression.generalized_fit import GeneralizedFit
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test
-from handwritten.regression.links import inverse_link, means_and_slopes
-from handwritten.regression.newton import Ascent, maximise_likelihood
-from handwritten.regression.products import (
-    add_cross_products,
-    add_sums,
-    linear_predictor,
-    mirror_lower_half,
-    summed_over_rows,
-)
+from handwritten.regression.likelihood import Likelihood
+from handwritten.regression.newton import Ascent, FitOptions, maximise_likelihood
+from handwritten.regression.normal_equations import add_cross_products, add_sums, linear_predictor
+from handwritten.regression.search import Climb, climb
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.pieces import BLOCK
 from ppl_mixture.support.compiling import compiled
 
-_SERIES_FROM = 16
-_NO_GAIN = 1e-10
+_SERIES_FROM = 16  # From here on, five terms of Stirling's series are exact to rounding.
+_NO_GAIN = 1e-10  # Of the Poisson deviance: a smaller fall is rounding.
 _LOG_KAPPAS = (-10.0, 25.0)  # From nearly all zeros to the Poisson, within rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NegativeBinomialFit(GeneralizedFit):
-    """Its `iterations` show the deviance from the saturated Poisson model, since `deviance` changes
-    with kappa."""
+    """Its `iterations` measure the deviance from the saturated Poisson model, which kappa does not move."""
 
-    kappa_se: float
     poisson_deviance: float
-    options: Options
-
-    @cached_property
-    def deviance(self) -> float:
-        return max(float(self.data.weights @ self._rows[2]), 0.0)
 
     @property
-    def parameter_count(self) -> int:
-        return self.rank + 1
+    def kappa_se(self) -> float:
+        curvature = self.ascent.information[-1, -1]
+        is_a_peak = math.isfinite(self.kappa) and self.ascent.converged and curvature > 0
+        return self.kappa / math.sqrt(curvature) if is_a_peak else math.nan
+
+    @property
+    def log_likelihood(self) -> float:
+        return families.log_likelihood_at(self.data, self.ascent.deviance)
 
     @property
     def poisson_log_likelihood(self) -> float:
-        return saturated_poisson(self.data.y, self.data.weights) - self.poisson_deviance / 2
+        return families.log_likelihood_at(self.data, self.poisson_deviance)
 
     def poisson_test(self) -> HypothesisTest:
         """T = 2 (l - l of the Poisson fit). The null is on the boundary, so p is half that of chi2(1)."""
         test = chi2_test(max(self.poisson_deviance - self.ascent.deviance, 0.0), 1)
         return replace(test, p=test.p / 2 if test.statistic else 1.0)
 
-    def likelihood_ratio(self, other: object = None) -> HypothesisTest:
+    def likelihood_ratio(self, other: Any = None) -> HypothesisTest:
         # Unlike the analysis of deviance, this gives the null model a kappa of its own.
         if other is None and self.data.design.intercept:
             other = fit_negative_binomial(self.data.only(()), self.options._replace(start=None))
         return super().likelihood_ratio(other)
 
-    @property
-    def _parameter_names(self) -> list[str]:
-        return [*self.names, "kappa"] if math.isfinite(self.kappa) else list(self.names)
-
-    @property
-    def _comparable_deviance(self) -> float:
-        return self.ascent.deviance
-
-    def _log_likelihood_at(self, deviance: float) -> float:
-        return super()._log_likelihood_at(self.ascent.deviance + deviance - self.deviance)
-
-    def _count_probabilities(self, count: int) -> np.ndarray:
-        if math.isinf(kappa := self.kappa):
-            return super()._count_probabilities(count)
-        mu = self._rows[0]
-        ways = -math.log(kappa + count) - special.betaln(kappa, count + 1)
-        return np.exp(ways + special.xlogy(count, mu / (mu + kappa)) - kappa * np.log1p(mu / kappa))
+    def facts(self) -> list[tuple[str, str]]:
+        *fit, iterations = super().facts()
+        kappa = (
+            "infinite" if math.isinf(self.kappa) else f"{self.kappa:.5g}, standard error {self.kappa_se:.4g}"
+        )
+        test = str(self.poisson_test())
+        return [*fit, ("Kappa (theta in R)", kappa), ("Against the Poisson", test), iterations]
 
 
-def fit_negative_binomial(data: Dataset, options: Options) -> NegativeBinomialFit:
+def fit_negative_binomial(data: Dataset, options: FitOptions) -> NegativeBinomialFit:
     """Newton's method on the coefficients and ln kappa together, from the Poisson fit."""
-    poisson = climb(data, "poisson", options)
-    ascent, basis = _climb_with_kappa(data, poisson, options), poisson.basis
-    gain = poisson.ascent.deviance - ascent.deviance if ascent else 0.0
-    if ascent is None or gain <= _NO_GAIN * (poisson.ascent.deviance + poisson.floor):
-        estimates, findings = conclude(poisson, data, options)
+    model, basis, first, floor = poisson = climb(data, "poisson", options)
+    ascent = _climb_with_kappa(data, poisson, options)
+    if ascent is None or first.deviance - ascent.deviance <= _NO_GAIN * (first.deviance + floor):
+        (estimates, findings), ascent, deviance = examine(poisson, options), first, first.deviance
         findings["boundary"] = (
             "The fit is on the boundary: the counts vary no more than Poisson counts, so kappa is infinite "
             "and this is the Poisson fit. Use family='poisson'."
         )
-        ascent, kappa, kappa_se, parameters_of = poisson.ascent, math.inf, math.nan, basis.coefficients
     else:
-        kappa, curvature = math.exp(ascent.theta[-1]), ascent.information[-1, -1]
-        model = poisson.model._replace(family=FAMILIES["negative_binomial"], kappa=kappa)
-        coefficients_only = ascent._replace(theta=ascent.theta[:-1].copy(), last_step=ascent.last_step[:-1])
-        estimates, findings = conclude(Climb(model, basis, coefficients_only, poisson.floor), data, options)
-        kappa_se = kappa / math.sqrt(curvature) if ascent.converged and curvature > 0 else math.nan
-
-        def parameters_of(theta: np.ndarray) -> np.ndarray:
-            return np.append(basis.coefficients(theta[:-1]), math.exp(theta[-1]))
-
-    refit = partial(fit_exponential_family, options=options._replace(start=None), kappa=kappa)
-    shared = data, estimates, options.link, ascent, findings, parameters_of, refit
-    return NegativeBinomialFit(*shared, kappa_se, poisson.ascent.deviance, options, kappa=kappa)
+        model = model._replace(family=NEGATIVE_BINOMIAL, kappa=math.exp(ascent.theta[-1]))
+        at_kappa = ascent._replace(theta=ascent.theta[:-1].copy(), last_step=ascent.last_step[:-1])
+        estimates, findings = examine(Climb(model, basis, at_kappa, floor), options)
+        deviance = ascent.deviance + 2 * saturated_gains(data.y, data.weights, model.kappa)
+    shared = data, estimates, max(deviance, 0.0), options.link, options, ascent, (basis,), findings
+    return NegativeBinomialFit(*shared, model.kappa, first.deviance)
 
 
-def _climb_with_kappa(data: Dataset, poisson: Climb, options: Options) -> Ascent | None:
-    model = poisson.model
-    mu = means_and_slopes(model.link.code, model.eta(poisson.ascent.theta))[0]
+def _climb_with_kappa(data: Dataset, poisson: Climb, options: FitOptions) -> Ascent | None:
+    model, basis, first, floor = poisson
+    mu = families.means_and_slopes(model.link, model.eta(first.theta))[0]
     # This is the score for 1 / kappa at the Poisson fit. Even if it is negative a peak can lie further in.
     excess = model.weights @ ((model.y - mu) ** 2 - model.y)
     kappa = np.clip(model.weights @ mu**2 / excess, 0.01, 1e6 * mu.max() + 1) if excess > 0 else 1.0
-    rows = model.link.code, model.columns, model.offset, model.y, model.weights
-    objective = summed_over_rows(_evaluate, len(mu), len(model.columns), *rows)
-    start, units = np.append(poisson.ascent.theta, math.log(kappa)), np.append(poisson.basis.sizes, 1.0)
-    ascent = maximise_likelihood(objective, start, options.settings, poisson.floor, units)
+    objective, units = model.objective(_evaluate), np.append(basis.sizes, 1.0)
+    ascent = maximise_likelihood(objective, np.append(first.theta, math.log(kappa)), options, floor, units)
     inside = ascent and ascent.converged and not model.rows_on_the_edge(ascent.theta[:-1]).any()
     if inside or options.link == "log":
         return ascent
@@ -133,25 +102,16 @@ def _climb_with_kappa(data: Dataset, poisson: Climb, options: Options) -> Ascent
         return np.append(fixed.ascent.history[-1].theta, log_kappa)
 
     peak = optimize.minimize_scalar(lambda at: objective(best_at(at), True)[0], bounds=_LOG_KAPPAS)
-    last = maximise_likelihood(objective, best_at(peak.x), options.settings, poisson.floor, units)
+    last = maximise_likelihood(objective, best_at(peak.x), options, floor, units)
     return last and last._replace(theta=last.history[-1].theta)  # One more step could cross the edge.
 
 
 @compiled
-def _evaluate(
-    first: int,
-    last: int,
-    link: int,
-    columns: np.ndarray,
-    offset: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    theta: np.ndarray,
-    observed: bool,
-) -> tuple[float, np.ndarray, np.ndarray]:
+def _evaluate(model: Likelihood, first: int, last: int, theta: np.ndarray, observed: bool) -> tuple[Any, ...]:
     """The deviance from the saturated Poisson model, with score and information, in (beta, ln kappa)."""
+    _, link, _, columns, offset, y, weights = model
     k, kappa = len(columns), math.exp(theta[-1])
-    table = stirling_table(kappa)
+    table = _stirling_table(kappa)
     deviance, slope, curvature = 0.0, 0.0, 0.0  # The last two are dl/dkappa and its derivative.
     score, information = np.zeros(k + 1), np.zeros((k + 1, k + 1))
     for start in range(first, last, BLOCK):
@@ -161,7 +121,7 @@ def _evaluate(
             count, prior = y[start + i], weights[start + i]
             mu, _, m, bend = inverse_link(link, eta[i])
             s = m / mu if mu else 0.0  # d ln(mu) / d eta, which is 1 under the log link.
-            peak, peak_slope, peak_curvature = saturated_gain(count, kappa, table)
+            peak, peak_slope, peak_curvature = _saturated_gain(count, kappa, table)
             r = (count - mu) / (mu + kappa)
             deviance += prior * (unit_deviance(NEGATIVE_BINOMIAL, count, mu, 0.0, kappa) - 2 * peak)
             slope += prior * (peak_slope + log_ratio(count + kappa, mu + kappa, count - mu) - r)
@@ -177,12 +137,20 @@ def _evaluate(
     information[k, k] = -kappa * kappa * curvature - score[k]
     if not observed:  # Any positive figure of this size will do for a step.
         information[k, k] = max(abs(information[k, k]), abs(score[k]))
-    mirror_lower_half(information)
     return deviance, score, information
 
 
 @compiled
-def saturated_gain(y: float, kappa: float, table: np.ndarray) -> tuple[float, float, float]:
+def saturated_gains(y: np.ndarray, weights: np.ndarray, kappa: float) -> float:
+    """The log likelihood at mu = y, less the Poisson's."""
+    table, total = _stirling_table(kappa), 0.0
+    for i in range(len(y)):
+        total += weights[i] * _saturated_gain(y[i], kappa, table)[0]
+    return total
+
+
+@compiled
+def _saturated_gain(y: float, kappa: float, table: np.ndarray) -> tuple[float, float, float]:
     """ln f(y) at mu = y, less the Poisson's, and two derivatives in kappa.
 
     Written with Stirling's error S it is S(kappa + y) - S(kappa) - ln(1 + y / kappa) / 2: the large terms of
@@ -190,20 +158,17 @@ def saturated_gain(y: float, kappa: float, table: np.ndarray) -> tuple[float, fl
     """
     if y == 0:
         return 0.0, 0.0, 0.0
-    small = y < _SERIES_FROM
-    s, s1, s2 = (
-        (table[int(y), 0], table[int(y), 1], table[int(y), 2]) if small else _stirling_series(kappa + y)
-    )
+    if y < _SERIES_FROM:
+        s, s1, s2 = table[int(y), 0], table[int(y), 1], table[int(y), 2]
+    else:
+        s, s1, s2 = _stirling_series(kappa + y)
     product = kappa * (kappa + y)
-    return (
-        s - table[0, 0] - math.log1p(y / kappa) / 2,
-        s1 - table[0, 1] + y / product / 2,
-        s2 - table[0, 2] - y * (2 * kappa + y) / product**2 / 2,
-    )
+    gain = s - table[0, 0] - math.log1p(y / kappa) / 2
+    return gain, s1 - table[0, 1] + y / product / 2, s2 - table[0, 2] - y * (2 * kappa + y) / product**2 / 2
 
 
 @compiled
-def stirling_table(kappa: float) -> np.ndarray:
+def _stirling_table(kappa: float) -> np.ndarray:
     """S(z) = ln Gamma(z) - (z - 1/2) ln z + z - ln(2 pi) / 2, S' and S'' at z = kappa, kappa + 1, ..."""
     table = np.empty((_SERIES_FROM, 3))
     s, s1, s2 = _stirling_series(kappa + _SERIES_FROM)
@@ -213,11 +178,9 @@ def stirling_table(kappa: float) -> np.ndarray:
             s, s1, s2 = _stirling_series(z)
         else:  # From Gamma(z + 1) = z Gamma(z).
             log_step, product = math.log1p(1 / z), z * (z + 1)
-            s, s1, s2 = (
-                s + (z + 0.5) * log_step - 1,
-                s1 + log_step - (z + 0.5) / product,
-                s2 + 0.5 / product**2,
-            )
+            s += (z + 0.5) * log_step - 1
+            s1 += log_step - (z + 0.5) / product
+            s2 += 0.5 / product**2
         table[count, 0], table[count, 1], table[count, 2] = s, s1, s2
     return table
 

@@ -2,28 +2,35 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from handwritten.regression.cholesky import newton_step, solve_positive
+from handwritten.regression.normal_equations import newton_step, solve_positive
 
 type Objective = Callable[[np.ndarray, bool], tuple[float, np.ndarray, np.ndarray]]
 """Given the parameters and whether the information is to be the observed one: deviance, score,
 information."""
 
-_MAX_HALVINGS = 60
+MAX_ITERATIONS = 200  # Newton needs ten, but scoring can crawl under a link that is not canonical.
+
+_MAX_HALVINGS = 60  # By then a step is lost in rounding.
 # Shares of the deviance: a predicted fall that is none, a rise that is rounding, and a fall too small
 # to chase.
 _CONVERGED, _ROUNDING, _STALLED = 1e-16, 1e-13, 1e-11
-_DAMPING = 1e-12
-_LONGEST_STEP = 4.0
+_CLEARLY_LOWER = 1e-9  # A share of the deviance too: two climbs to one peak differ by less.
+_DAMPING = 1e-12  # Of the diagonal: just enough for Cholesky's factor to exist.
+_LONGEST_STEP = 4.0  # In the linear predictor, whose exp then changes about 50 times.
 
 
-class Settings(NamedTuple):
-    observed: bool
+class FitOptions(NamedTuple):
+    link: str
+    observed: bool = True
     """True for Newton-Raphson, False for Fisher scoring."""
-    max_iterations: int
+    max_iterations: int = MAX_ITERATIONS
+    observed_errors: bool = False
+    """Whether standard errors come from the observed information, and not the expected."""
+    start: Any = None
 
 
 class Iteration(NamedTuple):
@@ -46,13 +53,13 @@ class Ascent(NamedTuple):
 
 
 def maximise_likelihood(
-    objective: Objective, theta: np.ndarray, settings: Settings, floor: float, units: np.ndarray | None = None
+    objective: Objective, theta: np.ndarray, options: FitOptions, floor: float, units: Any = None
 ) -> Ascent | None:
     """None if the start is outside the model's range. `floor` stands in for a deviance near 0.
 
     With `units`, no step is longer than a few of them: a likelihood with a plateau is easy to leap onto.
     """
-    observed = settings.observed
+    observed = options.observed
     deviance, score, information = objective(theta, observed)
     if not math.isfinite(deviance):
         return None
@@ -66,10 +73,9 @@ def maximise_likelihood(
         history.append(Iteration(theta, deviance, decrement, halvings))
         size = abs(deviance) + floor
         if decrement <= _CONVERGED * size or previous <= decrement <= _STALLED * size:
-            return Ascent(
-                theta if singular else theta + step, deviance, information, True, step, singular, history
-            )
-        if len(history) > settings.max_iterations or not math.isfinite(decrement):
+            peak = theta if singular else theta + step
+            return Ascent(peak, deviance, information, True, step, singular, history)
+        if len(history) > options.max_iterations or not math.isfinite(decrement):
             return Ascent(theta, deviance, information, False, step, singular, history)
 
         move = step if units is None else step / max(np.linalg.norm(step * units) / _LONGEST_STEP, 1)
@@ -99,7 +105,7 @@ def best_of(*ascents: Ascent | None) -> Ascent | None:
     """The highest likelihood. A later ascent replaces one that converged only if it is clearly higher."""
     best = None
     for ascent in filter(None, ascents):
-        margin = 0 if best is None else 1e-9 * abs(best.deviance) * (best.converged or -ascent.converged)
+        margin = _CLEARLY_LOWER * abs(best.deviance) * (best.converged or -ascent.converged) if best else 0
         if best is None or ascent.deviance < best.deviance - margin:
             best = ascent
     return best

@@ -2,27 +2,30 @@
 
 import math
 import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from handwritten.regression import qr
-from handwritten.regression.cholesky import solve_positive
 from handwritten.regression.estimates import Estimates
-from handwritten.regression.fits import FitWarning, rows_to_predict
-from handwritten.regression.folds import Folds, assign_folds, splits, squared_errors
+from handwritten.regression.fits import FitWarning
+from handwritten.regression.folds import Split, assign_folds, splits, squared_errors
+from handwritten.regression.normal_equations import solve_positive
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
 from ppl_mixture.support.compiling import REORDER_SUMS, compiled
 from ppl_mixture.support.errors import InputError
 
-PATH_LENGTH = 100
-MAX_PENALTIES = 10_000
+PATH_LENGTH = 100  # As in glmnet.
+MAX_PENALTIES = 10_000  # Each is a fit in every fold.
 
 _DEFAULT_FOLDS = 10
-_MAX_ROUNDS = 10_000
-_OPTIMAL = 1e-11
+_MAX_ROUNDS = 10_000  # Of sweeps at one penalty, where a handful is usual.
+_OPTIMAL = 1e-11  # Of the response's length: a sweep that moves the fit by less has converged.
+_ROUNDING = 1e-13  # Relative: of a singular value that is 0, and of a pull that only equals its threshold.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +41,16 @@ class PenalisedFit:
     """The cross-validated mean squared error at each penalty, and under it its standard error."""
     seed: int | None
     problems: tuple[str, ...]
+
+    link, aliased = "identity", ()
+
+    @property
+    def title(self) -> str:
+        return self.method.capitalize()
+
+    @property
+    def status(self) -> str:
+        return "not converged" if self.problems else "converged"
 
     @property
     def penalty(self) -> float:
@@ -64,29 +77,25 @@ class PenalisedFit:
 
     @property
     def coef(self) -> pd.Series:
-        estimates = self._estimates(self._place(None))
-        return pd.Series(estimates.uncentred(estimates.values), self.data.design.names)
+        at = self._estimates(self._place(None))
+        return pd.Series(at.uncentred(at.values), self.data.design.names)
 
     def predict(self, new_rows: Any = None, penalty: float | None = None, *, offset: Any = None) -> pd.Series:
         """The mean of each row, at `self.penalty` or at another penalty of the path."""
         estimates = self._estimates(self._place(penalty))
-        columns, offsets, rows = rows_to_predict(
-            self.data.design, self.data.rows, estimates, new_rows, offset
-        )
-        return pd.Series(estimates.linear_predictor(columns) + offsets, rows, name="mean")
+        design = estimates.predictable(self.data.design, new_rows, offset)
+        return pd.Series(estimates.linear_predictor(design), design.rows, name="mean")
 
     def __repr__(self) -> str:
         scale = "standardized predictors" if self.standardized else "the predictors as given"
-        heading = f"{self.method.capitalize()}: {self.data.formula}\nPenalty {self.penalty:.6g}, on {scale}"
+        heading = f"{self.title}: {self.data.formula}\nPenalty {self.penalty:.6g}, on {scale}"
         return "\n".join([heading, *self.problems, self.coef.to_string(), *self.data.notes])
 
     def _place(self, penalty: float | None) -> int:
         if penalty is None:
             return 0 if self.errors is None else int(self.errors[0].argmin())
         if not (matches := np.isclose(self.penalties, penalty, rtol=1e-9, atol=0)).any():
-            raise InputError(
-                f"The penalty {penalty!r} is not on the path. Fit again with penalty={penalty!r}."
-            )
+            raise InputError(f"The penalty {penalty!r} is not on the path. Fit again, with that penalty.")
         return int(matches.argmax())
 
     def _estimates(self, place: int) -> Estimates:
@@ -103,10 +112,35 @@ def ridge(
     seed: int | None = None,
     **options: Any,
 ) -> PenalisedFit:
-    """Minimise SSE + penalty * sum(b^2), at one penalty, or along a path with the best by cross-validation.
+    """Fit a ridge regression: minimise SSE + penalty * sum(b^2), with a free intercept.
 
-    `standardize` penalises the slopes of predictors scaled to unit variance (divisor n); coefficients come
-    in the data's units either way. `folds` is a count (10) or each row's fold. `options` are those of `lm`.
+    Parameters
+    ----------
+    formula, data
+        As for `lm`.
+    penalty
+        One number; or several, or None for a path of 100, among which cross-validation chooses.
+    standardize
+        Penalise the slopes of predictors scaled to unit variance (divisor n). Coefficients come in the
+        data's units either way.
+    folds
+        Their number (10), or each row's fold.
+    seed
+        For assigning the folds.
+    **options
+        `weights`, `offset` and `intercept`, as for `lm`.
+
+    Returns
+    -------
+    PenalisedFit
+        With `coef`, `predict`, the chosen `penalty`, the `path` and its errors, `cv`.
+
+    Examples
+    --------
+    >>> from handwritten import ridge
+    >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 6, 8, 10]}
+    >>> ridge("y ~ x", data, penalty=10, standardize=False).coef.round(2).to_dict()
+    {'Intercept': 3.0, 'x': 1.0}
     """
     return penalised_fit("ridge", make_dataset(formula, data, **options), penalty, standardize, folds, seed)
 
@@ -121,7 +155,36 @@ def lasso(
     seed: int | None = None,
     **options: Any,
 ) -> PenalisedFit:
-    """Minimise SSE + penalty * sum(|b|), which sets some slopes to exactly 0. Arguments as for `ridge`."""
+    """Fit the lasso: minimise SSE + penalty * sum(|b|), which sets some slopes to exactly 0.
+
+    Parameters
+    ----------
+    formula, data
+        As for `lm`.
+    penalty
+        One number; or several, or None for a path of 100, among which cross-validation chooses.
+    standardize
+        Penalise the slopes of predictors scaled to unit variance (divisor n). Coefficients come in the
+        data's units either way.
+    folds
+        Their number (10), or each row's fold.
+    seed
+        For assigning the folds.
+    **options
+        `weights`, `offset` and `intercept`, as for `lm`.
+
+    Returns
+    -------
+    PenalisedFit
+        With `coef`, `predict`, the chosen `penalty`, the `path` and its errors, `cv`.
+
+    Examples
+    --------
+    >>> from handwritten import lasso
+    >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 6, 8, 10]}
+    >>> lasso("y ~ x", data, penalty=10, standardize=False).coef.round(2).to_dict()
+    {'Intercept': 1.5, 'x': 1.5}
+    """
     return penalised_fit("lasso", make_dataset(formula, data, **options), penalty, standardize, folds, seed)
 
 
@@ -132,62 +195,27 @@ def penalised_fit(
     if len(design.columns) == design.intercept:
         raise InputError(f"The {method} needs at least one predictor to penalise.")
     triangle = qr.triangle_of(design.columns, data.y - design.offset, data.weights, design.intercept)
-    solver = _Solver(method, design.intercept, standardize, triangle.sizes)
-    weight = float(data.weights.sum())
-    penalties = (
-        solver.default_penalties(triangle.factor, weight, len(data.y))
-        if penalty is None
-        else _checked(penalty)
-    )
-    path = solver.path(triangle.factor, weight, penalties)
-    path[:, 0] += triangle.centres[-1]
-
-    errors = None
+    (factor, centres, sizes), weight, n = triangle, float(data.weights.sum()), len(data.y)
+    solver = _Solver(method, design.intercept, standardize, sizes)
+    penalties = solver.default_penalties(factor, weight, n) if penalty is None else _checked(penalty)
+    path, errors = solver.path(factor, weight, penalties), None
+    path[:, 0] += centres[-1]
     if len(penalties) > 1 or folds is not None:
-        assigned = assign_folds(min(_DEFAULT_FOLDS, len(data.y)) if folds is None else folds, data.rows, seed)
-        errors, seed = (
-            _cross_validate(solver, data, triangle.centres, penalties / weight, assigned),
-            assigned.seed,
-        )
+        assigned = assign_folds(min(_DEFAULT_FOLDS, n) if folds is None else folds, data.rows, seed)
+        errors = solver.cross_validate(splits(data, centres, assigned), penalties / weight)
+        seed = assigned.seed
     problems = ("Coordinate descent did not converge at some penalties.",) if solver.failures else ()
     for problem in problems:
         warnings.warn(problem, FitWarning, stacklevel=3)
-    return PenalisedFit(
-        method, data, standardize, penalties, path, triangle.centres[:-1], errors, seed, problems
-    )
+    return PenalisedFit(method, data, standardize, penalties, path, centres[:-1], errors, seed, problems)
 
 
 def _checked(penalty: Any) -> np.ndarray:
-    try:
+    with suppress(TypeError, ValueError):
         penalties = np.unique(np.asarray(penalty, dtype=float))[::-1].copy()
-    except (TypeError, ValueError):
-        penalties = np.empty(0)
-    if not 0 < len(penalties) <= MAX_PENALTIES or not (np.isfinite(penalties) & (penalties >= 0)).all():
-        raise InputError(
-            f"penalty must be from 1 to {MAX_PENALTIES:,} finite numbers of at least 0, not {penalty!r}."
-        )
-    return penalties
-
-
-def _cross_validate(
-    solver: "_Solver", data: Dataset, centres: np.ndarray, penalties_per_row: np.ndarray, folds: Folds
-) -> np.ndarray:
-    """Each fold is standardised on its own, and has the same penalty per row as the whole, as in glmnet."""
-    errors, weights = [], []
-    for split in splits(data, centres, folds):
-        path = solver.path(split.training, split.training_weight, penalties_per_row * split.training_weight)
-        errors.append(squared_errors(split.held_out, path) / split.held_out_weight)
-        weights.append(split.held_out_weight)
-    shares = np.array(weights) / sum(weights)
-    mean = shares @ errors
-    return np.array([mean, np.sqrt(shares @ np.square(errors - mean) / (len(errors) - 1 or math.nan))])
-
-
-class _Slopes(NamedTuple):
-    x: np.ndarray
-    """Stands for the centred, scaled predictors: it has the same cross-products. A row to each predictor."""
-    y: np.ndarray
-    scales: np.ndarray
+        if 0 < len(penalties) <= MAX_PENALTIES and (np.isfinite(penalties) & (penalties >= 0)).all():
+            return penalties
+    raise InputError(f"penalty must be 1 to {MAX_PENALTIES:,} finite numbers of at least 0, not {penalty!r}.")
 
 
 @dataclass
@@ -198,24 +226,27 @@ class _Solver:
     sizes: np.ndarray
     failures: int = 0
 
-    def slopes(self, factor: np.ndarray, weight: float) -> _Slopes:
-        """Row 0 of R belongs to the intercept. What lies past it is the problem about the means."""
+    def slopes(self, factor: np.ndarray, weight: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Stand-ins for the centred, scaled predictors and for y, with their cross-products; and the scales.
+
+        Row 0 of R belongs to the intercept. What lies past it is the problem about the means.
+        """
         first = int(self.intercept)
         x, y = factor[first:-1, first:], factor[-1, first:]
         lengths = np.sqrt(np.vecdot(x, x))
         scales = lengths / math.sqrt(weight) if self.standardize else np.ones(len(x))
         scales[lengths <= qr.ALIAS_TOLERANCE * self.sizes[first:-1]] = np.inf  # A constant keeps slope 0.
-        return _Slopes(x / scales[:, None], y, scales)
+        return x / scales[:, None], y, scales
 
     def default_penalties(self, factor: np.ndarray, weight: float, n: int) -> np.ndarray:
         x, y, _ = self.slopes(factor, weight)
         if self.method == "lasso":
             largest = 2 * np.abs(x @ y).max() or 1.0  # From here up all slopes are 0.
-            smallest = largest * (1e-4 if n > len(x) else 1e-2)
+            smallest = largest * (1e-4 if n > len(x) else 1e-2)  # glmnet's ends of the path.
         else:
             squares = np.linalg.svdvals(x) ** 2  # A penalty equal to one of these halves that direction.
-            squares = squares[squares > 1e-14 * squares[0]] if squares[0] else np.ones(1)
-            largest, smallest = 1e3 * squares[0], 1e-4 * squares[-1]
+            squares = squares[squares > _ROUNDING * squares[0]] if squares[0] else np.ones(1)
+            largest, smallest = 1e3 * squares[0], 1e-4 * squares[-1]  # From no slopes to least squares.
         return largest * (smallest / largest) ** (np.arange(PATH_LENGTH) / (PATH_LENGTH - 1))
 
     def path(self, factor: np.ndarray, weight: float, penalties: np.ndarray) -> np.ndarray:
@@ -231,11 +262,22 @@ class _Solver:
             path[:, 0] = (factor[-1, 0] - slopes @ factor[1:-1, 0]) / factor[0, 0]
         return path
 
+    def cross_validate(self, folds: Iterable[Split], penalties_per_row: np.ndarray) -> np.ndarray:
+        """Each fold is standardised on its own, and has the whole's penalty per row, as in glmnet."""
+        errors, weights = [], []
+        for training, held_out, weight, held_out_weight in folds:
+            path = self.path(training, weight, penalties_per_row * weight)
+            errors.append(squared_errors(held_out, path) / held_out_weight)
+            weights.append(held_out_weight)
+        shares = np.array(weights) / sum(weights)
+        mean = shares @ errors
+        return np.array([mean, np.sqrt(shares @ np.square(errors - mean) / (len(errors) - 1 or math.nan))])
+
 
 def _ridge_path(x: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     """With X = U D V', b = V diag(d / (d^2 + penalty)) U'y."""
     v, d, u_transposed = np.linalg.svd(x, full_matrices=False)
-    real = d > 1e-15 * d[0]
+    real = d > 4 * np.finfo(float).eps * d[0]
     return (d[real] * (u_transposed[real] @ y) / (d[real] ** 2 + penalties[:, None])) @ v[:, real].T
 
 
@@ -268,7 +310,7 @@ def _sweep(xx: np.ndarray, xy: np.ndarray, threshold: float, b: np.ndarray) -> f
         if xx[j, j] > 0:
             pull = xy[j] - qr.dot(xx[j], b) + xx[j, j] * b[j]
             excess = abs(pull) - threshold
-            new = math.copysign(excess, pull) / xx[j, j] if excess > 1e-13 * threshold else 0.0
+            new = math.copysign(excess, pull) / xx[j, j] if excess > _ROUNDING * threshold else 0.0
             largest = max(largest, xx[j, j] * (new - b[j]) ** 2)
             b[j] = new
     return largest

@@ -17,8 +17,9 @@ ALIAS_TOLERANCE = 1e-12
 """A column is aliased if relative changes of this size in the data would make it depend on earlier ones."""
 
 _BLOCK = 160  # Rows absorbed at a time: few enough to stay in the processor's first cache.
-_ROWS_AVERAGED = 20_000
-_NEGLIGIBLE = 1e-290
+_ROWS_AVERAGED = 20_000  # Their mean is within a hundredth of an sd of the mean of all.
+_NEGLIGIBLE = 1e-290  # A reflection divides by this sum of squares, and by less it would overflow.
+_PLAINLY_NEW = 1e-3  # Of a column's length. If the others leave more, it needs no closer look.
 
 
 class Triangle(NamedTuple):
@@ -103,9 +104,7 @@ def column_means(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, interc
 
 
 @compiled
-def _triangle_in_one_piece(
-    columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _triangle_in_one_piece(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, intercept: bool) -> Any:
     centres = column_means(columns, y, weights, intercept)
     first: Any = np.int64(0)  # Numba would compile the callee again for a literal 0.
     factor = _factorise(columns, y, weights, centres, first, len(y))
@@ -201,7 +200,7 @@ def reduce_in_order(matrix: np.ndarray, sizes: np.ndarray, count: int) -> np.nda
 @compiled
 def _is_aliased(matrix: np.ndarray, sizes: np.ndarray, kept: np.ndarray, j: int, unexplained: float) -> bool:
     """Is what the kept columns leave of column j within the rounding of the combination that explains it?"""
-    if unexplained > 1e-3 * sizes[j]:
+    if unexplained > _PLAINLY_NEW * sizes[j]:
         return False
     rounding = sizes[j]
     combination = _back_substitute(matrix, kept, matrix[j])
@@ -224,9 +223,8 @@ def _back_substitute(matrix: np.ndarray, kept: np.ndarray, right: np.ndarray) ->
 
 
 @compiled
-def _solve(
-    factor: np.ndarray, y_centre: float, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+def _solve(factor: np.ndarray, y_centre: float, sizes: np.ndarray) -> tuple[Any, ...]:
+    """The fields of a `Solution`."""
     k = len(factor) - 1
     matrix = factor.copy()
     kept = reduce_in_order(matrix, sizes, k)
@@ -247,19 +245,15 @@ def _solve(
 
 @compiled
 def sse_with_each_switched(
-    factor: np.ndarray,
-    sizes: np.ndarray,
-    term_of_column: np.ndarray,
-    included: np.ndarray,
-    switched: np.ndarray,
+    factor: np.ndarray, sizes: np.ndarray, owners: np.ndarray, included: np.ndarray, switched: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """SSE and rank as each of the `switched` terms alone enters or leaves the model; last, of the
-    model itself."""
-    k = len(term_of_column)
+    model itself. `owners` holds each column's term, or -1 for the intercept."""
+    k = len(owners)
     order, inside = np.empty(k + 1, dtype=np.int64), 0
     outside = k
     for j in range(k):  # The model's columns first, so that each variant of it is nearly triangular.
-        if term_of_column[j] < 0 or included[term_of_column[j]]:
+        if owners[j] < 0 or included[owners[j]]:
             order[inside] = j
             inside += 1
         else:
@@ -274,9 +268,8 @@ def sse_with_each_switched(
     for index in range(len(switched) + 1):
         count = 0
         for place in range(k):
-            if (place < inside) != (
-                index < len(switched) and term_of_column[order[place]] == switched[index]
-            ):
+            is_switched = index < len(switched) and owners[order[place]] == switched[index]
+            if (place < inside) != is_switched:
                 chosen[count] = place
                 count += 1
         chosen[count] = k

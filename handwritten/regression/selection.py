@@ -5,6 +5,7 @@ leaves whole, and an interaction never stands without its margins.
 """
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -16,11 +17,11 @@ import pandas as pd
 from scipy import special
 
 from handwritten.regression import qr
-from handwritten.regression.linear import LinearFit, least_squares, lm
-from ppl_mixture.spec.regression.formulas import Predictors
+from handwritten.regression.linear import ROUNDING, LinearFit, least_squares, lm
+from ppl_mixture.spec.regression.encoding import Encoder
 from ppl_mixture.support.errors import InputError, number_between, one_of
 
-MAX_SUBSET_TERMS = 30
+MAX_SUBSET_TERMS = 30  # The search can double with each term.
 
 
 class Step(NamedTuple):
@@ -63,10 +64,30 @@ def stepwise(
     remove: float | None = None,
     **options: Any,
 ) -> Selection:
-    """Select among the formula's terms by F tests: `forward`, `backward`, or `both`.
+    """Select among a formula's terms by F tests, one at a time.
 
-    A term enters if its p is below `enter`, and leaves if its p is above `remove` (by default the same).
-    `options` are those of `lm`.
+    Parameters
+    ----------
+    formula, data
+        As for `lm`.
+    direction
+        "forward", "backward" or "both".
+    enter, remove
+        A term enters if its p is below `enter`, and leaves if its p is above `remove` (by default the same).
+    **options
+        `weights`, `offset` and `intercept`, as for `lm`.
+
+    Returns
+    -------
+    Selection
+        The chosen `terms`, their `fit`, and the `steps`.
+
+    Examples
+    --------
+    >>> from handwritten import stepwise
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "z": [1, 0, 0, 1, 1, 0], "y": [2.1, 3.9, 6.2, 7.9, 9.8, 12.0]}
+    >>> stepwise("y ~ x + z", data).terms
+    ('x',)
     """
     return select_by_f(lm(formula, data, **options), direction, enter, remove)
 
@@ -78,83 +99,55 @@ def select_by_f(
     enter = number_between("enter", enter, 0, 1)
     remove = enter if remove is None else number_between("remove", remove, 0, 1)
     if direction == "both" and enter > remove:
-        raise InputError(
-            f"enter ({enter:g}) must not exceed remove ({remove:g}), or a term could cycle for ever."
-        )
-    if direction == "backward" and not full.df_residual:
-        raise InputError(
-            "Backward selection needs more rows than coefficients. Select forward, or use the lasso."
-        )
+        raise InputError(f"enter ({enter:g}) must not exceed remove ({remove:g}), or a term could cycle.")
+    if direction == "backward":
+        _require_residuals(full, "Backward selection")
 
-    model, steps, seen = _Model(full, start_full=direction == "backward"), [], set()
+    terms = _terms_of(full.data.design.encoder)
+    included, steps, seen = np.full(len(terms.labels), direction == "backward"), [], set()
     while True:
-        while direction != "forward" and (step := model.least_useful()) and step.p > remove:
-            steps.append(model.take(step))
+        entering, leaving = _best_changes(full, terms, included)
+        if direction != "forward" and leaving and leaving.p > remove:
+            steps.append(leaving)
         # With terms of unequal df, even enter <= remove can lead back to an earlier model.
-        if direction == "backward" or model.terms in seen:
-            break
-        seen.add(model.terms)
-        if not (step := model.most_useful()) or not step.p < enter:
-            break
-        steps.append(model.take(step))
-    return Selection(model.terms, full, tuple(steps))
+        elif direction != "backward" and entering and entering.p < enter and included.tobytes() not in seen:
+            seen.add(included.tobytes())
+            steps.append(entering)
+        else:
+            return Selection(tuple(compress(terms.labels, included)), full, tuple(steps))
+        included[terms.labels.index(steps[-1].term)] = steps[-1] is entering
 
 
-class _Model:
-    """The terms now in the model, and the F test of each single change to it."""
-
-    def __init__(self, full: LinearFit, start_full: bool) -> None:
-        self.full, self.n, self.labels = full, full.n, list(full.data.design.terms)
-        self.hierarchy = _hierarchy(full.data.design.encoder.predictors)
-        self.included = np.full(len(self.labels), start_full)
-        # Sums of squares below this are rounding, and must not decide anything.
-        self.floor = (1e-14 * float(full.triangle.sizes[-1])) ** 2 + 1e-300
-        self._try_each_change()
-
-    def take(self, step: Step) -> Step:
-        self.included[self.labels.index(step.term)] = step.action == "add"
-        self._try_each_change()
-        return step
-
-    def most_useful(self) -> Step | None:
-        tests = [step for step in self._tests("add", sorted(self.entering)) if step.df]
-        return min(tests, key=lambda step: (step.p, step.sse), default=None)
-
-    def least_useful(self) -> Step | None:
-        tests = self._tests("drop", sorted(self.leaving, key=lambda change: (change[0], -change[1])))
-        return max(tests, key=lambda step: (step.p, -step.sse), default=None)
-
-    def _try_each_change(self) -> None:
-        """Find (SSE, term, rank) with each term that may enter, and without each that may leave."""
-        inside, changes = self.included.tolist(), self.hierarchy.changeable(self.included)
-        self.terms = tuple(compress(self.labels, inside))
-        (*errors, self.sse), (*ranks, self.rank) = _switched(self.full, self.included, changes)
-        tried = list(zip(errors, changes.tolist(), ranks, strict=True))
-        self.entering = [change for change in tried if not inside[change[1]]]
-        self.leaving = [change for change in tried if inside[change[1]]]
-
-    def _tests(self, action: str, by_sse: list[tuple[float, int, int]]) -> list[Step]:
-        """Among changes of equal df, the least SSE decides. So only the first of each needs its test."""
-        steps: dict[int, Step] = {}
-        for sse, term, rank in by_sse:
-            df, df_residual = abs(rank - self.rank), self.n - max(rank, self.rank)
-            if df_residual and df not in steps:
-                fall = max(abs(sse - self.sse) - self.floor, 0.0)
-                f = fall / df / (max(min(sse, self.sse), self.floor) / df_residual) if df else math.nan
-                p = float(special.fdtrc(float(df), float(df_residual), f)) if df else 1.0
-                steps[df] = Step(action, self.labels[term], df, f, p, sse if df else self.sse)
-        return list(steps.values())
+def _require_residuals(full: LinearFit, what: str) -> None:
+    if not full.df_residual:
+        raise InputError(f"{what} needs more rows than coefficients. Select forward, or use the lasso.")
 
 
-def _switched(full: LinearFit, included: np.ndarray, terms: np.ndarray) -> tuple[list[float], list[int]]:
-    factor, _, sizes = full.triangle
-    sse, rank = qr.sse_with_each_switched(
-        factor, sizes, full.data.design.encoder.term_of_column, included, terms
-    )
-    return sse.tolist(), rank.tolist()
+def _best_changes(full: LinearFit, terms: "_Terms", included: np.ndarray) -> tuple[Step | None, Step | None]:
+    """The F tests of the most useful term that may enter, and of the least useful that may leave."""
+    inside, changes, n = included.tolist(), terms.changeable(included), full.n
+    (*errors, sse), (*ranks, rank) = terms.switched(full, included, changes)
+    floor = (ROUNDING * float(full.triangle.sizes[-1])) ** 2 + sys.float_info.min  # Less must decide nothing.
+    adds: dict[int, Step] = {}
+    drops: dict[int, Step] = {}
+    # Among changes of equal df, the least SSE decides. Of tied terms, the first enters and the last leaves.
+    order = [-term if inside[term] else term for term in changes.tolist()]
+    for new_sse, signed, new_rank in sorted(zip(errors, order, ranks, strict=True)):
+        action, steps = ("drop", drops) if inside[term := abs(signed)] else ("add", adds)
+        df, df_residual = abs(new_rank - rank), n - max(new_rank, rank)
+        if df_residual and df not in steps and (df or inside[term]):
+            fall = max(abs(new_sse - sse) - floor, 0.0)
+            f = fall / df / (max(min(new_sse, sse), floor) / df_residual) if df else math.nan
+            p = float(special.fdtrc(float(df), float(df_residual), f)) if df else 1.0
+            steps[df] = Step(action, terms.labels[term], df, f, p, new_sse if df else sse)
+    most = min(adds.values(), key=lambda step: (step.p, step.sse), default=None)
+    return most, max(drops.values(), key=lambda step: (step.p, -step.sse), default=None)
 
 
-class _Hierarchy(NamedTuple):
+class _Terms(NamedTuple):
+    labels: list[str]
+    owners: np.ndarray
+    """Each column's term, counted from 0; -1 for the intercept."""
     margins: np.ndarray | None
     """[i, j] is True if term j is a margin of term i, as a is of a:b. None without interactions."""
 
@@ -164,8 +157,11 @@ class _Hierarchy(NamedTuple):
             return np.arange(len(included))
         return np.where(included, ~(included @ self.margins), ~(self.margins @ ~included)).nonzero()[0]
 
-    def droppable(self, included: np.ndarray) -> np.ndarray:
-        return (included if self.margins is None else included & ~(included @ self.margins)).nonzero()[0]
+    def switched(self, full: LinearFit, included: np.ndarray, terms: np.ndarray) -> tuple[Any, Any]:
+        """SSE and rank as each of these terms alone enters or leaves the model; last, of the model itself."""
+        factor, _, sizes = full.triangle
+        sse, rank = qr.sse_with_each_switched(factor, sizes, self.owners, included, terms)
+        return sse.tolist(), rank.tolist()
 
     def allows(self, included: np.ndarray, present: np.ndarray) -> bool:
         """Are the margins of all included terms among those present?"""
@@ -173,11 +169,12 @@ class _Hierarchy(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _hierarchy(predictors: Predictors) -> _Hierarchy:
-    factors = [set(term.factors) for term in predictors.terms]
-    if all(len(term) == 1 for term in factors):
-        return _Hierarchy(None)
-    return _Hierarchy(np.array([[other < term for other in factors] for term in factors]))
+def _terms_of(encoder: Encoder) -> _Terms:
+    factors = [set(term.factors) for term in encoder.predictors.terms]
+    widths = [encoder.predictors.intercept, *map(len, encoder.terms.values())]
+    interacting = any(len(term) > 1 for term in factors)
+    margins = np.array([[other < term for other in factors] for term in factors]) if interacting else None
+    return _Terms(list(encoder.terms), np.arange(-1, len(factors)).repeat(widths), margins)
 
 
 def fit_of_terms(full: LinearFit, terms: Iterable[str]) -> LinearFit:
@@ -206,9 +203,26 @@ class Subsets:
 
 
 def best_subsets(formula: Any, data: Any, **options: Any) -> Subsets:
-    """The best subset of the formula's terms at each size, by branch and bound.
+    """Find the best subset of a formula's terms at each size, by branch and bound.
 
-    `options` are those of `lm`.
+    Parameters
+    ----------
+    formula, data
+        As for `lm`.
+    **options
+        `weights`, `offset` and `intercept`, as for `lm`.
+
+    Returns
+    -------
+    Subsets
+        Their `table` of criteria, and `best(criterion)`.
+
+    Examples
+    --------
+    >>> from handwritten import best_subsets
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "z": [1, 0, 0, 1, 1, 0], "y": [2.1, 3.9, 6.2, 7.9, 9.8, 12.0]}
+    >>> best_subsets("y ~ x + z", data).table["terms"].to_dict()
+    {1: (), 2: ('x',), 3: ('x', 'z')}
     """
     return subsets_of(lm(formula, data, **options))
 
@@ -216,12 +230,8 @@ def best_subsets(formula: Any, data: Any, **options: Any) -> Subsets:
 def subsets_of(full: LinearFit) -> Subsets:
     labels = np.array(list(full.data.design.terms), dtype=object)
     if len(labels) > MAX_SUBSET_TERMS:
-        raise InputError(
-            f"Best subsets takes up to {MAX_SUBSET_TERMS} terms, not {len(labels)}. Select stepwise, or use "
-            "the lasso."
-        )
-    if not full.df_residual:
-        raise InputError("Best subsets needs more rows than coefficients. Select forward, or use the lasso.")
+        raise InputError(f"Best subsets takes up to {MAX_SUBSET_TERMS} terms. Use stepwise or the lasso.")
+    _require_residuals(full, "Best subsets")
     rows = {}
     for size, included in sorted(_search(full).items()):
         fit = fit_of_terms(full, labels[included])
@@ -233,19 +243,18 @@ def subsets_of(full: LinearFit) -> Subsets:
 
 def _search(full: LinearFit) -> dict[int, np.ndarray]:
     """Drop terms one by one. Dropping never lowers SSE, so a model bounds all the models inside it."""
-    design = full.data.design
-    hierarchy, count = _hierarchy(design.encoder.predictors), len(design.terms)
-    widths = np.array([len(places) for places in design.terms.values()], dtype=int)
+    terms = _terms_of(full.data.design.encoder)
+    widths, count = np.bincount(terms.owners + 1)[1:], len(terms.labels)
     least, best = np.full(full.rank + 1, np.inf), {}
     pending = [(np.ones(count, dtype=bool), np.arange(count), full.deviance, full.rank)]
     while pending:
         included, free, sse, rank = pending.pop()
-        if rank and sse < least[rank] and hierarchy.allows(included, included):
+        if rank and sse < least[rank] and terms.allows(included, included):
             least[rank], best[rank] = sse, included
         smallest = max(rank - widths[free].sum(), 1)
         if not len(free) or sse >= least[smallest : rank + 1].max(initial=0):
             continue
-        errors, ranks = _switched(full, included, free)
+        errors, ranks = terms.switched(full, included, free)
         # The largest branch loses the most useful term, so it is the likeliest to be cut; it is tried last.
         order = np.argsort(errors[:-1])[::-1]
         for position, index in enumerate(order):
@@ -253,7 +262,7 @@ def _search(full: LinearFit) -> dict[int, np.ndarray]:
             inside[free[index]] = False
             fixed = inside.copy()
             fixed[later] = False
-            if hierarchy.allows(fixed, inside):
+            if terms.allows(fixed, inside):
                 pending.append((inside, later, errors[index], ranks[index]))
     return best
 
@@ -264,7 +273,29 @@ class Pruned(NamedTuple):
 
 
 def drop_collinear(formula: Any, data: Any, limit: float = 10.0, **options: Any) -> Selection:
-    """Drop the term of largest VIF, recompute, and repeat until none is above `limit`."""
+    """Drop the term of largest variance inflation (VIF), recompute, and repeat until none is above a limit.
+
+    Parameters
+    ----------
+    formula, data
+        As for `lm`.
+    limit
+        The largest VIF to keep.
+    **options
+        `weights`, `offset` and `intercept`, as for `lm`.
+
+    Returns
+    -------
+    Selection
+        The `terms` that remain, their `fit`, and the `steps`.
+
+    Examples
+    --------
+    >>> from handwritten import drop_collinear
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "z": [1, 0, 0, 1, 1, 0], "y": [2.1, 3.9, 6.2, 7.9, 9.8, 12.0]}
+    >>> len(drop_collinear("y ~ x + I(x + z / 100)", data).terms)
+    1
+    """
     return prune_by_vif(lm(formula, data, **options), limit)
 
 
@@ -274,11 +305,10 @@ def prune_by_vif(full: LinearFit, limit: float = 10.0) -> Selection:
     steps: list[Pruned] = []
     while True:
         terms = fit.data.design.terms
-        droppable = _hierarchy(fit.data.design.encoder.predictors).droppable(np.ones(len(terms), dtype=bool))
+        droppable = _terms_of(fit.data.design.encoder).changeable(np.ones(len(terms), dtype=bool))
         # The d-th root puts a term of d columns on the scale of a single one.
-        inflation = {term: vif ** (1 / len(terms[term])) for term, vif in fit.vif().items()}
-        candidates = [term for index, term in enumerate(terms) if index in droppable and term in inflation]
-        worst = max(candidates, key=inflation.__getitem__, default=None)
+        inflation = {term: vif ** (1 / len(terms[term])) for term, vif in fit.vif().iloc[droppable].items()}
+        worst = max(inflation, key=inflation.__getitem__, default=None)
         if worst is None or inflation[worst] <= limit:
             return Selection(tuple(terms), full, tuple(steps))
         steps.append(Pruned(worst, inflation[worst]))

@@ -11,9 +11,10 @@ from handwritten.regression.basis import Basis, basis_for
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.support.errors import InputError
 
-_MOVES = 1e-7
-_CONSTRAINTS_AT_ONCE = 200
-_TERMS_TRIED_ALONE = 30
+_MOVES = 1e-7  # A row's gain along a direction of length 1: less is within the solver's error.
+_FEASIBLE = 1e-10  # The tightest tolerance that the solver takes.
+_CONSTRAINTS_AT_ONCE = 200  # A programme of this size takes milliseconds.
+_TERMS_TRIED_ALONE = 30  # Each costs a programme, and only sharpens the message.
 
 
 class Separation(NamedTuple):
@@ -25,7 +26,7 @@ class Separation(NamedTuple):
 def find_separation(basis: Basis, sides: np.ndarray) -> Separation | None:
     """`sides` is +1 or -1 for a row that gains as its linear predictor runs that way, and 0 for the rest."""
     candidates = sides != 0
-    if not candidates.any() or not (flat := basis.flat_without(candidates)).size:
+    if not (flat := basis.flat_without(candidates)).size:
         return None
     gains = (flat.T @ basis.design.columns)[:, candidates].T * sides[candidates, None]
     # Orthonormal columns and rows of length 1 leave the answer as it is, and give the tolerance a meaning.
@@ -68,7 +69,7 @@ def _best_direction(gains: np.ndarray, aim: np.ndarray) -> np.ndarray:
 
     binding = np.zeros(len(gains), dtype=bool)
     binding[:: max(len(gains) // _CONSTRAINTS_AT_ONCE, 1)] = True
-    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    tolerances = {"primal_feasibility_tolerance": _FEASIBLE, "dual_feasibility_tolerance": _FEASIBLE}
     while True:
         rows = gains[binding]
         best = linprog(-aim, A_ub=-rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1), options=tolerances).x
@@ -76,6 +77,6 @@ def _best_direction(gains: np.ndarray, aim: np.ndarray) -> np.ndarray:
             return np.zeros(len(aim))
         margins = np.where(binding, 0, gains @ best)
         broken = np.argsort(margins)[:_CONSTRAINTS_AT_ONCE]
-        if margins[broken[0]] > -1e-10:
+        if margins[broken[0]] > -_FEASIBLE:
             return best
         binding[broken[margins[broken] < 0]] = True

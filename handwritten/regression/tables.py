@@ -11,6 +11,7 @@ import pandas as pd
 
 from handwritten.regression.generalized import glm, maximum_likelihood
 from handwritten.regression.generalized_fit import GeneralizedFit
+from handwritten.regression.newton import FitOptions
 from ppl_mixture.spec.regression.dataset import make_dataset
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
 from ppl_mixture.spec.regression.formulas import find_column
@@ -18,11 +19,11 @@ from ppl_mixture.spec.regression.tidying import with_composed_levels
 from ppl_mixture.spec.regression.variables import as_frame, as_variable
 from ppl_mixture.support.errors import InputError, listed
 
-MAX_CELLS = 2_000
-MAX_FACTORS = 6
+MAX_CELLS = 2_000  # A model can have nearly as many coefficients.
+MAX_FACTORS = 6  # Each pair of them gets a test.
 
 _POISSON = FAMILIES["poisson"]
-_SMALL_COUNT = 5
+_SMALL_COUNT, _SHARE_SMALL = 5, 0.2  # Cochran's rule: with more cells that expect less, chi2 is rough.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,9 +45,11 @@ class ContingencyTable:
         rows = {}
         for hypothesis, groups in self._hypotheses():
             terms = " + ".join("*".join(f"`{factor}`" for factor in group) for group in groups)
-            fit = maximum_likelihood(make_dataset(self._formula(terms), self.cells, _POISSON), "log")
+            fit = maximum_likelihood(
+                make_dataset(self._formula(terms), self.cells, _POISSON), FitOptions("log")
+            )
             deviance, pearson = fit.goodness_of_fit("deviance"), fit.goodness_of_fit("pearson")
-            sparse = (fit.fitted < _SMALL_COUNT).mean() > 0.2
+            sparse = (fit.fitted < _SMALL_COUNT).mean() > _SHARE_SMALL
             rows[hypothesis] = {
                 "model": " + ".join("*".join(group) for group in groups),
                 "df": fit.df_residual,
@@ -85,59 +88,60 @@ class ContingencyTable:
 def contingency(
     data: Any, factors: Sequence[str] | None = None, counts: str | None = None
 ) -> ContingencyTable:
-    """From a table with a row per case, or per cell with its `counts`; or from an array or crosstab
-    of counts."""
+    """Cross-classify counts, for tests of independence and log-linear models.
+
+    Parameters
+    ----------
+    data
+        A table with a row for each case or each cell; or an array or crosstab of counts.
+    factors
+        The columns that classify. By default, all but `counts`.
+    counts
+        The column of counts, if each row is a cell.
+
+    Returns
+    -------
+    ContingencyTable
+        Its `cells`, with `independence_tests()` and `fit(terms)`.
+
+    Examples
+    --------
+    >>> from handwritten import contingency
+    >>> contingency([[30, 10], [10, 30]]).independence_tests()["pearson"].round(1).to_dict()
+    {'independence': 20.0}
+    """
     if factors is None and counts is None and _is_grid(data):
         data, counts = _grid_as_rows(data)
     frame = as_frame(data)
     header = [str(name) for name in frame.columns]
-    count_place = None if counts is None else find_column(counts, header)
-    places = (
-        [p for p in range(len(header)) if p != count_place]
-        if factors is None
-        else [find_column(f, header) for f in factors]
-    )
+    counted = [] if counts is None else [find_column(counts, header)]
+    places = [place for place in range(len(header)) if place not in counted]
+    if factors is not None:
+        places = [find_column(factor, header) for factor in factors]
     names = [header[place] for place in places]
-    count_name = (
-        header[count_place] if count_place is not None else "(count)" if "count" in names else "count"
-    )
+    count_name = header[counted[0]] if counted else "(count)" if "count" in names else "count"
     if not 2 <= len(set(names) - {count_name}) == len(names) <= MAX_FACTORS:
-        raise InputError(
-            f"A contingency table takes 2 to {MAX_FACTORS} different factors, not {listed(names)}."
-        )
+        raise InputError(f"The table takes 2 to {MAX_FACTORS} different factors, not {listed(names)}.")
     if awkward := [name for name in (*names, count_name) if set(name) & set("`\\")]:
         raise InputError(f"A factor's name cannot hold a backtick or a backslash: rename {listed(awkward)}.")
 
-    whole = (
-        frame.iloc[:, places if count_place is None else [*places, count_place]]
-        .notna()
-        .all(axis=1)
-        .to_numpy()
-    )
+    whole = frame.iloc[:, places + counted].notna().all(axis=1).to_numpy()
     notes = [] if whole.all() else [f"{(~whole).sum():,} of the rows were left out for a missing value."]
     frame = frame[whole]
-    labels = [
-        with_composed_levels(pd.Categorical(frame.iloc[:, place])).remove_unused_categories()
-        for place in places
-    ]
+    labels = [with_composed_levels(pd.Categorical(frame.iloc[:, place])) for place in places]
+    labels = [factor.remove_unused_categories() for factor in labels]
     shape = [len(factor.categories) for factor in labels]
     if math.prod(shape) > MAX_CELLS or min(shape) < 2:
         sizes = " by ".join(f"{size:,}" for size in shape)
-        raise InputError(
-            f"The table is {sizes}. It needs 2 levels of each factor, and at most {MAX_CELLS:,} cells."
-        )
+        raise InputError(f"The table is {sizes}. It needs 2 levels a factor and at most {MAX_CELLS:,} cells.")
     weights = None
-    if count_place is not None:
-        given = as_variable(frame.iloc[:, count_place], count_name)
-        weights = read_response(given, count_name, _POISSON, frame.index, None, None).y
-    totals = np.bincount(
-        np.ravel_multi_index([factor.codes for factor in labels], shape), weights, math.prod(shape)
-    )
-    grid = zip(names, labels, np.indices(shape).reshape(len(shape), -1), strict=True)
-    cells = pd.DataFrame(
-        {name: pd.Categorical.from_codes(codes, dtype=factor.dtype) for name, factor, codes in grid}
-    )
-    cells[count_name] = totals.astype(np.int64)
+    if counted:
+        given = as_variable(frame.iloc[:, counted[0]], count_name)
+        weights = read_response(given, count_name, _POISSON, frame.index).y
+    cell_of_row = np.ravel_multi_index([factor.codes for factor in labels], shape)
+    levels = [pd.CategoricalIndex(factor.categories, dtype=factor.dtype) for factor in labels]
+    cells = pd.MultiIndex.from_product(levels, names=names).to_frame(index=False)
+    cells[count_name] = np.bincount(cell_of_row, weights, len(cells)).astype(np.int64)
     return ContingencyTable(cells, tuple(notes))
 
 
@@ -159,8 +163,6 @@ def _grid_as_rows(data: Any) -> tuple[pd.DataFrame, str]:
         counts = data.stack(list(range(data.columns.nlevels)))
     else:
         grid = np.asarray(data)
-        counts = pd.Series(
-            grid.ravel(), pd.MultiIndex.from_product([range(size) for size in grid.shape or (1,)])
-        )
+        counts = pd.Series(grid.ravel(), pd.MultiIndex.from_product(map(range, grid.shape or (1,))))
     names = [name or chr(ord("A") + axis) for axis, name in enumerate(counts.index.names)]
     return counts.rename_axis(names).reset_index(name="count"), "count"

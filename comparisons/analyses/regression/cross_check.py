@@ -22,6 +22,7 @@ from handwritten.regression.generalized import maximum_likelihood
 from handwritten.regression.linear import least_squares
 from handwritten.regression.linear_gibbs import regression_gibbs
 from handwritten.regression.metropolis_sampler import regression_metropolis
+from handwritten.regression.newton import FitOptions
 from handwritten.regression.posterior import regression_log_posterior
 from ppl_mixture.spec.regression.model import Regression, require_regression
 from ppl_mixture.support.errors import number_between
@@ -109,7 +110,11 @@ def compare_regression(
     runs["nuts"] = extended(nuts(draws=length, thin=1, seed=seed), nuts, longest / _GRADIENTS_PER_DRAW)
     if model.is_linear:
         runs["exact"] = regression_posterior(model).sample(draws=length, seed=seed)
-    fit = least_squares(model.data) if model.is_linear else maximum_likelihood(model.data, model.link)
+    fit = (
+        least_squares(model.data)
+        if model.is_linear
+        else maximum_likelihood(model.data, FitOptions(model.link))
+    )
     return RegressionComparison(model, fit, judge_runs(model, runs, tolerance, seed), runs)
 
 

@@ -10,7 +10,7 @@ from comparisons.analyses.regression.analysis import Analysis
 from comparisons.analyses.regression.predictions import prediction_table
 from comparisons.wording import listing
 from handwritten.regression.fits import FitWarning
-from handwritten.regression.generalized import MAX_ITERATIONS, glm
+from handwritten.regression.generalized import glm
 from handwritten.regression.hypotheses import HypothesisTest, constraints
 from handwritten.regression.linear import lm
 from handwritten.regression.penalised import lasso, ridge
@@ -150,9 +150,7 @@ def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
         )
     if request.is_linear:
         return lm(formula, frame, **columns)
-    settings = request.given("method", "information") | {
-        "max_iterations": request.max_iterations or MAX_ITERATIONS
-    }
+    settings = request.given("method", "information", "max_iterations")
     family, link = request.family_and_link
     return glm(formula, frame, family, link, **settings, **columns)
 

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from comparisons.analyses.regression.analysis import Analysis
-from handwritten.regression import summaries
+from handwritten.regression.generalized_fit import GeneralizedFit
 from handwritten.regression.hypotheses import HypothesisTest
-from handwritten.regression.likelihood_fits import LikelihoodFit
 from handwritten.regression.linear import LinearFit
 from handwritten.regression.penalised import PenalisedFit
 from handwritten.regression.selection import Subsets
@@ -53,7 +52,7 @@ def main_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
         yield _selection(analysis)
     yield Exhibit("coefficients", "Coefficients", fit.table(analysis.level), caption=_intervals(analysis))
     yield _summary(fit)
-    if isinstance(fit, LikelihoodFit):
+    if isinstance(fit, GeneralizedFit):
         yield from () if analysis.contingency else _dispersion(fit)
         if fit.family == "binomial" and 0 < fit.data.y.mean() < 1:
             yield _classification(fit, analysis.threshold)
@@ -82,7 +81,7 @@ def further_exhibits(analysis: Analysis) -> Iterator[Exhibit]:
         if not fit.problems:
             yield _assumptions(fit)
         yield from _collinearity(fit)
-    elif isinstance(fit, LikelihoodFit):
+    elif isinstance(fit, GeneralizedFit):
         if fit.link in ("log", "logit"):
             yield _ratios(fit, analysis.level)
         yield _analysis_of_deviance(fit)
@@ -109,12 +108,12 @@ def predictions(analysis: Analysis, most: int | None = None) -> Exhibit:
     return Exhibit("predictions", "Predictions", table.iloc[:most], caption=caption)
 
 
-def iterations(fit: LikelihoodFit) -> Exhibit:
+def iterations(fit: GeneralizedFit) -> Exhibit:
     return Exhibit("iterations", "Iterations", fit.iterations)
 
 
 def title_of(fit: Any) -> str:
-    return fit.method.capitalize() if isinstance(fit, PenalisedFit) else summaries.title(fit)
+    return fit.method.capitalize() if isinstance(fit, PenalisedFit) else fit.title
 
 
 def _intervals(analysis: Analysis) -> str:
@@ -139,7 +138,7 @@ def _summary(fit: Any) -> Exhibit:
         if (fit.data.weights == 1).all()
         else "Weighted residuals"
     )
-    return Exhibit("fit", "Fit", None, [(kind, spread), *summaries.facts(fit)], values)
+    return Exhibit("fit", "Fit", None, [(kind, spread), *fit.facts()], values)
 
 
 def _selection(analysis: Analysis) -> Exhibit:
@@ -208,7 +207,7 @@ def _collinearity(fit: LinearFit) -> Iterator[Exhibit]:
         yield Exhibit("correlations", "Correlations of the predictors", fit.correlations())
 
 
-def _dispersion(fit: LikelihoodFit) -> Iterator[Exhibit]:
+def _dispersion(fit: GeneralizedFit) -> Iterator[Exhibit]:
     if not (fit.data.family.has_dispersion or fit.is_ungrouped) and fit.df_residual and fit.converged:
         check = fit.dispersion_check()
         yield Exhibit(
@@ -228,7 +227,7 @@ def _classification(fit: Any, threshold: float) -> Exhibit:
     return Exhibit("classification", "Classification of the fitted rows", table, facts, values)
 
 
-def _ratios(fit: LikelihoodFit, level: float) -> Exhibit:
+def _ratios(fit: GeneralizedFit, level: float) -> Exhibit:
     title = (
         "Odds ratios"
         if fit.link == "logit"
@@ -241,7 +240,7 @@ def _ratios(fit: LikelihoodFit, level: float) -> Exhibit:
     return Exhibit("ratios", title, fit.ratios(level), caption=caption + zero_part)
 
 
-def _analysis_of_deviance(fit: LikelihoodFit) -> Exhibit:
+def _analysis_of_deviance(fit: GeneralizedFit) -> Exhibit:
     if len(fit.data.design.terms) * fit.n * fit.rank**2 > _MOST_REFITTING:
         caption = "Left out: it refits this large model once for each term. `fit.anova()` computes it."
         return Exhibit("anova", "Analysis of deviance", caption=caption)
@@ -249,7 +248,7 @@ def _analysis_of_deviance(fit: LikelihoodFit) -> Exhibit:
     return Exhibit("anova", "Analysis of deviance", fit.anova().rename_axis("term"), caption=caption)
 
 
-def _likelihood_tests(fit: LikelihoodFit) -> Exhibit:
+def _likelihood_tests(fit: GeneralizedFit) -> Exhibit:
     tests: dict[str, tuple[str, HypothesisTest]] = {}
     if fit.df_null > fit.df_residual and not fit.data.family.quasi_of:
         tests["against_null"] = "Likelihood ratio against the null model", fit.likelihood_ratio()

@@ -64,7 +64,7 @@ def deviance_residuals(fit: Any) -> Plot:
 def against_predictors(fit: LinearFit) -> Plot:
     design, e = fit.data.design, fit.residuals("pearson").to_numpy()
     terms = zip(design.encoder.predictors.terms, design.terms.values(), strict=True)
-    single = [j for term, places in terms if term.degree == 1 for j in places]
+    single = [j for term, places in terms if len(term.factors) == 1 for j in places]
     varied = [j for j in single if len(np.unique(design.columns[j, :: fit.n // 5000 + 1])) > 2]
     shown = [(_label(design.names[j]), design.columns[j]) for j in varied[:_MOST_PREDICTORS]]
     y, response = fit.data.y, _label(fit.data.response.expr)

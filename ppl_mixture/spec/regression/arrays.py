@@ -32,7 +32,7 @@ def columns_of(x: Any, intercept: bool) -> tuple[np.ndarray, bool]:
             return np.vecdot(matrix[:, first:last], matrix[:, first:last])
 
     first, *others = in_pieces(fill, rows, width)
-    return matrix, all([LARGEST**-2 < square < LARGEST**2 for square in sum(others, first).tolist()])  # noqa: C419
+    return matrix, all(LARGEST**-2 < square < LARGEST**2 for square in sum(others, first).tolist())
 
 
 @lru_cache(maxsize=64)

@@ -11,10 +11,10 @@ from ppl_mixture.spec.regression.arrays import array_formula, columns_of, number
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import Factor, as_quantity, model_frame
-from ppl_mixture.spec.regression.families import GAUSSIAN, Family, read_response
-from ppl_mixture.spec.regression.formulas import Formula, Predictors, formula_text, parse
+from ppl_mixture.spec.regression.families import GAUSSIAN, ResponseFamily, read_response
+from ppl_mixture.spec.regression.formulas import Formula, Predictors, parse
 from ppl_mixture.spec.regression.language.bases import Memory
-from ppl_mixture.spec.regression.tidying import date_note, holds_dates, level_notes, without_row_names
+from ppl_mixture.spec.regression.tidying import date_note, level_notes, without_row_names
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
@@ -40,14 +40,12 @@ _NUMERIC = set("fiub")
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     response: Factor
-    family: Family
+    family: ResponseFamily
     y: np.ndarray
     """For the binomial family, the share of successes."""
     weights: np.ndarray
     """Prior weights, all above 0. For the binomial family they include the trials."""
     design: Design
-    rows: pd.Index
-    """The labels of the rows used."""
     zero_design: Design | None = None
     """The predictors of an extra zero, in a zero-inflated model."""
     trials: np.ndarray | None = None
@@ -58,28 +56,33 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
     @property
+    def rows(self) -> pd.Index:
+        return self.design.rows
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        return (self.design, self.zero_design) if self.zero_design else (self.design,)
+
+    @property
     def formula(self) -> str:
-        designs = (self.design, self.zero_design)
-        return formula_text(self.response, [design.encoder.predictors for design in designs if design])
+        return f"{self.response} ~ {' | '.join(str(design.encoder.predictors) for design in self.designs)}"
 
     @property
     def names(self) -> pd.Index:
         """Of all the coefficients."""
-        return (
-            self.design.names.append(ZERO_PREFIX + self.zero_design.names)
-            if self.zero_design
-            else self.design.names
-        )
+        names = self.design.names
+        return names.append(ZERO_PREFIX + self.zero_design.names) if self.zero_design else names
 
-    def only(self, terms: Collection[str]) -> "Dataset":
+    def only(self, terms: Collection[str], zero_terms: Collection[str] = ()) -> "Dataset":
         """The same rows, for a smaller model."""
-        return replace(self, design=self.design.only(terms))
+        zero_design = self.zero_design and self.zero_design.only(zero_terms)
+        return replace(self, design=self.design.only(terms), zero_design=zero_design)
 
 
 def make_dataset(
     formula: Any,
     data: Any,
-    family: Family = GAUSSIAN,
+    family: ResponseFamily = GAUSSIAN,
     *,
     weights: Any = None,
     trials: Any = None,
@@ -93,23 +96,22 @@ def make_dataset(
     extras = {"weights": weights, "trials": trials, "offset": offset}
     extras = {role: extra for role, extra in extras.items() if extra is not None}
     named = tuple([extra for extra in extras.values() if isinstance(extra, str)])
-    matrix = None
     if isinstance(formula, str):
         if not intercept:
             raise InputError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
         frame = without_row_names(as_frame(data), (formula, *named))
-        parsed, rows = parse(formula, tuple(frame.columns.tolist()), named), frame.index
-        variables = read_variables(frame, parsed.positions, parsed.labelled, logicals=True)
+        parsed = parse(formula, tuple(frame.columns.tolist()), named)
+        variables, dates = read_variables(frame, parsed.positions, parsed.labelled, logicals=True)
+        rows, matrix, inputs = frame.index, None, None
     elif named:
         raise InputError(f"With arrays there is no column {named[0]!r}. Pass the numbers themselves.")
     else:
-        parsed, variables, rows, matrix = _from_arrays(formula, data, intercept)
+        parsed, variables, dates, rows, matrix = _from_arrays(formula, data, intercept)
+        inputs = tuple(parsed.positions)
     parts = _parts(parsed, family, offset)
     # Given numbers join the variables, so that they lose the same rows.
     keys = {role: extra if isinstance(extra, str) else f"({role})" for role, extra in extras.items()}
-    variables |= {
-        keys[role]: _given(extra, role, rows) for role, extra in extras.items() if extra is not keys[role]
-    }
+    variables |= {keys[role]: _given(x, role, rows) for role, x in extras.items() if x is not keys[role]}
 
     if not len(rows):
         raise InputError("The data has no complete rows.")
@@ -129,10 +131,8 @@ def make_dataset(
     prior = given.get("weights")
     if prior is not None:
         refuse_rows(prior < 0, prior, "The weight", rows, "Weights cannot be negative.")
-    observed = as_quantity(variables[parsed.response.expr])
-    y, trials, labels, counted = read_response(
-        observed, parsed.response.expr, family, rows, prior, given.get("trials")
-    )
+    observed = as_quantity(variables[response := parsed.response.expr])
+    y, trials, labels, counted = read_response(observed, response, family, rows, prior, given.get("trials"))
     weights = np.ones(len(rows)) if prior is None or counted else prior.copy()
     if trials is not None:
         weights *= trials
@@ -140,51 +140,33 @@ def make_dataset(
         notes.append(f"{_rows_were(int((~kept).sum()))} left out for a weight or number of trials of 0.")
         if not kept.any():
             raise InputError("Every row has a weight or number of trials of 0.")
-        variables, rows, matrix, y, weights = (
-            in_rows(variables, kept),
-            rows[kept],
-            None,
-            y[kept],
-            weights[kept],
-        )
-        trials = None if trials is None else trials[kept]
+        variables, rows, matrix = in_rows(variables, kept), rows[kept], None
+        y, weights, trials = y[kept], weights[kept], None if trials is None else trials[kept]
     if len(parts) > len(parsed.parts) and parts[0].terms and isinstance(formula, str):
         notes.append(_CONSTANT_ZERO_PART)
     if labels:
         notes.append(f"The model is for the probability of {labels[1]!r}, against {labels[0]!r}.")
 
-    dates = _dates(frame if isinstance(formula, str) else formula, parsed, sample)
     notes += map(date_note, dates)
-    for name, values in variables.items():
-        if is_labels(values):
-            variables[name] = values = values.remove_unused_categories()
-    inputs = None if isinstance(formula, str) else tuple(parsed.positions)
-    design = _design(parts[0], variables, rows, sample, memory, inputs, matrix, variables.get("(offset)"))
-    zero_design = _design(parts[1], variables, rows, sample, memory, inputs) if len(parts) == 2 else None
-    for name, values in variables.items():
-        asked_for = name in parsed.labelled or name not in sample
-        notes += level_notes(name, values, asked_for) if is_labels(values) else ()
-    if dates:
-        design, zero_design = replace(design, dates=dates), zero_design and replace(zero_design, dates=dates)
-    return Dataset(
-        parsed.response, family, y, weights, design, rows, zero_design, trials, labels, left_out, tuple(notes)
-    )
+    factors = {name: x.remove_unused_categories() for name, x in variables.items() if is_labels(x)}
+    variables |= factors
+
+    def design_of(predictors: Predictors, ready: np.ndarray | None, more: np.ndarray | None) -> Design:
+        encoder = encode(predictors, variables, rows, memory)
+        columns = encoder.columns(variables, rows) if ready is None else ready
+        if not len(columns):
+            raise InputError("The model has no coefficients. For an intercept alone, write y ~ 1.")
+        offsets = encoder.offset(variables, rows) if more is None else encoder.offset(variables, rows) + more
+        return Design(columns, offsets, rows, encoder, sample, inputs, more is not None, memory, dates)
+
+    design = design_of(parts[0], matrix, variables.get("(offset)"))
+    zero = design_of(parts[1], None, None) if len(parts) == 2 else None
+    for name, values in factors.items():
+        notes += level_notes(name, values, asked_for=name in parsed.labelled or name not in sample)
+    return Dataset(parsed.response, family, y, weights, design, zero, trials, labels, left_out, tuple(notes))
 
 
-def _dates(table: Any, parsed: Formula, variables: Variables) -> list[str]:
-    """The columns that were dates, and are now days."""
-    if not isinstance(table, pd.DataFrame | pd.Series):
-        return []
-    frame = table.to_frame() if isinstance(table, pd.Series) else table
-    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
-    return [
-        name
-        for name, place in parsed.positions.items()
-        if kinds[place] in "OM" and not is_labels(variables[name]) and holds_dates(frame.iloc[:, place])
-    ]
-
-
-def _parts(parsed: Formula, family: Family, offset: Any) -> tuple[Predictors, ...]:
+def _parts(parsed: Formula, family: ResponseFamily, offset: Any) -> tuple[Predictors, ...]:
     first, *others = parsed.parts
     if isinstance(offset, str):
         first = replace(first, offsets=(*first.offsets, Factor(offset)))
@@ -197,49 +179,28 @@ def _parts(parsed: Formula, family: Family, offset: Any) -> tuple[Predictors, ..
     return (first, *(others or [_ONLY_INTERCEPT])) if inflated else (first,)
 
 
-def _design(
-    predictors: Predictors,
-    variables: Variables,
-    rows: pd.Index,
-    sample: Variables,
-    memory: Memory,
-    inputs: tuple[str, ...] | None,
-    matrix: np.ndarray | None = None,
-    given_offset: np.ndarray | None = None,
-) -> Design:
-    encoder = encode(predictors, variables, rows, memory) if matrix is None else bare_encoder(predictors)
-    columns = encoder.columns(variables, rows) if matrix is None else matrix
-    if not len(columns):
-        raise InputError("The model has no coefficients. For an intercept alone, write y ~ 1.")
-    offset = encoder.offset(variables, rows)
-    if given_offset is not None:
-        offset += given_offset
-    return Design(columns, offset, encoder, sample, inputs, given_offset is not None, memory)
-
-
-def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, pd.Index, np.ndarray | None]:
+def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, list[str], pd.Index, Any]:
+    """The formula that they stand for; variables, dates and rows; and the design's columns, if at hand."""
     if isinstance(y, str) or np.ndim(x) not in (1, 2):
         raise InputError("Pass a formula and a table, as in lm('y ~ x', frame), or arrays, as in lm(X, y).")
     if isinstance(x, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(x)
         names, rows, matrix = tuple(map(str, frame.columns)), frame.index, None
-        variables = read_variables(frame, {name: place for place, name in enumerate(names)}, ())
+        variables, dates = read_variables(frame, {name: place for place, name in enumerate(names)}, ())
     else:
         matrix = columns_of(x, intercept)[0]
         names, count = numbered(len(matrix) - intercept), matrix.shape[1]
         rows = y.index if isinstance(y, pd.Series) and len(y) == count else pd.RangeIndex(count)
-        variables = dict(zip(names, matrix[intercept:], strict=True))
+        variables, dates = dict(zip(names, matrix[intercept:], strict=True)), []
     # A first column of ones is the intercept already, as statsmodels and R's lm.fit have it.
-    first = variables[names[0]] if names and len(rows) else None
-    has_ones = (
-        intercept and first is not None and not is_labels(first) and first[0] == 1 and (first == 1).all()
-    )
-    parsed = array_formula(names, intercept, bool(has_ones))
+    first = variables[names[0]] if intercept and names and len(rows) else None
+    has_ones = isinstance(first, np.ndarray) and bool(first[0] == 1 and (first == 1).all())
+    parsed = array_formula(names, intercept, has_ones)
     variables[parsed.response.expr] = _given(y, "y", rows, two_columns=True)
-    return parsed, variables, rows, matrix[1:] if has_ones and matrix is not None else matrix
+    return parsed, variables, dates, rows, matrix[1:] if has_ones and matrix is not None else matrix
 
 
-def _from_clean_arrays(x: np.ndarray, y: np.ndarray, family: Family, intercept: bool) -> Dataset | None:
+def _from_clean_arrays(x: Any, y: Any, family: ResponseFamily, intercept: bool) -> Dataset | None:
     """The short way for finite numbers and nothing else. None if the arrays need a closer look."""
     plain = x.ndim == 2 and x.size and y.shape == x.shape[:1] and {x.dtype.kind, y.dtype.kind} <= _NUMERIC
     if not plain or family.name == "zero_inflated_poisson" or (x[0, 0] == 1 == x[-1, 0] == x[:, 0].min()):
@@ -250,14 +211,13 @@ def _from_clean_arrays(x: np.ndarray, y: np.ndarray, family: Family, intercept: 
     names, rows = numbered(x.shape[1]), pd.RangeIndex.from_range(range(len(y)))
     parsed = array_formula(names, intercept, False)
     sample = dict.fromkeys(names, np.empty(0))  # Only the columns' kind is asked of it: no term is computed.
-    design = Design(matrix, np.zeros(len(y)), bare_encoder(parsed.parts[0]), sample, names)
-    response = read_response(y, "y", family, rows, None, None)
-    return Dataset(parsed.response, family, response.y, np.ones(len(y)), design, rows)
+    design = Design(matrix, np.zeros(len(y)), rows, bare_encoder(parsed.parts[0]), sample, names)
+    return Dataset(parsed.response, family, read_response(y, "y", family, rows).y, np.ones(len(y)), design)
 
 
 def _given(values: Any, role: str, rows: pd.Index, two_columns: bool = False) -> Any:
     """Numbers that were passed beside the table, as one more of its columns."""
-    if isinstance(values, np.ndarray) and values.shape == (len(rows),) and values.dtype.kind in "fiub":
+    if isinstance(values, np.ndarray) and values.shape == (len(rows),) and values.dtype.kind in _NUMERIC:
         return np.ma.filled(values.astype(np.float64), np.nan)
     if isinstance(values, pd.Series) and not rows.equals(values.index):
         raise InputError(f"{role} has another index than the data. Align them, or pass {role}.to_numpy().")
@@ -274,9 +234,7 @@ def _given(values: Any, role: str, rows: pd.Index, two_columns: bool = False) ->
 
 def _numeric(values: Any, name: str) -> np.ndarray:
     if is_labels(values):
-        raise InputError(
-            f"The column {name!r} must be numbers, but it holds {listed(values.categories[:3])}."
-        )
+        raise InputError(f"The column {name!r} must be numbers, not {listed(values.categories[:3])}.")
     return values
 
 

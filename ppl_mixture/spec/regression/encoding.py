@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +15,11 @@ from ppl_mixture.spec.regression.formulas import Predictors, Term
 from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.language.factors import Contrast
 from ppl_mixture.spec.regression.operators import MAX_COEFFICIENTS
-from ppl_mixture.spec.regression.variables import (
-    Variables,
-    is_labels,
-    is_ordinary,
-    refuse_rows,
-    require_finite,
-)
+from ppl_mixture.spec.regression.variables import Variables, as_numbers, is_labels, is_ordinary, refuse_rows
 from ppl_mixture.support.errors import InputError, listed
 
 INTERCEPT = "Intercept"
-MAX_CELLS = 500_000_000
+MAX_CELLS = 500_000_000  # 4 GB.
 
 _TO_LEAVE_OUT = "It must be a number. To leave such rows out, write ifelse(x > 0, log(x), NA), say."
 
@@ -78,7 +72,7 @@ class Encoder:
                 if not is_ordinary(column := columns[place]):
                     what = f"The term {self.names[place]}"
                     refuse_rows(np.isnan(column), column, what, rows, _TO_LEAVE_OUT)
-                    require_finite(column, what, rows)
+                    as_numbers(column, what, rows)
         return columns
 
     def offset(self, variables: Variables, rows: pd.Index) -> np.ndarray:
@@ -91,59 +85,42 @@ class Encoder:
 
     def only(self, labels: Collection[str]) -> "Encoder":
         """The encoder of a smaller model, whose columns are some of these."""
-        kept = {
-            label: term
-            for label, term in zip(self.terms, self.predictors.terms, strict=True)
-            if label in labels
-        }
-        predictors = replace(self.predictors, terms=tuple(kept.values()))
-        names = self.names[self.places(kept)]
-        terms = _ranges({label: len(self.terms[label]) for label in kept}, predictors.intercept)
-        return Encoder(predictors, names, terms, self.codings)
+        kept = {label: len(places) for label, places in self.terms.items() if label in labels}
+        predictors = replace(
+            self.predictors, terms=tuple(t for t in self.predictors.terms if t.label in kept)
+        )
+        return Encoder(predictors, self.names[self.places(kept)], _ranges(kept, predictors), self.codings)
 
     def places(self, labels: Collection[str]) -> list[int]:
         """The columns of the intercept and of these terms."""
         chosen = [place for label, places in self.terms.items() if label in labels for place in places]
         return [0, *chosen] if self.predictors.intercept else chosen
 
-    @cached_property
-    def term_of_column(self) -> np.ndarray:
-        """Each column's term, counted from 0; -1 for the intercept."""
-        owners = np.full(len(self.names), -1)
-        for index, places in enumerate(self.terms.values()):
-            owners[places] = index
-        return owners
-
 
 def encode(predictors: Predictors, variables: Variables, rows: pd.Index, memory: Memory) -> Encoder:
     """Settle the columns, given the `model_frame` of the fitted rows and what it left in `memory`."""
     bare = predictors.bare_columns
-    if bare is not None and not any([is_labels(variables[name]) for name in bare]):  # noqa: C419
+    if bare is not None and not any(map(is_labels, map(variables.get, bare))):
         check_size(len(rows), len(bare) + predictors.intercept)
         return bare_encoder(predictors)
 
-    levels = {
-        f: len(variables[f.expr].categories) for f in predictors.factors if is_labels(variables[f.expr])
-    }
+    values = {factor: variables[factor.expr] for factor in predictors.factors}
+    levels = {factor: len(value.categories) for factor, value in values.items() if is_labels(value)}
     for factor in (factor for factor, count in levels.items() if count == 1):
-        raise InputError(f"{factor.expr} has one level only, {str(variables[factor.expr][0])!r}. Remove it.")
+        raise InputError(f"{factor.expr} has one level only, {str(values[factor][0])!r}. Remove it.")
     in_full = _coded_in_full(predictors, levels)
-    widths = {
-        term.label: math.prod(
-            levels[f] - ((term, f) not in in_full) if f in levels else variables[f.expr][0].size
-            for f in term.factors
+
+    def width(term: Term, factor: Factor) -> int:
+        return (
+            levels[factor] - ((term, factor) not in in_full) if factor in levels else values[factor][0].size
         )
-        for term in predictors.terms
-    }
-    try:
-        check_size(len(rows), sum(widths.values()) + predictors.intercept)
-    except InputError as error:
-        if not levels:
-            raise
-        largest = max(levels, key=levels.__getitem__)
-        raise InputError(f"{largest.expr} has {levels[largest]:,} levels. {error}") from None
+
+    widths = {term.label: math.prod(width(term, f) for f in term.factors) for term in predictors.terms}
+    largest = max(levels, key=levels.__getitem__, default=None)
+    cause = f"{largest.expr} has {levels[largest]:,} levels. " if largest else ""
+    check_size(len(rows), sum(widths.values()) + predictors.intercept, cause)
     codings = {
-        term: [_coding(f, variables[f.expr], (term, f) in in_full, memory) for f in term.factors]
+        term: [_coding(f, values[f], (term, f) in in_full, memory) for f in term.factors]
         for term in predictors.terms
     }
     names = [INTERCEPT] * predictors.intercept
@@ -151,39 +128,22 @@ def encode(predictors: Predictors, variables: Variables, rows: pd.Index, memory:
         names += [":".join(parts[::-1]) for parts in itertools.product(*(c.names for c in coded[::-1]))]
     if len(widths) < len(codings):
         raise InputError("A column has the same name as an interaction in the formula. Rename the column.")
-    return Encoder(predictors, _unique(names), _ranges(widths, predictors.intercept), codings)
+    return Encoder(predictors, _unique(names), _ranges(widths, predictors), codings)
 
 
 @lru_cache(maxsize=256)
 def bare_encoder(predictors: Predictors) -> Encoder:
     bare = predictors.bare_columns or ()
     names = _unique([INTERCEPT, *bare] if predictors.intercept else bare)
-    return Encoder(predictors, names, _ranges(dict.fromkeys(bare, 1), predictors.intercept))
+    return Encoder(predictors, names, _ranges(dict.fromkeys(bare, 1), predictors))
 
 
-def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
-    """One finite float for each row."""
-    try:
-        numbers = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be numbers: {error}.") from error
-    if numbers.ndim == 0:
-        numbers = np.full(len(rows), numbers)
-    if numbers.shape != (len(rows),):
-        raise InputError(
-            f"{what} must be one number for each of the {len(rows):,} rows, not {numbers.shape}."
-        )
-    require_finite(numbers, what, rows)
-    return numbers
-
-
-def check_size(rows: int, coefficients: int) -> None:
-    if coefficients > MAX_COEFFICIENTS:
-        raise InputError(f"The model has {coefficients:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
-    if rows * coefficients > MAX_CELLS:
-        raise InputError(
-            f"{rows:,} rows by {coefficients:,} coefficients is past the limit of {MAX_CELLS:,} cells."
-        )
+def check_size(rows: int, width: int, cause: str = "") -> None:
+    if width > MAX_COEFFICIENTS:
+        raise InputError(f"{cause}The model has {width:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.")
+    if rows * width > MAX_CELLS:
+        size = f"{rows:,} rows by {width:,} coefficients"
+        raise InputError(f"{cause}{size} is past the limit of {MAX_CELLS:,} cells.")
 
 
 def _coded_in_full(predictors: Predictors, labels: Collection[Factor]) -> set[tuple[Term, Factor]]:
@@ -219,12 +179,9 @@ def _coding(factor: Factor, values: Any, in_full: bool, memory: Memory) -> Codin
     return Coding([f"{name}[{part}]" for part in parts], values.categories, by_level)
 
 
-def _ranges(widths: Mapping[str, int], first: int) -> dict[str, range]:
-    ranges = {}
-    for label, width in widths.items():
-        ranges[label] = range(first, first + width)
-        first += width
-    return ranges
+def _ranges(widths: Mapping[str, int], predictors: Predictors) -> dict[str, range]:
+    ends = itertools.accumulate(widths.values(), initial=int(predictors.intercept))
+    return dict(zip(widths, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
 
 
 def _unique(names: Collection[str]) -> pd.Index:

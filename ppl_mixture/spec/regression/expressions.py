@@ -13,7 +13,7 @@ from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.language.factors import Contrast
 from ppl_mixture.spec.regression.language.functions import CONSTANTS, apply
 from ppl_mixture.spec.regression.language.syntax import Call, Constant, Name, Node, walk, written
-from ppl_mixture.spec.regression.variables import Variables, is_labels, missing_rows
+from ppl_mixture.spec.regression.variables import Variables, has_gaps, is_labels
 from ppl_mixture.support.errors import InputError
 
 _MAKE_GAPS = {"NA", "NaN", "np.nan", "cut", "factor", "ordered"}
@@ -55,7 +55,7 @@ def model_frame(
     `memory` keeps what poly, mean and their like learn, so that a second call treats new rows alike.
     Returns the values by `Factor.expr`, and the rows without a value by the column or factor to blame.
     """
-    complete = missing_rows(columns, rows) is None
+    complete = not sum([has_gaps(values, name, rows) for name, values in columns.items()])
     if complete and not any([factor.tree for factor in factors]):  # noqa: C419
         return dict(columns), {}
     values: Variables = {}

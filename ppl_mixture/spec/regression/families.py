@@ -1,27 +1,47 @@
 """The families and links by name, and the responses that each family can have."""
 
+import math
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from ppl_mixture.spec.regression.encoding import as_numbers
-from ppl_mixture.spec.regression.variables import refuse_rows
+from ppl_mixture.spec.regression.variables import as_numbers, is_labels, refuse_rows
 from ppl_mixture.support.errors import InputError, listed
 
-LINKS = ("identity", "log", "logit", "probit", "cloglog", "inverse", "inverse_squared", "sqrt")
+REAL, POSITIVE, SHARES = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
 
 
-@dataclass(frozen=True)
-class Family:
+class Link(NamedTuple):
+    of: Callable[[Any], Any]
+    """g, in g(mu) = eta. Each side of a comparison has its own inverse."""
+    means: tuple[float, float]
+    """The means that it can reach."""
+
+
+LINKS = {
+    "identity": Link(np.positive, REAL),
+    "log": Link(np.log, POSITIVE),
+    "logit": Link(special.logit, SHARES),
+    "probit": Link(special.ndtri, SHARES),
+    "cloglog": Link(lambda mu: np.log(-np.log1p(-mu)), SHARES),
+    "inverse": Link(lambda mu: np.divide(1.0, mu), REAL),
+    "inverse_squared": Link(lambda mu: np.divide(1.0, np.square(mu)), POSITIVE),
+    "sqrt": Link(np.sqrt, POSITIVE),
+}
+
+
+class ResponseFamily(NamedTuple):
     name: str
     default_link: str
+    means: tuple[float, float]
     has_dispersion: bool = False
     counts: bool = False
-    links: tuple[str, ...] = LINKS
+    links: tuple[str, ...] = tuple(LINKS)
     quasi_of: str | None = None
     """A quasi family has the mean of this one and a multiple of its variance, but no likelihood."""
 
@@ -29,6 +49,15 @@ class Family:
     def fitted_as(self) -> str:
         """The family whose likelihood the coefficients maximise."""
         return self.quasi_of or self.name
+
+    def means_under(self, link: Link) -> tuple[float, float]:
+        """The range of the means that both the family and the link allow."""
+        return max(self.means[0], link.means[0]), min(self.means[1], link.means[1])
+
+    def edges(self, link: Link) -> dict[float, float]:
+        """For each end of that range, the linear predictor at which the mean reaches it."""
+        with np.errstate(divide="ignore"):
+            return {mean: float(link.of(mean)) for mean in self.means_under(link)}
 
     def require_likelihood(self, what: str, instead: str) -> None:
         if self.quasi_of:
@@ -38,15 +67,15 @@ class Family:
 FAMILIES = {
     family.name: family
     for family in (
-        Family("gaussian", "identity", has_dispersion=True),
-        Family("binomial", "logit"),
-        Family("poisson", "log", counts=True),
-        Family("gamma", "inverse", has_dispersion=True),
-        Family("inverse_gaussian", "inverse_squared", has_dispersion=True),
-        Family("negative_binomial", "log", counts=True, links=("log", "sqrt", "identity")),
-        Family("zero_inflated_poisson", "log", counts=True, links=("log",)),
-        Family("quasibinomial", "logit", has_dispersion=True, quasi_of="binomial"),
-        Family("quasipoisson", "log", has_dispersion=True, quasi_of="poisson"),
+        ResponseFamily("gaussian", "identity", REAL, has_dispersion=True),
+        ResponseFamily("binomial", "logit", SHARES),
+        ResponseFamily("poisson", "log", POSITIVE, counts=True),
+        ResponseFamily("gamma", "inverse", POSITIVE, has_dispersion=True),
+        ResponseFamily("inverse_gaussian", "inverse_squared", POSITIVE, has_dispersion=True),
+        ResponseFamily("negative_binomial", "log", POSITIVE, counts=True, links=("log", "sqrt", "identity")),
+        ResponseFamily("zero_inflated_poisson", "log", POSITIVE, counts=True, links=("log",)),
+        ResponseFamily("quasibinomial", "logit", SHARES, has_dispersion=True, quasi_of="binomial"),
+        ResponseFamily("quasipoisson", "log", POSITIVE, has_dispersion=True, quasi_of="poisson"),
     )
 }
 GAUSSIAN = FAMILIES["gaussian"]
@@ -62,25 +91,21 @@ _OTHER_NAMES = {
     "1mu2": "inverse_squared",
     "1mu": "inverse",
 }
-_WHOLE = 1e-7
-_ROUNDED_SHARE = 1e-3
+_WHOLE = 1e-7  # R's allowance for a count that was computed in floating point.
+_ROUNDED_SHARE = 1e-3  # Shares are often saved to a few decimals, so their successes are whole only roughly.
 
 
-def family_and_link(family: object, link: object = None) -> tuple[Family, str]:
+def family_and_link(family: object, link: object = None) -> tuple[ResponseFamily, str]:
     """Names in any letter case and punctuation: R's inverse.gaussian and 1/mu^2 work."""
     if not isinstance(family, str) or not isinstance(link, str | None):
         raise InputError(
             f"family and link are given by name, such as 'poisson', not {family!r} and {link!r}."
         )
-    return _looked_up(family, link)
-
-
-@cache
-def _looked_up(family: str, link: str | None) -> tuple[Family, str]:
     found = FAMILIES[_name_among(family, tuple(FAMILIES), "The family")]
     return found, _name_among(link or found.default_link, found.links, f"The link of the {found.name} family")
 
 
+@cache
 def _name_among(written: str, names: tuple[str, ...], what: str) -> str:
     letters = re.sub(r"[^a-z0-9]", "", written.lower())
     for name in names:
@@ -101,11 +126,12 @@ class Response(NamedTuple):
 def read_response(
     values: Any,
     name: str,
-    family: Family,
+    family: ResponseFamily,
     rows: pd.Index,
-    weights: np.ndarray | None,
-    trials: np.ndarray | None,
+    weights: np.ndarray | None = None,
+    trials: np.ndarray | None = None,
 ) -> Response:
+    """The response as numbers, once it is sure to lie in the family's range."""
     what = f"The response {name}"
     if family.fitted_as == "binomial":
         return _binomial(values, what, rows, weights, trials, whole=not family.quasi_of)
@@ -113,7 +139,7 @@ def read_response(
         raise InputError(
             "Trials, or cbind(successes, failures), need family='binomial'. Fit several responses one by one."
         )
-    if _is_text(values):
+    if is_labels(values):
         raise InputError(
             f"{what} holds labels, not numbers. Two labels can be fitted with family='binomial'."
         )
@@ -126,10 +152,6 @@ def read_response(
     elif family is not GAUSSIAN:
         refuse_rows(y <= 0, y, what, rows, f"The {family.name} family needs values above 0.")
     return Response(y)
-
-
-def _is_text(values: Any) -> bool:
-    return getattr(getattr(values, "dtype", None), "kind", "f") in "OUST"
 
 
 def _counts(values: np.ndarray, what: str, rows: pd.Index, rule: str, slack: float = _WHOLE) -> np.ndarray:
@@ -155,8 +177,8 @@ def _binomial(
             raise InputError(f"{what} must be cbind(successes, failures), with no trials beside it.")
         values, failures = (as_numbers(column, what, rows) for column in np.asarray(values).T)
         trials = values + amounts(failures, "The number of failures")
-    elif _is_text(values):
-        return _two_labels(pd.Categorical(values), what, rows, trials)
+    elif is_labels(values):
+        return _two_labels(values, what, rows, trials)
     y = as_numbers(values, what, rows)
     if trials is not None:
         successes, trials = amounts(y, what), amounts(trials, "The number of trials")

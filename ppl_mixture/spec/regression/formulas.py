@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -25,10 +25,6 @@ class Term(NamedTuple):
     factors: tuple[Factor, ...]
 
     @property
-    def degree(self) -> int:
-        return len(self.factors)
-
-    @property
     def label(self) -> str:
         return ":".join(factor.expr for factor in self.factors)
 
@@ -48,7 +44,7 @@ class Predictors:
     @cached_property
     def bare_columns(self) -> tuple[str, ...] | None:
         """The terms' names, if each is a column as it stands."""
-        bare = all(term.degree == 1 and not term.factors[0].tree for term in self.terms)
+        bare = all(len(term.factors) == 1 and not term.factors[0].tree for term in self.terms)
         return tuple(factor.expr for factor in self.factors) if bare else None
 
     def __str__(self) -> str:
@@ -98,10 +94,6 @@ def find_column(name: str, columns: Sequence[str]) -> int:
         f"The data has no column {name!r}.{f' Did you mean {near[0]!r}?' if near else ''} Its columns are "
         f"{listed(columns)}. In a formula, put a name with symbols between backticks."
     )
-
-
-def formula_text(response: Factor, parts: Iterable[Predictors]) -> str:
-    return f"{response} ~ {' | '.join(map(str, parts))}"
 
 
 class _Reader:
@@ -182,11 +174,8 @@ def _offset_in(factor: Factor) -> Factor | None:
     if not (isinstance(factor.tree, Call) and _is_offset(factor.tree)):
         return None
     inner = factor.tree.arguments[0]
-    return (
-        Factor(inner.text)
-        if isinstance(inner, Name) and factor.columns
-        else Factor(str(inner), inner, factor.columns)
-    )
+    is_column = isinstance(inner, Name) and factor.columns
+    return Factor(factor.columns[0]) if is_column else Factor(str(inner), inner, factor.columns)
 
 
 def _predictors(expansion: Expansion, response: Factor) -> Predictors:
@@ -197,7 +186,7 @@ def _predictors(expansion: Expansion, response: Factor) -> Predictors:
             raise InputError(
                 f"The response {response.expr} also stands among the predictors. Remove it there."
             )
-        if inside and term.degree > 1:
+        if inside and len(term.factors) > 1:
             raise InputError(
                 f"An offset cannot be part of an interaction, as in {term.label}. Add it with +."
             )

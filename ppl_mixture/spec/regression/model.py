@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +13,23 @@ import scipy.linalg
 import xarray as xr
 
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
-from ppl_mixture.spec.regression.families import family_and_link
-from ppl_mixture.spec.regression.rough_fit import rough_fit, rough_zero_part, valid_predictors
+from ppl_mixture.spec.regression.design import by_coefficient
+from ppl_mixture.spec.regression.families import LINKS, family_and_link
+from ppl_mixture.spec.regression.rough_fit import rough_fit, rough_zero_part
 from ppl_mixture.support.errors import InputError, listed, number_between
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.trees import to_tree
 
+# Past these sizes a comparison would take hours.
 MAX_SAMPLED_COEFFICIENTS = 200
 MAX_SAMPLED_CELLS = 20_000_000
 
 _PRIOR_REACHES = 5.0  # The default prior sd of a coefficient, in units of `RoughFit.reach`.
+_DISPERSAL = 1.5  # Of the starts, in posterior sd: wide enough for R-hat to mean something.
 _EXTRAS = {"gaussian": "sigma2", "gamma": "phi", "inverse_gaussian": "phi", "negative_binomial": "kappa"}
 
 
-class Prior(NamedTuple):
+class RegressionPrior(NamedTuple):
     """beta_j | phi ~ N(mean_j, phi / precision_j), phi ~ IG(dof / 2, scale / 2), and kappa is log-normal.
 
     phi is sigma2 in the gaussian family, and 1 in a family without a dispersion.
@@ -47,14 +51,29 @@ class Whitening(NamedTuple):
 
 
 class Regression:
-    """A linear model or GLM with a prior. The data arguments are those of `glm`.
+    """A linear model or GLM with a prior, for the samplers on both sides.
 
-    prior_mean, prior_precision   beta_j | phi ~ N(mean, phi / precision): a number, one for each
-                                  coefficient, or a dict for some of them by name
-    variance_dof, variance_scale  phi ~ IG(dof / 2, scale / 2), where the family has a dispersion
-    kappa_median, log_kappa_sd    of the negative binomial's log-normal kappa
+    What is left out of the prior is weak, and scaled to the data. `describe()` shows it.
 
-    What is left out is weak, and scaled to the data. `describe()` shows it.
+    Parameters
+    ----------
+    formula, data, family, link
+        As for `handwritten.glm`. A quasi family has no likelihood, and is refused.
+    prior_mean, prior_precision
+        beta_j | phi ~ N(mean, phi / precision): a number, one for each coefficient, or a dict of some.
+    variance_dof, variance_scale
+        phi ~ IG(dof / 2, scale / 2), where the family has a dispersion.
+    kappa_median, log_kappa_sd
+        Of the negative binomial's log-normal kappa.
+    **options
+        `weights`, `trials`, `offset` and `intercept`, as for `handwritten.glm`.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Regression
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [2, 3, 5, 4, 8, 9]}
+    >>> Regression("y ~ x", data, prior_mean=0, prior_precision=0.5).describe()[2]
+    'beta[x] ~ Normal(mean 0, variance sigma2 / 0.5)'
     """
 
     def __init__(
@@ -101,7 +120,7 @@ class Regression:
         if not (precision > 0).all():
             raise InputError(f"prior_precision must be above 0, not {prior_precision!r}.")
         dof = _positive("variance_dof", variance_dof, 2.0)
-        self.prior = Prior(
+        self.prior = RegressionPrior(
             self._by_coefficient("prior_mean", prior_mean, np.concatenate([p.level for p in self._rough])),
             precision,
             dof,
@@ -164,7 +183,7 @@ class Regression:
     def starts(self, chains: int, rng: np.random.Generator) -> np.ndarray:
         """Dispersed points, a row for each chain: z, and then the logarithm of the extra parameter."""
         centre, root = self.whitening
-        points = 1.5 * rng.standard_normal((chains, len(centre)))
+        points = _DISPERSAL * rng.standard_normal((chains, len(centre)))
         for z in points:
             while not self._gives_valid_means(centre + root @ z):
                 z /= 2
@@ -198,29 +217,16 @@ class Regression:
         return self.data.y if self.data.trials is None else np.rint(self.data.y * self.data.trials)
 
     def _gives_valid_means(self, beta: np.ndarray) -> bool:
-        low, high = valid_predictors(self.family, self.link)
+        low, high = sorted(self.data.family.edges(LINKS[self.link]).values())
         eta = beta[: len(self.columns)] @ self.columns + self.data.design.offset
-        return bool(low < eta.min() and eta.max() < high)
+        # Under the inverse link a gaussian mean can have either sign: both of its edges are at 0.
+        return bool(low == high or (low < eta.min() and eta.max() < high))
 
     def _by_coefficient(self, name: str, given: Any, default: np.ndarray) -> np.ndarray:
         if given is None:
             return default
-        values = given
-        if isinstance(given, Mapping | pd.Series):
-            if unknown := [key for key in dict(given) if key not in self.names]:
-                raise InputError(
-                    f"{name} names {listed(unknown)}; the coefficients are {listed(self.names)}."
-                )
-            values = [given.get(key, value) for key, value in zip(self.names, default, strict=True)]
-        try:
-            numbers = np.broadcast_to(np.asarray(values, dtype=float), default.shape).copy()
-        except (TypeError, ValueError):
-            numbers = np.array([np.nan])
-        if not np.isfinite(numbers).all():
-            raise InputError(
-                f"{name} must be a finite number, or one for each of {listed(self.names)}, not {given!r}."
-            )
-        return numbers
+        values = [given] * len(default) if isinstance(given, Real) else given
+        return by_coefficient(name, values, self.names, default)
 
 
 def require_regression(model: object) -> None:

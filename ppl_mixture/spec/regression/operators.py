@@ -6,7 +6,7 @@ from ppl_mixture.spec.regression.expressions import Factor
 from ppl_mixture.spec.regression.language.syntax import Call, Constant, Node
 from ppl_mixture.support.errors import InputError
 
-MAX_COEFFICIENTS = 2_000
+MAX_COEFFICIENTS = 2_000  # The cost of a fit grows as their cube.
 
 type Terms = list[frozenset[Factor]]
 

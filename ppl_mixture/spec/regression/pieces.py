@@ -7,7 +7,7 @@ from ppl_mixture.support.cores import thread_pool
 BLOCK = 512
 """Rows that stay in the processor's cache together. Every piece begins at a multiple of this."""
 
-_LEAST_CELLS, _MOST_PIECES = 500_000, 16
+_LEAST_CELLS, _MOST_PIECES = 500_000, 16  # A smaller piece does not repay its thread.
 
 
 def piece_count(rows: int, columns: int) -> int:

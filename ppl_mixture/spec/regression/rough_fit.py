@@ -12,20 +12,12 @@ from scipy import special
 
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import Design
+from ppl_mixture.spec.regression.families import LINKS, SHARES
 from ppl_mixture.support.errors import InputError
 
-_ALIASED = 1e-11
-_LINK_FUNCTIONS = {
-    "identity": np.positive,
-    "log": np.log,
-    "logit": special.logit,
-    "probit": special.ndtri,
-    "cloglog": lambda mu: np.log(-np.log1p(-mu)),
-    "inverse": np.reciprocal,
-    "inverse_squared": lambda mu: mu**-2.0,
-    "sqrt": np.sqrt,
-}
-_PROBABILITY_LINKS = ("logit", "probit", "cloglog")
+_ALIASED = 1e-11  # Of a column's length: a smaller part that the others leave of it is rounding.
+_STEP = 1e-6  # Relative, for the link's slope by central differences.
+_EXACT_FIT = 1e-16  # Of the mean square: the least dispersion, so that an exact fit has a proper prior.
 _VARIANCE_POWERS = {"gaussian": 0, "gamma": 2, "inverse_gaussian": 3}
 
 
@@ -43,23 +35,17 @@ class RoughFit(NamedTuple):
 
 
 def rough_fit(data: Dataset, link: str) -> RoughFit:
-    mu, g = _means_near_responses(data, link), _LINK_FUNCTIONS[link]
-    step = 1e-6 * (np.minimum(mu, 1 - mu) if link in _PROBABILITY_LINKS else mu)
+    mu, g = _means_near_responses(data, link), LINKS[link].of
+    step = _STEP * (np.minimum(mu, 1 - mu) if LINKS[link].means == SHARES else mu)
     slope = 1.0 if link == "identity" else 2 * step / (g(mu + step) - g(mu - step))
     family = data.family
     variance = mu * (1 - mu) if family.name == "binomial" else mu ** _VARIANCE_POWERS.get(family.name, 1)
     weights = data.weights * slope**2 / variance
-    # Counts and shares that hardly vary still leave room for an effect.
-    least = (
-        0.0
-        if family.has_dispersion
-        else 1.0
-        if link in ("log", *_PROBABILITY_LINKS)
-        else np.abs(g(mu)).mean()
-    )
-    fit = _regress(data.design, g(mu), weights, float(least))
     if not family.has_dispersion:
-        return fit._replace(dispersion=1.0)
+        # Counts and shares that hardly vary still leave room for an effect.
+        least = 1.0 if link == "log" or LINKS[link].means == SHARES else np.abs(g(mu)).mean()
+        return _regress(data.design, g(mu), weights, least)._replace(dispersion=1.0)
+    fit = _regress(data.design, g(mu), weights, 0.0)
     if not (fit.reach > 0).all() or np.ptp(g(mu) - data.design.offset) == 0:
         raise InputError(f"The response {data.response.expr} is constant, so no prior can be scaled to it.")
     return fit
@@ -72,17 +58,6 @@ def rough_zero_part(data: Dataset, design: Design) -> RoughFit:
     return _regress(design, target, data.weights * share * (1 - share), 0.5)._replace(dispersion=1.0)
 
 
-def valid_predictors(family: str, link: str) -> tuple[float, float]:
-    """The linear predictors that give a mean within the family's range."""
-    if family == "binomial":
-        bounds = {"identity": (0, 1), "sqrt": (0, 1), "log": (-math.inf, 0)}
-        return bounds.get(link, (-math.inf if link in _PROBABILITY_LINKS else 1, math.inf))
-    positive = link in ("sqrt", "inverse_squared") or (
-        family != "gaussian" and link in ("identity", "inverse")
-    )
-    return 0 if positive else -math.inf, math.inf
-
-
 def _means_near_responses(data: Dataset, link: str) -> np.ndarray:
     y, family = data.y, data.family
     if family.name == "binomial":
@@ -90,7 +65,7 @@ def _means_near_responses(data: Dataset, link: str) -> np.ndarray:
         return (trials * y + 0.5) / (trials + 1)
     if family.counts:
         y = y + min(0.5, y.mean() or 0.5)
-    if link in _PROBABILITY_LINKS:
+    if LINKS[link].means == SHARES:
         return np.where(y <= 0, 0.01, np.where(y >= 1, 0.99, y))
     if link == "identity":
         return y
@@ -115,7 +90,7 @@ def _regress(design: Design, linked: np.ndarray, weights: np.ndarray, least_spre
     r = np.linalg.qr((np.vstack([columns, target - level @ columns]) * np.sqrt(weights)).T, mode="r")
     coefficients = level + scipy.linalg.solve_triangular(r[:k, :k], r[:k, k])
     total = r[:, k] @ r[:, k] / n
-    dispersion = max(r[k, k] ** 2 / (n - k), 1e-16 * total) if n > k else total
+    dispersion = max(r[k, k] ** 2 / (n - k), _EXACT_FIT * total) if n > k else total
     return RoughFit(kept, level, reach, coefficients, r[:k, :k], float(dispersion))
 
 

@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ _ANY_DATE = (
 )
 SHOWN_NUMBER = re.compile(r"[-+\u2212($€£¥\s]*\d[\d.,'\s]*[-)%$€£¥\s]*")
 """A number as spreadsheets and accountants show it: (1.5), 1.5-, $1,500.00, 15 %."""
-_CELLS_JUDGED = 1000
+_CELLS_JUDGED = 1000  # Enough to tell what most of a column is.
 _FEW_LEVELS = 10  # So few can be read at a glance in the table of coefficients.
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")  # R's day 0.
 _OUR_FOLDERS = tuple(str(Path(__file__).parents[3] / name) for name in ("ppl_mixture", "handwritten"))
@@ -78,12 +79,15 @@ def composed(level: object) -> object:
     return unicodedata.normalize("NFC", level).replace("\u00a0", " ") if isinstance(level, str) else level
 
 
+def renamed(factor: pd.Categorical, names: Any) -> pd.Categorical:
+    """Levels that get the same name merge."""
+    codes, distinct = pd.factorize(np.array(names, dtype=object))
+    return pd.Categorical.from_codes(np.append(codes, -1)[factor.codes], distinct, ordered=factor.ordered)
+
+
 def with_composed_levels(labels: pd.Categorical) -> pd.Categorical:
     spellings = [composed(level) for level in labels.categories]
-    if spellings == list(labels.categories):
-        return labels
-    merged, levels = pd.factorize(pd.Index(spellings))
-    return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], levels, labels.ordered)
+    return labels if spellings == list(labels.categories) else renamed(labels, spellings)
 
 
 def level_notes(name: str, labels: pd.Categorical, asked_for: bool) -> list[str]:

@@ -13,7 +13,7 @@ from ppl_mixture.support.errors import InputError
 LARGEST = 1e100
 """Squares of values beyond this, or of columns wholly below its inverse, would leave the range of a float."""
 
-_SMALL_TABLE = 20_000
+_SMALL_TABLE = 20_000  # Cells. Past this, copying the columns that are not read costs more than it saves.
 _NUMBER_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 type Variables = dict[str, Any]
@@ -36,21 +36,27 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 def read_variables(
     frame: pd.DataFrame, positions: Mapping[str, int], labelled: Collection[str], logicals: bool = False
-) -> Variables:
-    """The columns at these places. Those in `labelled` may be text that looks like numbers. With `logicals`,
-    booleans are the labels FALSE and TRUE, as in R's formulas; otherwise 0 and 1."""
+) -> tuple[Variables, list[str]]:
+    """The columns at these places, and the names of those that were dates and are now days.
+
+    Those in `labelled` may be text that looks like numbers. With `logicals`, booleans are the labels FALSE
+    and TRUE, as in R's formulas; otherwise 0 and 1.
+    """
     # Taking a small table whole is several times quicker than asking pandas for each column.
     if len(frame) * len(frame.columns) <= _SMALL_TABLE and not labelled:
         table = frame.to_numpy()
         if table.dtype == np.float64:
-            return {name: table[:, place] for name, place in positions.items()}
+            return {name: table[:, place] for name, place in positions.items()}, []
     columns = {name: frame.iloc[:, place] for name, place in positions.items()}
-    return {
+    variables = {
         name: vectors.labels(pd.array(column, dtype="boolean"))
         if logicals and pd.api.types.infer_dtype(column) == "boolean"
         else as_variable(column, name, name in labelled)
         for name, column in columns.items()
     }
+    return variables, [
+        name for name in columns if not is_labels(variables[name]) and holds_dates(columns[name])
+    ]
 
 
 def as_variable(column: pd.Series, name: str, labelled: bool = False) -> Any:
@@ -79,20 +85,15 @@ def is_labels(variable: Any) -> bool:
     return not isinstance(variable, np.ndarray)
 
 
-def missing_rows(variables: Variables, rows: pd.Index) -> np.ndarray | None:
-    """Which rows lack a value, or None if none does. Infinite values are refused."""
-    missing = None
-    for name, values in variables.items():
-        if is_labels(values):
-            gaps = values.codes < 0
-        elif is_ordinary(values):
-            continue
-        else:
-            gaps = np.isnan(values)
-            require_finite(values[~gaps], f"The column {name!r}", rows[~gaps])
-        if gaps.any():
-            missing = gaps if missing is None else missing | gaps
-    return missing
+def has_gaps(values: Any, name: str, rows: pd.Index) -> bool:
+    """Does a row lack a value? Infinite values are refused."""
+    if is_labels(values):
+        return bool((values.codes < 0).any())
+    if is_ordinary(values):
+        return False
+    present = ~np.isnan(values)
+    require_finite(values[present], f"The column {name!r}", rows[present])
+    return not present.all()
 
 
 def in_rows(variables: Variables, kept: np.ndarray) -> Variables:
@@ -111,6 +112,22 @@ def require_finite(values: np.ndarray, what: str, rows: pd.Index) -> None:
     refuse_rows(np.abs(values) > LARGEST, values, what, rows, f"The limit is {LARGEST:g}: change its units.")
     if np.abs(values).max() < 1 / LARGEST:
         raise InputError(f"{what} is below {1 / LARGEST:g} in every row. Change its units.")
+
+
+def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
+    """One finite float for each row."""
+    try:
+        numbers = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}.") from error
+    if numbers.ndim == 0:
+        numbers = np.full(len(rows), numbers)
+    if numbers.shape != (len(rows),):
+        raise InputError(
+            f"{what} must be one number for each of the {len(rows):,} rows, not {numbers.shape}."
+        )
+    require_finite(numbers, what, rows)
+    return numbers
 
 
 def refuse_rows(wrong: np.ndarray, values: Any, what: str, rows: pd.Index, rule: str) -> None:

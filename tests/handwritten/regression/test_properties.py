@@ -124,5 +124,5 @@ def test_large_data_give_one_answer_on_any_number_of_threads(family, monkeypatch
     monkeypatch.setattr("ppl_mixture.support.cores.usable_cores", lambda: 1)
     np.testing.assert_array_equal(table(), threaded)
     monkeypatch.setattr(pieces, "_LEAST_CELLS", 10**9)
-    monkeypatch.setattr("handwritten.regression.exponential_family.thinned_rows", lambda _: None)
+    monkeypatch.setattr("handwritten.regression.search.thinned_rows", lambda _: None)
     assert_allclose(table(), threaded, rtol=1e-7)

@@ -11,7 +11,7 @@ from ppl_mixture.support.errors import InputError
 type Memory = dict[Any, Any]
 
 _MOST_DEGREE = 25  # Past this a polynomial is mostly rounding error.
-_MOST_COLUMNS = 500
+_MOST_COLUMNS = 500  # Of one basis: more is a slip, and would fill the memory.
 
 
 def scale(x: Vector, center: Vector = True, scale: Vector = True, *, memory: Memory) -> np.ndarray:

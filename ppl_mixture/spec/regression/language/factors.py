@@ -10,9 +10,10 @@ import pandas as pd
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.language.bases import Memory, poly
 from ppl_mixture.spec.regression.language.vectors import Vector, is_text, numbers, one, texts, whole
+from ppl_mixture.spec.regression.tidying import renamed
 from ppl_mixture.support.errors import InputError, listed
 
-_MOST_LEVELS = 100_000
+_MOST_LEVELS = 100_000  # Far more than a fit can take, but few enough to name before it says so.
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def interaction(*parts: Vector, drop: Vector = False, sep: Vector = None, memory
     cells = np.where((codes < 0).any(axis=0), -1, np.ravel_multi_index(tuple(codes), sizes, "clip", "F"))
     glue = "." if sep is None else texts(sep).item()
     names = [glue.join(cell[::-1]) for cell in itertools.product(*(p.categories for p in factors[::-1]))]
-    result = vectors.renamed(pd.Categorical.from_codes(cells, range(len(names))), names)
+    result = renamed(pd.Categorical.from_codes(cells, range(len(names))), names)
     return factor(result, memory=memory.setdefault("used", {})) if one(drop, "drop") else result
 
 
@@ -176,7 +177,7 @@ def _edges(values: np.ndarray, breaks: Vector) -> np.ndarray:
 def _labelled(result: pd.Categorical, labels: Vector) -> pd.Categorical:
     if len(labels) != len(result.categories):
         raise InputError(f"labels= needs one label for each of {listed(result.categories)}.")
-    return vectors.renamed(result, texts(labels))
+    return renamed(result, texts(labels))
 
 
 def _chosen(reference: Vector, among: pd.Categorical) -> str:

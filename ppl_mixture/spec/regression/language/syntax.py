@@ -1,9 +1,10 @@
 """R's grammar for expressions, with a few of Python's spellings, and the trees that it gives."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 from ppl_mixture.support.errors import InputError
@@ -123,53 +124,40 @@ def written(name: str) -> str:
     return name if _PLAIN_NAME.fullmatch(name) else f"`{name}`"
 
 
-class _Builder:
-    """Lark calls the method of each rule with the parts that it matched."""
+def _binary(left: Node, operator: str, right: Node) -> Node:
+    if operator == "<-":
+        raise InputError("In R, <- assigns. To compare with a negative number, write x < -1.")
+    return Call(_SAME_OPERATOR.get(operator, str(operator)), (left, right))
 
-    def binary(self, parts: list[Any]) -> Node:
-        left, operator, right = parts
-        if operator == "<-":
-            raise InputError("In R, <- assigns. To compare with a negative number, write x < -1.")
-        return Call(_SAME_OPERATOR.get(operator, str(operator)), (left, right))
 
-    def unary(self, parts: list[Any]) -> Node:
-        return Call(str(parts[0]), (parts[1],))
+def _call(*parts: Any) -> Node:
+    function = str([part for part in parts if isinstance(part, str)][-1])  # The package does not matter.
+    pairs = [part for part in parts if isinstance(part, tuple)]
+    match function, pairs:
+        case "Q", [(_, Constant(str(name)))]:
+            return Name(name, quoted=True)
+    return Call(function, tuple(node for _, node in pairs), tuple(key for key, _ in pairs))
 
-    def name(self, parts: list[Any]) -> Node:
-        return Name(str(parts[0]))
 
-    def quoted(self, parts: list[Any]) -> Node:
-        return Name(parts[0][1:-1], quoted=True)
-
-    def number(self, parts: list[Any]) -> Node:
-        return Constant(float(parts[0].removesuffix("L")))
-
-    def text(self, parts: list[Any]) -> Node:
-        return Constant(re.sub(r"\\(.)", r"\1", parts[0][1:-1]))
-
-    def group(self, parts: list[Any]) -> Node:
-        return Call("(", tuple(parts))
-
-    def braces(self, parts: list[Any]) -> Node:
-        return Call("I", tuple(parts), ("",))
-
-    def vector(self, parts: list[Any]) -> Node:
-        return self.call(["c", *parts])
-
-    def argument(self, parts: list[Any]) -> tuple[str, Node]:
-        return str(parts[0]) if len(parts) == 2 else "", parts[-1]
-
-    def call(self, parts: list[Any]) -> Node:
-        function = str([part for part in parts if isinstance(part, str)][-1])  # The package does not matter.
-        pairs = [part for part in parts if isinstance(part, tuple)]
-        match function, pairs:
-            case "Q", [(_, Constant(str(name)))]:
-                return Name(name, quoted=True)
-        return Call(function, tuple(node for _, node in pairs), tuple(key for key, _ in pairs))
+# For each rule of the grammar: from the parts that it matched to their node.
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "binary": _binary,
+    "unary": lambda operator, operand: Call(str(operator), (operand,)),
+    "name": lambda token: Name(str(token)),
+    "quoted": lambda token: Name(token[1:-1], quoted=True),
+    "number": lambda token: Constant(float(token.removesuffix("L"))),
+    "text": lambda token: Constant(re.sub(r"\\(.)", r"\1", token[1:-1])),
+    "group": lambda inner: Call("(", (inner,)),
+    "braces": lambda inner: Call("I", (inner,), ("",)),
+    "vector": partial(_call, "c"),
+    "argument": lambda *parts: (str(parts[0]) if len(parts) == 2 else "", parts[-1]),
+    "call": _call,
+}
 
 
 @cache
 def _parser() -> Any:
     from lark import Lark  # Fits to arrays never need it.
 
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
+    builders = {rule: lambda parts, build=build: build(*parts) for rule, build in _BUILDERS.items()}
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=SimpleNamespace(**builders))

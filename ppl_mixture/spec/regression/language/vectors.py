@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.arrays import BooleanArray
 
-from ppl_mixture.spec.regression.tidying import composed, days_of, holds_dates
+from ppl_mixture.spec.regression.tidying import composed, days_of, holds_dates, renamed
 from ppl_mixture.support.errors import InputError, listed
 
 type Vector = Any
@@ -75,12 +75,6 @@ def labels(vector: Vector) -> pd.Categorical:
     if factor is not vector and is_text(vector):
         factor = factor.reorder_categories(sorted(factor.categories, key=alphabetical))
     return renamed(factor, [text_of(level) for level in factor.categories])
-
-
-def renamed(factor: pd.Categorical, names: Any) -> pd.Categorical:
-    """Levels that get the same name merge."""
-    codes, distinct = pd.factorize(np.array(names, dtype=object))
-    return pd.Categorical.from_codes(np.append(codes, -1)[factor.codes], distinct, ordered=factor.ordered)
 
 
 def texts(vector: Vector) -> np.ndarray:
