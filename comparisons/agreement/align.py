@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.agreement.estimates import normal_scores
+from comparisons.agreement.estimates import ONE_SD, normal_scores
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import listing
 from ppl_mixture.support import labels
@@ -16,8 +16,6 @@ type Permute = Callable[[Variables, np.ndarray], Variables]
 
 # Neighbouring components are told apart by order if the gap between them is this many of its own sd.
 _CLEAR_GAP = 2.5
-# The quantile that lies one sd below the median of a normal.
-_ONE_SD_BELOW = 0.158655
 
 
 @dataclass(frozen=True)
@@ -137,7 +135,7 @@ def _order_identifies(key: np.ndarray, kinds: np.ndarray) -> bool:
     """Do like components, with `key` shaped (draw, component), stay well clear of each other?"""
     for kind in set(kinds.tolist()):
         gaps = np.diff(np.sort(key[:, kinds == kind], axis=1), axis=1)
-        low, middle = np.quantile(gaps, [_ONE_SD_BELOW, 0.5], axis=0)
+        low, middle = np.quantile(gaps, [ONE_SD[0], 0.5], axis=0)
         if not (middle > _CLEAR_GAP * (middle - low)).all():
             return False
     return True

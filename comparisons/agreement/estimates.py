@@ -7,6 +7,8 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+# The quantiles that lie one sd either side of the median of a normal.
+ONE_SD = 0.158655, 0.841345
 _AXES = {"chain_axis": 0, "draw_axis": 1}
 
 
@@ -44,6 +46,6 @@ def mean_and_sd(draws: np.ndarray) -> tuple[float, float, float]:
 def normal_scores(runs: list[np.ndarray]) -> list[np.ndarray]:
     """Replace each draw by the normal quantile of its rank among all the runs' draws."""
     ranks = rankdata(np.concatenate([run.ravel() for run in runs]))
-    scores = ndtri((ranks - 0.375) / (len(ranks) + 0.25))
+    scores = ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4))  # Blom's offsets, as in ArviZ
     parts = np.split(scores, np.cumsum([run.size for run in runs])[:-1])
     return [part.reshape(run.shape) for part, run in zip(parts, runs, strict=True)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 import xarray as xr
@@ -10,6 +11,9 @@ import xarray as xr
 from comparisons.result import Result
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
+
+type _Broken = Literal["outside", "short", "not finite", "frozen", "copies", "flattened"]
+type Gate = _Broken | Literal["rhat", "stuck", "ess", "diverged", "unweighed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,13 +24,20 @@ class Diagnosis(Result):
     """The draws as judged: burn-in dropped, labels aligned, `lp` recomputed where the model is known."""
     table: pd.DataFrame
     """A row per quantity (`mu[0]`): mean, sd, q05, q50, q95, mcse, rhat, ess_bulk, ess_tail, passed."""
-    problems: tuple[str, ...]
-    """A clause for each gate that failed, such as 'its bulk ESS is 90 for mu[0], under 400.'."""
+    failures: Mapping[Gate, str]
+    """The gates that failed, gravest first, each with a clause on how."""
     notes: tuple[str, ...] = ()
+    name: str | None = None
+    """What a report calls a run that it shows alone."""
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Such as 'its bulk ESS is 90 for mu[0], under 400.'."""
+        return tuple(f"{clause}." for clause in self.failures.values())
 
     @property
     def passed(self) -> bool:
-        return not self.problems
+        return not self.failures
 
     @property
     def constant(self) -> list[str]:
@@ -62,6 +73,7 @@ class Comparison(Result):
 
     `size` is the first run minus the second, in posterior sd; `low` and `high` bound it simultaneously.
     `value_first` and `value_second` are the two runs' median, sd, quantile, frequency or correlation.
+    `elements` are what the quantity is made of: itself, a pair, or none for a combination of many.
     """
     tolerance: float
     notes: tuple[str, ...] = ()

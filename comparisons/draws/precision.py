@@ -11,7 +11,16 @@ _SINGLE_DIGITS = 9
 _MOST_DIGITS = 12
 # A few operations leave an error of this many units in the last place.
 _LAST_PLACES = 8
+# So many values show how all were written.
 _SAMPLE = 300
+# Powers of ten beyond these underflow or overflow in the arithmetic here.
+_TINY, _HUGE = 1e-290, 1e300
+# From end to end of a grid, as of one in logs, the log of its step may drift by this much ...
+_DRIFT = 20
+# ... but by no more than this from one step to the next.
+MOST_STEP_CHANGE = 0.2
+# Values closer than this share of the draws' width are one point, reached by different arithmetic.
+SAME_POINT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class Precision:
     def of(cls, values: np.ndarray) -> "Precision":
         """Whole numbers count as exact."""
         sample = values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE)].astype(float)
-        sample = sample[np.isfinite(sample) & (np.abs(sample) > 1e-290)]
+        sample = sample[np.isfinite(sample) & (np.abs(sample) > _TINY)]
         if not (sample % 1).any():
             return EXACT
         exponents = np.floor(np.log10(np.abs(sample)))
@@ -52,7 +61,7 @@ class Precision:
             return np.where(step > 0, np.round(values / step) * step, values)
 
     def _written_step(self, values: np.ndarray) -> np.ndarray:
-        exponents = np.floor(np.log10(np.abs(values).clip(1e-290, 1e300)))
+        exponents = np.floor(np.log10(np.abs(values).clip(_TINY, _HUGE)))
         return np.asarray(10.0 ** np.maximum(exponents + 1 - self.digits, -self.decimals))
 
 
@@ -74,3 +83,21 @@ def same_constant(runs: Sequence[np.ndarray]) -> bool:
         return False
     values = np.array([draws.flat[0] for draws in runs])
     return bool(np.ptp(values) <= _LAST_PLACES * _SINGLE * np.abs(values).max())
+
+
+def evenly_spaced(points: np.ndarray) -> np.ndarray:
+    """For each of three or more sorted `points`, whether the gaps on its two sides are alike."""
+    changes = np.abs(np.diff(np.log(np.diff(points))))
+    return np.pad(changes < min(_DRIFT / len(points), MOST_STEP_CHANGE), 1, mode="edge")
+
+
+def grid_of(draws: np.ndarray) -> np.ndarray | None:
+    """The points that one quantity's `draws` take, if they keep to a grid. Otherwise None."""
+    ordered = np.sort(draws, axis=None).astype(float)
+    width = ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > SAME_POINT * width)
+    points, repeated = ordered[starts], np.diff(starts, append=len(ordered)) > 1
+    # A grid has at least two gaps, most draws repeat a point, and most repeated points are evenly spaced.
+    if repeated.sum() < 3 or len(points) > len(ordered) / 2:
+        return None
+    return points if evenly_spaced(points)[repeated].mean() > 0.5 else None

@@ -15,7 +15,10 @@ from comparisons.draws.trees import as_group, with_arrays
 from comparisons.draws.vocabulary import DIVERGING, LP, name_of_statistic
 from ppl_mixture.support.trees import record_of
 
-__all__ = ["LP", "Leeway", "Run", "Shapes", "with_derived"]
+__all__ = ["LP", "Leeway", "Quantities", "Run", "Shapes"]
+
+type Quantities = Mapping[str, np.ndarray]
+"""By name, each shaped (chain, draw)."""
 
 
 class Leeway(NamedTuple):
@@ -67,6 +70,17 @@ class Run:
         return {} if self.source is None else record_of(self.source)
 
     @property
+    def is_ours(self) -> bool:
+        """Then we know that its rows are in the order in which they were made."""
+        return self.is_reference or "sampler" in self.record
+
+    @property
+    def divergent_share(self) -> float:
+        """Of all transitions, where the run says so, and otherwise of its draws."""
+        shares = (self.stat(name) for name in ("divergent_share", DIVERGING))
+        return next((float(share.mean()) for share in shares if share is not None), 0.0)
+
+    @property
     def finite(self) -> bool:
         return all(np.isfinite(values).all() for values in self.variables.values())
 
@@ -77,7 +91,9 @@ class Run:
         own = {f"{LP} (parameter)" if name == LP else name: x for name, x in flatten(self.variables).items()}
         return own | flatten(self.derived)
 
+    @cached_property
     def quantities(self) -> dict[str, np.ndarray]:
+        """The `columns` as they are tested."""
         return {name: steadied(np.ascontiguousarray(x, dtype=float)) for name, x in self.columns.items()}
 
     def stat(self, name: str) -> np.ndarray | None:
@@ -109,11 +125,6 @@ class Run:
         }
         posterior = as_group(self.variables, self.axes).assign_coords(counters).assign_attrs(old.attrs)
         tree["posterior"] = xr.DataTree(posterior)
-        tree = with_derived(tree, {name: values for name, values in self.derived.items() if name != LP})
+        tree = with_arrays(tree, "derived", {name: x for name, x in self.derived.items() if name != LP})
         lp = self.derived.get(LP, self.recorded_lp)
         return with_arrays(tree, "sample_stats", {} if lp is None else {LP: lp})
-
-
-def with_derived(tree: xr.DataTree, arrays: Mapping[str, np.ndarray]) -> xr.DataTree:
-    """With `arrays` in the group `derived`, where a report finds them."""
-    return with_arrays(tree, "derived", arrays)

@@ -7,6 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from comparisons.agreement import estimates
+from comparisons.agreement.gate.sanity import SAMPLED_QUANTITIES
 from comparisons.agreement.limits import RHAT_LIMIT
 
 # Leaving out each of very many chains would take long, so only those that lie farthest out are tried.
@@ -14,8 +15,6 @@ _SUSPECTS = 4
 # A chain is blamed if, without it, R-hat's excess over 1 is under this share of that without any other.
 _CLEARLY_BETTER = 0.25
 
-# Walkers show in most quantities, so a few are enough to look at.
-_SAMPLED_QUANTITIES = 40
 # A quantity that has one value in this share of its draws leaves it too seldom to show a period.
 _MOSTLY = 0.8
 _FEWEST_CYCLES, _LONGEST_PERIOD = 20, 2000
@@ -23,8 +22,17 @@ _FEWEST_CYCLES, _LONGEST_PERIOD = 20, 2000
 _ERRORS = 6
 # ... and only from this size, below which it hardly changes the ESS.
 _LEAST_CORRELATION = 0.05
-# A likeness lasts if nine in ten multiples of the period keep this share of it.
-_LASTING = 0.5
+# A likeness lasts if all but a few multiples of the period keep a share of it.
+_FEW_MULTIPLES, _LASTING = 0.1, 0.5
+# Every multiple of the period does about as well as the period itself: the first within this share is taken.
+_AS_ALIKE = 0.9
+
+
+def mixes_when_sorted(values: np.ndarray) -> bool:
+    """Do the elements of this vector pass R-hat once each draw is sorted, as a mixture's components would?"""
+    return values.ndim == 3 and all(
+        estimates.rhat(x) <= RHAT_LIMIT for x in np.moveaxis(np.sort(values), -1, 0)
+    )
 
 
 def odd_chain(draws: np.ndarray) -> int | None:
@@ -44,7 +52,7 @@ def odd_chain(draws: np.ndarray) -> int | None:
 def flattened_walkers(quantities: Mapping[str, np.ndarray]) -> str | None:
     """Chains that take turns from row to row pass for one chain that mixes perfectly."""
     moving = ((name, x[0]) for name, x in quantities.items() if (x[0] == np.median(x[0])).mean() < _MOSTLY)
-    for name, chain in itertools.islice(moving, _SAMPLED_QUANTITIES):
+    for name, chain in itertools.islice(moving, SAMPLED_QUANTITIES):
         if period := _period(chain):
             return (
                 f"{name} repeats itself every {period} rows, as if {period} walkers or chains were flattened "
@@ -74,11 +82,7 @@ def _period(chain: np.ndarray) -> int | None:
     combs = [correlation[period::period] - correlation[1:].mean() for period in periods]
     likeness = np.array([comb.mean() for comb in combs])
     errors = correlation[1:].std() / np.sqrt(len(lags) / periods)
-    # Every multiple of the period does about as well as the period itself.
-    best = int((likeness >= 0.9 * likeness.max()).argmax())
-    lasts = np.quantile(combs[best], 0.1) > _LASTING * likeness[best]
-    return (
-        int(periods[best])
-        if lasts and likeness[best] > max(_LEAST_CORRELATION, _ERRORS * errors[best])
-        else None
-    )
+    best = int((likeness >= _AS_ALIKE * likeness.max()).argmax())
+    lasts = np.quantile(combs[best], _FEW_MULTIPLES) > _LASTING * likeness[best]
+    believed = likeness[best] > max(_LEAST_CORRELATION, _ERRORS * errors[best])
+    return int(periods[best]) if lasts and believed else None

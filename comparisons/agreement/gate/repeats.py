@@ -3,22 +3,22 @@
 A chain repeats a continuous value only by staying where it is. Copies that lie apart were put there later.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.match.grids import evenly_spaced, grid_of
 from comparisons.draws.names import flatten
-from comparisons.draws.runs import Leeway, Run
+from comparisons.draws.precision import evenly_spaced, grid_of
+from comparisons.draws.runs import Leeway, Quantities, Run
 
 # The ESS of such a run is unknown. It is convicted only of what would stand if it were this low ...
 LEAST_ESS = 100
 # ... which is a difference of this many Monte Carlo errors.
 _ERRORS_TO_CONVICT = 4
 # On a lattice, about as many values repeat by chance as have even gaps. Copies must outnumber those by this
-# factor, and by this many or a quarter of all values.
-_OVER_CHANCE, _MARGIN = 1.5, 20
+# factor, and by this many or this share of all values.
+_OVER_CHANCE, _MARGIN, _MARGIN_SHARE = 1.5, 20, 0.25
 # So few values show nothing by their spacing.
 _FEWEST_VALUES = 5
 # Another run has the same value if it comes within this share of its own gap there, as 0.2% do by chance.
@@ -27,16 +27,10 @@ _COINCIDENT = 1e-3
 _SHARED = 0.1
 
 
-def with_copies_counted(run: Run, quantities: Mapping[str, Mapping[str, np.ndarray]]) -> Run:
-    """The run, with `most_ess` and a leeway if copies of its states lie apart.
-
-    `quantities` are those of all runs, by run and then by name.
-    """
-    if run.name not in quantities or run.is_reference or "sampler" in run.record:
-        return run  # how our own samplers order their draws is known
+def with_copies_counted(run: Run, others: Sequence[Quantities]) -> Run:
+    """The run, with `most_ess` and a leeway if copies of its states lie apart. `others` are of other runs."""
     derived = flatten(run.derived)
-    own = {name: x for name, x in quantities[run.name].items() if name not in derived}
-    others = [found for name, found in quantities.items() if name != run.name]
+    own = {name: x for name, x in run.quantities.items() if name not in derived}
     worth = {
         name: ess
         for name, draws in own.items()
@@ -68,7 +62,7 @@ def _ess_of_copies(draws: np.ndarray, others: Sequence[np.ndarray]) -> float | N
         return None
     visits = np.unique(flat[np.append(True, flat[1:] != flat[:-1])], return_counts=True)[1]
     apart, stayed = visits > 1, counts > visits
-    by_chance = _OVER_CHANCE * evenly_spaced(values).sum() + min(_MARGIN, len(values) / 4)
+    by_chance = _OVER_CHANCE * evenly_spaced(values).sum() + min(_MARGIN, _MARGIN_SHARE * len(values))
     # A chain that swaps labels or temperatures comes back to some values too, but stays at more.
     if apart.sum() <= max(by_chance, stayed.sum()):
         return None

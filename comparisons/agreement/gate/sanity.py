@@ -1,33 +1,41 @@
-"""Broken draws that R-hat and ESS let through. Each check returns a sentence, or None."""
+"""Broken draws that R-hat and ESS let through. Each check returns a clause, or None."""
 
 import itertools
-from collections.abc import Mapping
 
 import numpy as np
 
+from comparisons.agreement.results import Gate
+from comparisons.draws.runs import Quantities, Run
 from comparisons.wording import listing
 
-type Quantities = Mapping[str, np.ndarray]
+_MINIMUM_DRAWS = 20
+# Copies and walkers show in most quantities, so a few are enough to look at.
+SAMPLED_QUANTITIES = 40
+# A chain may well never leave a value that the others hold in this share of their draws.
+_NEARLY_ALWAYS = 0.98
+# Chains move in step if the directions of their moves have this correlation, after so many standard errors.
+_IN_STEP, _ERRORS = 0.15, 6
+# Chains that merge have done so by this share of their length.
+_MERGED_BY = 0.8
+# Chains or runs are copies if they share this much of their finely resolved values.
+_COPIED = 0.1
+# Values are finely resolved if a chain has more than so many, and this share of its moves reach a new one ...
+_FEWEST_GAPS, _NEW_VALUES = 30, 0.99
+# ... and their gaps are uneven: a few are tiny beside the median, and fewer are near the least, as on a grid.
+_FEW_GAPS, _TINY_GAP, _NEAR_THE_LEAST = 0.02, 0.1, 1.5
 
-MINIMUM_DRAWS = 20
-# Copies show in every quantity, so a few are enough to look at.
-_SAMPLED_QUANTITIES = 40
 
-
-def too_short(quantities: Quantities) -> str | None:
-    draws = next(iter(quantities.values())).shape[1]
-    return f"its chains have only {draws} draws" if draws < MINIMUM_DRAWS else None
-
-
-def not_finite(quantities: Quantities) -> str | None:
-    for name, draws in quantities.items():
+def unusable(run: Run) -> dict[Gate, str]:
+    """Why no test can be made on this run. Empty if they can."""
+    found: dict[Gate, str] = {"outside": run.outside} if run.outside else {}
+    if run.shape[1] < _MINIMUM_DRAWS:
+        return found | {"short": f"its chains have only {run.shape[1]} draws"}
+    for name, draws in run.quantities.items():
         if (bad := ~np.isfinite(draws)).any():
             chain, draw = np.argwhere(bad)[0]
-            return (
-                f"{name} is not finite in {bad.sum():,} of its draws, "
-                f"first {draws[chain, draw]} at chain {chain}, draw {draw}"
-            )
-    return None
+            first = f"first {draws[chain, draw]} at chain {chain}, draw {draw}"
+            return found | {"not finite": f"{name} is not finite in {bad.sum():,} of its draws, {first}"}
+    return found
 
 
 def is_constant(draws: np.ndarray) -> bool:
@@ -35,8 +43,7 @@ def is_constant(draws: np.ndarray) -> bool:
 
 
 def hardly_moves(draws: np.ndarray) -> bool:
-    """A chain may well never leave a value that the others hold nearly all the time."""
-    return bool((draws == np.median(draws)).mean() > 0.98)
+    return bool((draws == np.median(draws)).mean() > _NEARLY_ALWAYS)
 
 
 def frozen_chains(quantities: Quantities) -> str | None:
@@ -51,32 +58,28 @@ def frozen_chains(quantities: Quantities) -> str | None:
 
 def copied_chains(quantities: Quantities) -> str | None:
     """Chains on one random stream are copies or soon merge. They flatter R-hat, and multiply the ESS."""
-    moving = [draws for draws in quantities.values() if not is_constant(draws)][:_SAMPLED_QUANTITIES]
-    if not moving or len(moving[0]) == 1:
-        return None
-    pair = _moving_in_step(moving) or _sharing_values(moving)
-    if pair is None:
-        return None
-    return (
-        f"chains {pair[0]} and {pair[1]} are copies, or merge, "
-        "so they are not independent (give each chain its own seed)"
-    )
+    moving = [draws for draws in quantities.values() if not is_constant(draws)][:SAMPLED_QUANTITIES]
+    if moving and len(moving[0]) > 1 and (pair := _moving_in_step(moving) or _sharing_values(moving)):
+        return (
+            f"chains {pair[0]} and {pair[1]} are copies, or merge, "
+            "so they are not independent (give each chain its own seed)"
+        )
+    return None
 
 
 def _moving_in_step(moving: list[np.ndarray]) -> tuple[int, int] | None:
     """Do two chains go up and down together, over the whole run or in its last part?"""
-    for start in (0, moving[0].shape[1] * 4 // 5):
+    for start in (0, int(_MERGED_BY * moving[0].shape[1])):
         matches = []
         for draws in moving:
             directions = np.sign(np.diff(draws[:, start:], axis=1))
             moves = np.abs(directions).sum(axis=1)
             # A correlation, shrunk where a chain moves too seldom to tell.
-            together = np.abs(np.triu(directions @ directions.T, 1)) - 6 * np.sqrt(
-                np.minimum.outer(moves, moves)
-            )
+            chance = _ERRORS * np.sqrt(np.minimum.outer(moves, moves))
+            together = np.abs(np.triu(directions @ directions.T, 1)) - chance
             matches.append(together / np.sqrt(np.outer(moves, moves) + 1))
         worst = np.max(matches, axis=0)
-        if worst.max() > 0.15:
+        if worst.max() > _IN_STEP:
             first, second = np.unravel_index(worst.argmax(), worst.shape)
             return int(first), int(second)
     return None
@@ -88,19 +91,19 @@ def _sharing_values(moving: list[np.ndarray]) -> tuple[int, int] | None:
     if draws is None:
         return None
     values = [np.unique(chain) for chain in draws]
-    if len(np.unique(np.concatenate(values))) > sum(map(len, values)) - 0.1 * min(map(len, values)):
+    if len(np.unique(np.concatenate(values))) > sum(map(len, values)) - _COPIED * min(map(len, values)):
         return None
     pairs = itertools.combinations(range(len(values)), 2)
-    return next(((i, j) for i, j in pairs if _overlap(values[i], values[j]) > 0.1), None)
+    return next(((i, j) for i, j in pairs if _overlap(values[i], values[j]) > _COPIED), None)
 
 
 def same_draws(first: Quantities, second: Quantities) -> bool:
     """Is one run, or much of it, a copy of the other?"""
-    shared = [name for name in first if name in second and not is_constant(first[name])][:_SAMPLED_QUANTITIES]
+    shared = [name for name in first if name in second and not is_constant(first[name])][:SAMPLED_QUANTITIES]
     if shared and all(np.array_equal(first[name], second[name]) for name in shared):
         return True
     fine = next((name for name in shared if _finely_resolved(first[name])), None)
-    return fine is not None and _overlap(np.unique(first[fine]), np.unique(second[fine])) > 0.1
+    return fine is not None and _overlap(np.unique(first[fine]), np.unique(second[fine])) > _COPIED
 
 
 def _finely_resolved(draws: np.ndarray) -> bool:
@@ -108,9 +111,10 @@ def _finely_resolved(draws: np.ndarray) -> bool:
     chain = draws.reshape(-1, draws.shape[-1])[0]
     gaps, moves = np.diff(np.unique(draws)), np.count_nonzero(np.diff(chain))
     # A function of discrete or rounded values is unevenly spaced too, but a chain returns to its values.
-    if len(gaps) <= 30 or len(np.unique(chain)) < 0.99 * moves:
+    if len(gaps) <= _FEWEST_GAPS or len(np.unique(chain)) < _NEW_VALUES * moves:
         return False
-    return bool(np.quantile(gaps, 0.02) < 0.1 * np.median(gaps) and (gaps < 1.5 * gaps.min()).mean() < 0.02)
+    some_tiny = np.quantile(gaps, _FEW_GAPS) < _TINY_GAP * np.median(gaps)
+    return bool(some_tiny and (gaps < _NEAR_THE_LEAST * gaps.min()).mean() < _FEW_GAPS)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,14 +8,9 @@ import numpy as np
 
 from comparisons.agreement.estimates import normal_scores
 from comparisons.draws.names import flatten
+from comparisons.draws.precision import MOST_STEP_CHANGE, SAME_POINT, grid_of
 from comparisons.draws.runs import Leeway, Run
 
-# From end to end of a grid, as of one in logs, the log of its step may drift by this much ...
-_DRIFT = 20
-# ... but by no more than this from one step to the next.
-_MOST_CHANGE = 0.2
-# Values closer than this share of the draws' width are one point, reached by different arithmetic.
-_SAME_POINT = 1e-9
 # The fullest cell of a normal law holds this share of it, for each sd of the cell's width.
 _SHARE_TO_AN_SD = 0.4
 # In posterior sd. A coarser step hides what the tests look for.
@@ -28,23 +23,6 @@ _THINNEST_RIDGE = 1e-3
 # In posterior sd. A larger difference stands, however coarse the grid.
 _MOST_BLUR = 1.0
 _FINER = "Use a finer grid, or store the draws with more digits."
-
-
-def evenly_spaced(points: np.ndarray) -> np.ndarray:
-    """For each of three or more sorted `points`, whether the gaps on its two sides are alike."""
-    changes = np.abs(np.diff(np.log(np.diff(points))))
-    return np.pad(changes < min(_DRIFT / len(points), _MOST_CHANGE), 1, mode="edge")
-
-
-def grid_of(draws: np.ndarray) -> np.ndarray | None:
-    """The points that one quantity's `draws` take, if they keep to a grid. Otherwise None."""
-    ordered = np.sort(draws, axis=None).astype(float)
-    width = ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]
-    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > _SAME_POINT * width)
-    points, repeated = ordered[starts], np.diff(starts, append=len(ordered)) > 1
-    if repeated.sum() < 3 or len(points) > len(ordered) / 2:
-        return None
-    return points if evenly_spaced(points)[repeated].mean() > 0.5 else None
 
 
 def on_one_grid(runs: Sequence[Run]) -> list[Run]:
@@ -81,7 +59,7 @@ def _element_on_one_grid(runs: list[Run], name: str, where: tuple[Any, ...]) -> 
         if not (values % 1).any() or (run.is_reference and own is not None):
             continue
         cells, inside = _cells(values, points)
-        moved = inside & ~np.isclose(values, points[cells], rtol=0, atol=_SAME_POINT * steps[owner])
+        moved = inside & ~np.isclose(values, points[cells], rtol=0, atol=SAME_POINT * steps[owner])
         if own is not None and moved.any():
             # Unless its draws are first spread over their own cells, two grids beat against each other.
             widths = np.interp(values, own, np.gradient(own))
@@ -102,7 +80,7 @@ def _cells(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """The nearest point to each value, and whether it is in that point's cell, not in a hole or beyond."""
     cells = np.searchsorted((points[1:] + points[:-1]) / 2, values)
     gaps = np.pad(np.diff(points), 1, mode="edge")
-    reach = np.minimum(gaps[1:], gaps[:-1]) / 2 * np.exp(_MOST_CHANGE)
+    reach = np.minimum(gaps[1:], gaps[:-1]) / 2 * np.exp(MOST_STEP_CHANGE)
     return cells, np.abs(values - points[cells]) <= reach[cells]
 
 

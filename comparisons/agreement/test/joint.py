@@ -12,8 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from comparisons.agreement.estimates import normal_scores
-from comparisons.agreement.match.grids import grid_of
-from comparisons.draws.precision import Precision
+from comparisons.draws.precision import Precision, grid_of
 
 type Series = list[np.ndarray]
 """One array for each run, shaped (chain, draw, ...)."""
@@ -25,8 +24,12 @@ _STEPS_TO_A_RIDGE = 3
 _NARROWEST, _NARROWEST_IN_RANKS = 1e-6, 1e-3
 # A whitened coordinate that follows its own quantity more closely than this would repeat its tests.
 _REDUNDANT = 0.9
-_FITTING_DRAWS = 20_000
-_OUTLYING_SHARE = 0.005
+# A covariance is fitted to at most so many draws of a run, without this share that lies furthest out.
+_FITTING_DRAWS, _OUTLYING_SHARE = 20_000, 0.005
+# In sd: wilder draws are clipped, so that their squares stay finite.
+_WILDEST = 1e6
+# A combination is named after a few of the quantities that have this share of its largest weight.
+_LEADING, _MOST_NAMED = 1 / 3, 3
 
 
 class Combination(NamedTuple):
@@ -84,7 +87,7 @@ def _standardised(runs: Series) -> tuple[Series, float]:
     if (runs[0] % 1).any() and (grid := grid_of(runs[0])) is not None:  # by now the others share it
         step = max(step, float(np.median(np.diff(grid))))
     with np.errstate(over="ignore"):
-        return [((run - centre) / unit).clip(-1e6, 1e6) for run in runs], step / unit
+        return [((run - centre) / unit).clip(-_WILDEST, _WILDEST) for run in runs], step / unit
 
 
 def _space(columns: Sequence[Series], narrowest: np.ndarray) -> _Space:
@@ -141,6 +144,6 @@ def _most_different(space: _Space) -> Iterator[tuple[np.ndarray, Series, Series]
 
 def _leading(names: Sequence[str], weights: np.ndarray) -> str:
     sizes = np.abs(weights)
-    count = max(int((sizes > sizes.max() / 3).sum()), 2)
-    shown = np.sort(np.argsort(-sizes)[: min(count, 3)])
-    return ", ".join(names[index] for index in shown.tolist()) + ", ..." * (count > 3)
+    count = max(int((sizes > _LEADING * sizes.max()).sum()), 2)
+    shown = np.sort(np.argsort(-sizes)[: min(count, _MOST_NAMED)])
+    return ", ".join(names[index] for index in shown.tolist()) + ", ..." * (count > _MOST_NAMED)

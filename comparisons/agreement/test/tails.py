@@ -1,16 +1,19 @@
 """Draws that lie far beyond everything in another run. Ranks cannot see how far."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from comparisons.agreement.gate.repeats import LEAST_ESS
+from comparisons.agreement.gate.together import Gated
 from comparisons.draws.runs import LP
 
 # A tail is taken to fall off exponentially, in the log density or in the log of the distance from the
 # median, at the rate that this share of the draws shows. That holds for a Cauchy law, and overstates others.
 _TAIL = 0.02
-_LEAST_SCALE = {"density": 1.0, "distance": 0.1}
+# It is never taken to fall off on a shorter scale than these, about those of a normal law.
+_LEAST_IN_DENSITY, _LEAST_IN_DISTANCE = 1.0, 0.1
 # In units of that fall, past the other run's furthest draw: where a draw is far, and where it is absurd.
 _FAR, _ABSURD = 3, 15
 # The log of the largest number: no region of one more dimension can be larger by more than this.
@@ -22,6 +25,8 @@ _MOST_FAR = 0.1
 
 
 class FarDraws(NamedTuple):
+    run: str
+    other: str
     quantity: str
     where: np.ndarray
     """True for each far draw, shaped (chain, draw)."""
@@ -32,24 +37,17 @@ class FarDraws(NamedTuple):
     @property
     def warmup(self) -> int | None:
         """If these are only the chains' first draws, the number to drop."""
-        ends = [np.flatnonzero(chain)[-1] + 1 for chain in self.where if chain.any()]
-        counts = [chain.sum() for chain in self.where if chain.any()]
-        return (
-            int(max(ends)) if all(end <= 2 * count for end, count in zip(ends, counts, strict=True)) else None
-        )
+        chains = [np.flatnonzero(chain) for chain in self.where if chain.any()]
+        early = all(places[-1] < 2 * len(places) for places in chains)
+        return int(max(places[-1] for places in chains)) + 1 if early else None
 
 
-def far_draws(
-    run: Mapping[str, np.ndarray],
-    other: Mapping[str, np.ndarray],
-    other_ess: float,
-    level: float,
-    in_order: bool,
-) -> Iterator[FarDraws]:
-    """The quantities in which `run` goes too far beyond `other`, the log posterior first.
-
-    Unless its rows are `in_order`, all its far draws may be of one excursion.
-    """
+def far_draws(gated: Gated, this: str, that: str, level: float) -> Iterator[FarDraws]:
+    """The quantities in which the run `this` goes too far beyond `that`, the log posterior first."""
+    run, other = gated.quantities[this], gated.quantities[that]
+    other_ess = min(gated.diagnoses[that].smallest_ess, LEAST_ESS if gated.runs[that].most_ess else np.inf)
+    # Unless the rows are in order, all far draws may be of one excursion.
+    in_order = gated.runs[this].most_ess is None
     names = sorted(run.keys() & other.keys(), key=lambda name: (name != LP, name))
     for name in names:
         if (beyond := _beyond(run[name], other[name], name == LP)) is None:
@@ -69,7 +67,7 @@ def far_draws(
         absurd = (name == LP or LP not in names) and excess.max() > (_ABSURD + np.log(len(names))) * scale
         if proven or absurd:
             chain, draw = np.unravel_index(excess.argmax(), excess.shape)
-            yield FarDraws(name, far, (int(chain), int(draw)), bool(proven))
+            yield FarDraws(this, that, name, far, (int(chain), int(draw)), bool(proven))
 
 
 def _beyond(draws: np.ndarray, other: np.ndarray, is_density: bool) -> tuple[np.ndarray, float] | None:
@@ -85,6 +83,5 @@ def _beyond(draws: np.ndarray, other: np.ndarray, is_density: bool) -> tuple[np.
     if not len(theirs):
         return None
     tail = np.sort(theirs)[-max(int(_TAIL * other.size), 2) :]
-    return mine - tail[-1], max(
-        float(tail.mean() - tail[0]), _LEAST_SCALE["density" if is_density else "distance"]
-    )
+    least = _LEAST_IN_DENSITY if is_density else _LEAST_IN_DISTANCE
+    return mine - tail[-1], max(float(tail.mean() - tail[0]), least)

@@ -1,23 +1,12 @@
-"""A difference in plain words, with its likely cause."""
+"""The slips that often lie behind a difference: a scale, an order, or an angle's convention."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from comparisons.agreement.estimates import bulk_ess
-from comparisons.agreement.test.differences import DEPENDENCE, PAIRWISE, SCALE_DEPENDENCE, SHARED_SCALE
-from comparisons.agreement.test.rare_events import FREQUENCY
-from comparisons.draws.runs import LP, Run
-from comparisons.wording import to_precision
+from comparisons.draws.runs import LP, Quantities, Run
 
-type Runs = Mapping[str, Mapping[str, np.ndarray]]
-
-_CORRELATIONS = {
-    DEPENDENCE: "the correlation of {} and {}",
-    SCALE_DEPENDENCE: "the correlation of {} with how far {} lies from its median",
-    SHARED_SCALE: "the correlation of how far {} and {} lie from their medians",
-}
 # In sd: elements whose medians are closer than this may be the same ones.
 _SAME_PLACE = 0.25
 # Distribution functions that are this close are taken for one law.
@@ -26,84 +15,39 @@ _ONE_LAW = 0.06
 _LEAST_CHANGE, _ERRORS_TO_A_CHANGE = 0.02, 2
 # An angle that was rounded may pass the end of its range by this much.
 _ROUNDED_ANGLE = 0.01
-_GRID = np.linspace(0.1, 0.9, 9)
-_MIX_UPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "the square of {other}'s: one holds a variance where the other holds a standard deviation": np.square,
+_DECILES = np.linspace(0.1, 0.9, 9)
+# Each change of scale that people confuse: what it makes of the other run's draws, and what that means.
+_MIX_UPS: list[tuple[Callable[[np.ndarray], np.ndarray], str, str]] = [
+    (np.square, "the square of", "one holds a variance where the other holds a standard deviation"),
     (
-        "the reciprocal of {other}'s: one holds a precision or a rate where the other holds a variance "
-        "or a scale"
-    ): np.reciprocal,
+        np.reciprocal,
+        "the reciprocal of",
+        "one holds a precision or a rate where the other holds a variance or a scale",
+    ),
     (
-        "one over the square of {other}'s: one holds a precision where the other holds a standard deviation"
-    ): lambda v: v**-2.0,
-    "the logarithm of {other}'s: one was stored on the unconstrained scale": np.log,
-    "one minus {other}'s: the two may number the components or outcomes differently": lambda v: 1 - v,
-    "one more than {other}'s: one counts from 1, and the other from 0": lambda v: v + 1,
-}
+        lambda v: v**-2.0,
+        "one over the square of",
+        "one holds a precision where the other holds a standard deviation",
+    ),
+    (np.log, "the logarithm of", "one was stored on the unconstrained scale"),
+    (lambda v: 1 - v, "one minus", "the two may number the components or outcomes differently"),
+    (lambda v: v + 1, "one more than", "one counts from 1, and the other from 0"),
+]
 
 
-def spoken(quantity: str) -> str:
-    return "the log posterior" if quantity == LP else quantity
-
-
-def describe(row: Any, runs: Runs) -> str:
-    """`row` is a row of the table of differences."""
-    first, second, quantity = row["first"], row["second"], spoken(row["quantity"])
-    a, b, size = row["value_first"], row["value_second"], abs(row["size"])
-    errors = f"{abs(row['z']):.1f} Monte Carlo errors"
-    if row["statistic"] in PAIRWISE:
-        direction = "higher" if row["size"] > 0 else "lower"
-        subject = _CORRELATIONS[row["statistic"]].format(*map(spoken, quantity.split(" and ", 1)))
-        return (
-            f"{subject} is {direction} in {first} than in {second}: "
-            f"{a:.2f} against {b:.2f} ({size:.2f} sd; {errors})"
-        )
-    if row["statistic"].startswith(FREQUENCY):
-        return (
-            f"{quantity} is {row['statistic'].removeprefix(FREQUENCY)} in {a:.1%} of the draws of {first}, "
-            f"and in {b:.1%} of those of {second} ({size:.2f} sd; {errors})"
-        )
-    if row["statistic"] == "spread":
-        direction = "more" if row["size"] > 0 else "less"
-        return (
-            f"{quantity} is {direction} spread out in {first} than in {second}, "
-            f"by {size:.2f} posterior sd (sd {a:.3g} against {b:.3g}; {errors})"
-        )
-
-    sd = np.mean(
-        [
-            np.ptp(np.quantile(runs[name][row["quantity"]], [0.158655, 0.841345])) / 2
-            for name in (first, second)
-        ]
-    )
-    if size > 1.5 and sd > 0:  # ranks cannot show how far apart two runs are once they do not overlap
-        size = max(size, abs(a - b) / sd)
-    direction = "higher" if row["size"] > 0 else "lower"
-    subject, shown = (
-        (quantity, "median ")
-        if row["statistic"] == "location"
-        else (f"the {row['statistic']} of {quantity}", "")
-    )
-    values = f"{shown}{to_precision(a, sd / 10)} against {to_precision(b, sd / 10)}"
-    return (
-        f"{subject} is {direction} in {first} than in {second}, by {size:.2f} posterior sd ({values}; "
-        f"{errors})"
-    )
-
-
-def mix_up(first: str, second: str, quantity: str, runs: Runs) -> str | None:
+def mix_up(first: str, second: str, quantity: str, runs: Mapping[str, Quantities]) -> str | None:
     """Does one run match the other after a change of scale that people often confuse?"""
     if quantity not in runs[first] or quantity == LP:
         return None
     for this, other in ((first, second), (second, first)):
         mine, theirs = runs[this][quantity].ravel(), runs[other][quantity].ravel()
         plain = _mismatch(mine, theirs)
-        for sentence, change in _MIX_UPS.items():
+        for change, relation, meaning in _MIX_UPS:
             with np.errstate(all="ignore"):
                 changed = change(theirs)
             matches = np.isfinite(changed).all() and _mismatch(mine, changed) < min(_ONE_LAW, plain / 2)
             if matches and all(_alters(change, runs[name][quantity]) for name in (this, other)):
-                return f"{this}'s {quantity} looks like {sentence.format(other=other)}."
+                return f"{this}'s {quantity} looks like {relation} {other}'s: {meaning}."
     return None
 
 
@@ -138,9 +82,8 @@ def angle_ranges(mine: np.ndarray, theirs: np.ndarray) -> tuple[str, str] | None
     if _mismatch(mine, theirs) >= limit or not all(where.any() for where in moved):
         return None
     # Draws that both conventions store alike, such as zeros, are no evidence: the rest must match too.
-    error = (
-        sum(1 / (bulk_ess(x) * where.mean()) for x, where in zip((mine, theirs), moved, strict=True)) ** 0.5
-    )
+    ess = [bulk_ess(x) * where.mean() for x, where in zip((mine, theirs), moved, strict=True)]
+    error = np.sqrt(1 / ess[0] + 1 / ess[1])
     limit = max(limit, _ERRORS_TO_A_CHANGE * error)
     return words if _mismatch(mine[moved[0]], theirs[moved[1]]) < limit else None
 
@@ -150,10 +93,8 @@ def reordered(first: Run, second: Run, quantity: str) -> str | None:
     name = quantity.partition("[")[0]
     if name not in first.variables or first.variables[name].ndim == 2:
         return None
-    mine, theirs = (
-        np.quantile(run.variables[name], [0.16, 0.5, 0.84], axis=(0, 1)).reshape(3, -1)
-        for run in (first, second)
-    )
+    quantiles = (np.quantile(run.variables[name], [0.16, 0.5, 0.84], axis=(0, 1)) for run in (first, second))
+    mine, theirs = (found.reshape(3, -1) for found in quantiles)
 
     def match(one: np.ndarray, other: np.ndarray) -> bool:
         return bool((np.abs(one - other) <= _SAME_PLACE * (other[2] - other[0]) / 2).all())
@@ -173,5 +114,5 @@ def reordered(first: Run, second: Run, quantity: str) -> str | None:
 
 def _mismatch(first: np.ndarray, second: np.ndarray) -> float:
     """The largest gap between the two distribution functions, at the deciles."""
-    cuts = np.quantile(first, _GRID)
+    cuts = np.quantile(first, _DECILES)
     return float(max(abs((first <= cut).mean() - (second <= cut).mean()) for cut in cuts))

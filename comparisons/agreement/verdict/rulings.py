@@ -1,221 +1,140 @@
-"""The rulings that can end in "disagree", and the slips that must not."""
+"""From the evidence to a verdict. Each rule yields rulings, and the first of them all stands."""
 
 import itertools
-from collections import Counter
+import math
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from comparisons.agreement.gate.own import divergent_share
-from comparisons.agreement.gate.repeats import LEAST_ESS
-from comparisons.agreement.gate.together import Evidence, Ruling
-from comparisons.agreement.test.differences import PAIRWISE
-from comparisons.agreement.test.tails import FarDraws, far_draws
-from comparisons.agreement.verdict.causes import angle_ranges, describe, mix_up, reordered, spoken
-from comparisons.agreement.verdict.words import about_reference
+from comparisons.agreement.limits import RHAT_LIMIT
+from comparisons.agreement.test.evidence import Evidence
+from comparisons.agreement.verdict import words
+from comparisons.agreement.verdict.causes import angle_ranges
+from comparisons.agreement.verdict.differing import differing, far_out
 from comparisons.draws.names import flatten
-from comparisons.draws.runs import LP, Leeway, Run
-from comparisons.verdict import Verdict
+from comparisons.verdict import Ruling, Verdict
 from comparisons.wording import listing
 
-# A reference with a larger share of divergent transitions may be a little biased, though it passes its gate.
-_TRUSTED_DIVERGENT_SHARE = 0.0005
-# A difference of this many Monte Carlo errors is worth naming, however large another is.
-_UNMISTAKABLE = 15
-# In posterior sd: about what a few draws in a hundred can do to a test on ranks.
-_SLIGHT = 0.15
+# A few gaps may be a file's. With more than this share of a quantity's draws not finite, the run is wrong.
+_MOSTLY = 0.5
+# In posterior sd: an unbounded interval is quoted as this wide.
+_WIDEST = 1e6
 
 
-def angle_convention(evidence: Evidence) -> Ruling | None:
-    """It comes before the support, which an angle in another convention leaves."""
+def rule(evidence: Evidence, tolerance: float) -> Ruling:
+    """Slips of storage must not end in "disagree", and only runs that leave no doubt can "agree"."""
+    rulings = itertools.chain(
+        _angle_convention(evidence),  # before the support, which an angle in another convention leaves
+        _impossible(evidence),
+        _counts_from_one(evidence),
+        differing(evidence, tolerance),
+        _not_judged(evidence, tolerance),
+        _doubts(evidence, tolerance),
+    )
+    verdict, reason, advice = next(rulings, None) or _resolution(evidence, tolerance)
+    # A user's name keeps its case at the start of a sentence.
+    starts_with_ours = reason.startswith(("the ", "whitened ", "combination "))
+    return Ruling(verdict, reason[0].upper() + reason[1:] if starts_with_ours else reason, advice)
+
+
+def _angle_convention(evidence: Evidence) -> Iterator[Ruling]:
     runs = sorted((run for run in evidence.runs.values() if run.finite), key=lambda run: run.is_reference)
     for run, other in itertools.combinations(runs, 2):
         mine, theirs = flatten(run.variables), flatten(other.variables)
         for name in (name for name in mine if name in theirs and (mine[name] % 1).any()):
             reverse = angle_ranges(theirs[name], mine[name])
             if ranges := angle_ranges(mine[name], theirs[name]) or (reverse and reverse[::-1]):
-                reason = (
-                    f"{name} seems to be an angle, stored {ranges[0]} in {run.name} and {ranges[1]} in "
-                    f"{other.name}."
-                )
-                return Verdict.INCONCLUSIVE, reason, f"Store it {ranges[1]} in {run.name}, and compare again."
-    return None
+                stored = f"stored {ranges[0]} in {run.name} and {ranges[1]} in {other.name}"
+                advice = f"Store it {ranges[1]} in {run.name}, and compare again."
+                yield Ruling.inconclusive(f"{name} seems to be an angle, {stored}.", advice)
 
 
-def outside_support(evidence: Evidence) -> Ruling | None:
-    for run in evidence.runs.values():
-        if run.outside:
-            advice = (
-                "Check that each variable is stored on the model's own scale, "
-                "and that proposals out of bounds are rejected."
-            )
-            return Verdict.DISAGREE, f"{run.name} cannot be right: {run.outside}.", advice
-    return None
-
-
-def mostly_not_finite(evidence: Evidence) -> Ruling | None:
-    """A few gaps may be a file's, and leave the question open."""
+def _impossible(evidence: Evidence) -> Iterator[Ruling]:
+    for run in (run for run in evidence.runs.values() if run.outside):
+        yield Ruling.disagree(
+            f"{run.name} cannot be right: {run.outside}.",
+            "Check that each variable is stored on the model's own scale, "
+            "and that proposals out of bounds are rejected.",
+        )
     broken = (run for run in evidence.runs.values() if not run.finite and not run.is_reference)
     for run in broken if evidence.quantities else ():
-        for name, draws in run.quantities().items():
-            if (bad := ~np.isfinite(draws)).mean() > 0.5:
-                return (
-                    Verdict.DISAGREE,
-                    f"{run.name} cannot be right: {name} is not finite in {bad.sum():,} of its {bad.size:,} "
-                    "draws.",
+        for name, draws in run.quantities.items():
+            if (bad := ~np.isfinite(draws)).mean() > _MOSTLY:
+                count = f"{bad.sum():,} of its {bad.size:,} draws"
+                yield Ruling.disagree(
+                    f"{run.name} cannot be right: {name} is not finite in {count}.",
                     f"Find where {run.name} divides by zero or overflows, and check that it stores every "
                     "draw.",
                 )
-    return None
 
 
-def counts_from_one(evidence: Evidence) -> Ruling | None:
+def _counts_from_one(evidence: Evidence) -> Iterator[Ruling]:
     for run, other in itertools.permutations(evidence.runs.values(), 2):
         for name in (name for name in run.variables if name in other.variables):
             mine, theirs = run.variables[name], other.variables[name]
             shifted = (mine.min(), theirs.min()) == (1, 0) and mine.max() == theirs.max() + 1
             if shifted and not (mine % 1).any() and not (theirs % 1).any():
-                reason = (
+                yield Ruling.inconclusive(
                     f"{name} runs from 1 to {mine.max():g} in {run.name}, and from 0 to {theirs.max():g} in "
-                    f"{other.name}: one seems to count its labels from 1, as JAGS, Stan and R do."
-                )
-                return (
-                    Verdict.INCONCLUSIVE,
-                    reason,
+                    f"{other.name}: one seems to count its labels from 1, as JAGS, Stan and R do.",
                     f"Subtract 1 from {name} in {run.name}, and compare again.",
                 )
-    return None
 
 
-def differing(evidence: Evidence, far: Ruling | None) -> Ruling | None:
-    """`far` is the first ruling of `far_out`. A difference in the bulk says more about the cause."""
-    bulk = _real_difference(evidence)
-    if far and bulk and far[0] == bulk[0] == Verdict.DISAGREE:
-        # The far draws alone may account for a slight one.
-        slight = evidence.differences.query("differs")["size"].abs().max() < _SLIGHT
-        return Verdict.DISAGREE, f"{bulk[1]} Also, {far[1]}", far[2] if slight else bulk[2]
-    return far or bulk
+def _not_judged(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
+    """A question that only the user can settle, or else each run that fails its own gates."""
+    for question, answer in filter(None, (run.question for run in evidence.runs.values())):
+        yield Ruling.inconclusive(f"{question}.", answer)
+    reasons, advice = [], []
+    for name, diagnosis in evidence.diagnoses.items():
+        if frozen := evidence.frozen.get(name):
+            reasons.append(f"{name} cannot be judged: {listing(frozen)} never moved (frozen).")
+            advice.append(f"Check that {name} updates every variable, and stores a copy of each state.")
+        elif not diagnosis.passed:
+            reasons.append(f"{name} cannot be judged yet: {' And '.join(diagnosis.problems[:2])}")
+            advice.append(words.mend(evidence.runs[name], diagnosis, tolerance))
+    if reasons:
+        yield Ruling.inconclusive(" ".join(reasons), " ".join(advice))
 
 
-def far_out(evidence: Evidence) -> tuple[Ruling | None, Ruling | None]:
-    """A ruling that comes before any other difference, and one that only bars "agree"."""
-    doubt = None
-    for name, other in itertools.permutations(evidence.sound, 2):
-        run = evidence.runs[name]
-        ess, quantities = evidence.diagnoses[other].smallest_ess, evidence.quantities
-        ess = ess if evidence.runs[other].most_ess is None else min(ess, LEAST_ESS)
-        for far in far_draws(
-            quantities[name], quantities[other], ess, evidence.tails_level, run.most_ess is None
-        ):
-            reason = _far_reason(evidence, name, other, far)
-            if run.is_reference:
-                if far.proven:
-                    return (Verdict.DISAGREE, reason, f"Find why {other} never reaches these values."), None
-                continue
-            if warmup := far.warmup:
-                advice = (
-                    f"They are the first draws of their chains: drop a warm-up of at least {2 * warmup:,}."
-                )
-                return (Verdict.INCONCLUSIVE, reason, advice), None
-            if far.proven and not _may_be_off(evidence.runs[other]):
-                return (Verdict.DISAGREE, reason, _far_advice(run, evidence.runs[other], far)), None
-            advice = (
-                f"Look at that draw. If it is a rare state that is real, run {other} until it gets there too."
-            )
-            doubt = doubt or (Verdict.INCONCLUSIVE, reason, advice)
-    return None, doubt
-
-
-def _far_advice(run: Run, other: Run, far: FarDraws) -> str:
-    look = f"what {run.name} does at that draw: an overflow, or a proposal accepted on a NaN?"
-    if far.quantity == LP or other.is_reference:
-        return f"Look at {look}"
-    return (
-        f"These draws alone cannot tell which run is off. If such values are plausible, {other.name} misses "
-        f"a rare mode or a tail: start it there, and see whether it comes back. If not, look at {look}"
-    )
-
-
-def _far_reason(evidence: Evidence, name: str, other: str, far: FarDraws) -> str:
-    mine, theirs = (evidence.quantities[run][far.quantity] for run in (name, other))
-    return (
-        f"{name} has {far.where.sum():,} of its {mine.size:,} draws far beyond all those of {other}: at "
-        f"chain {far.furthest[0]}, draw {far.furthest[1]}, {spoken(far.quantity)} is "
-        f"{mine[far.furthest]:.4g}, while in {other} it stays between {theirs.min():.4g} and "
-        f"{theirs.max():.4g}."
-    )
-
-
-def _may_be_off(run: Run) -> tuple[str, str] | None:
-    """Why a run that passes its gates may still be a little biased, and what to do."""
-    if run.record.get("sampler") == "nuts" and run.record.get("modes", 1) > 1:
-        return (
-            "this posterior has several modes, which NUTS seldom crosses",
-            "Take smc as the reference instead.",
+def _doubts(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
+    """Why runs that pass their gates, and that no test tells apart, may still be wrong."""
+    for doubt in filter(None, (run.doubt for run in evidence.runs.values())):
+        advice = "Do not use these draws: longer runs would not mend this."
+        yield Ruling.inconclusive(f"No test shows a difference, but {doubt}.", advice)
+    yield from (ruling for ruling, _ in far_out(evidence))
+    for first, second in evidence.copies:
+        reason = f"{first} and {second} hold copies of the same draws, so their agreement shows nothing."
+        yield Ruling.inconclusive(reason, "Compare runs that were made separately, with different seeds.")
+    if len(failed := evidence.pooled[~evidence.pooled["passed"]]):
+        worst = failed["rhat"].fillna(math.inf).idxmax()
+        rhat, ess, expected = failed.loc[worst, ["rhat", "ess_bulk", "ess_expected"]]
+        falls = f"the ESS falls from {expected:,.0f} to {ess:,.0f}"
+        yield Ruling.inconclusive(
+            "Each run passes on its own, and no test shows a difference, but with their chains pooled "
+            f"{falls if rhat <= RHAT_LIMIT else f'R-hat is {rhat:.4f}'} for {worst}.",
+            words.for_more_precision(evidence, tolerance),
         )
-    fitted = run.is_reference or "divergent_share" in run.record
-    if fitted and (share := divergent_share(run)) > _TRUSTED_DIVERGENT_SHARE:
-        return f"{share:.2%} of the transitions of {run.name} diverged", about_reference(run)
-    return None
 
 
-def _excuse(row: pd.Series, evidence: Evidence) -> Leeway | None:
-    """The leeway of either run that covers this row of the table of differences."""
-    joint = row["quantity"] == LP or row["quantity"] not in evidence.names
-    for leeway in (evidence.runs[row[side]].leeway for side in ("first", "second")):
-        if leeway and abs(row["size"]) <= max(leeway.size, joint * leeway.joint_size):
-            return leeway
-    return None
-
-
-def _real_difference(evidence: Evidence) -> Ruling | None:
-    sound, table = evidence.sound, evidence.differences
-    found = table[table["differs"] & table["first"].isin(sound) & table["second"].isin(sound)]
-    if found.empty:
-        return None
-    beyond = found[[_excuse(row, evidence) is None for _, row in found.iterrows()]]
-    found = found if beyond.empty else beyond
-    row = _most_telling(found, evidence)
-    series = {name: {**evidence.quantities[name], **evidence.combinations[name]} for name in sound}
-    reason = f"{describe(row, series)}."
-    if leeway := _excuse(row, evidence):
-        return Verdict.INCONCLUSIVE, f"{reason} But {leeway.why}.", leeway.advice
-
-    pairs = set(zip(found["first"], found["second"], strict=True))
-    suspects = [name for name, count in Counter(itertools.chain(*pairs)).items() if count == len(pairs)]
-    for name in suspects if found["size"].abs().max() < 2 * evidence.tolerance else ():
-        if excuse := _may_be_off(evidence.runs[name]):
-            reason += f" But {excuse[0]}, so {name} may be the one that is off."
-            return Verdict.INCONCLUSIVE, reason, excuse[1]
-
-    own = found[found["quantity"].isin(evidence.names)]
-    if others := [spoken(name) for name in own["quantity"].unique() if name != row["quantity"]]:
-        reason += f" Also differing: {listing(others)}."
-    if len(suspects) == 1:
-        reason += f" {suspects[0]} is the odd one out."
-    hints = (
-        reordered(evidence.runs[row["first"]], evidence.runs[row["second"]], row["quantity"])
-        or mix_up(row["first"], row["second"], row["quantity"], evidence.quantities)
-        for _, row in own.drop_duplicates(["first", "second", "quantity"]).head(10).iterrows()
-    )
-    if set(own["quantity"]) <= {LP} and row["quantity"] != LP:
-        advice = (
-            "No variable differs on its own. Look for an update that uses a stale value of another, or for "
+def _resolution(evidence: Evidence, tolerance: float) -> Ruling:
+    """Nothing differs, but "agree" also needs every interval to lie within the tolerance."""
+    if (table := evidence.differences).empty:
+        reason = "The runs share no quantity that varies."
+        return Ruling.inconclusive(reason, "Store the parameters that are sampled.")
+    reach = table[["low", "high"]].abs().max(axis=1, skipna=False).fillna(math.inf)
+    row, bound = table.loc[reach.idxmax()], math.ceil(100 * min(reach.max(), _WIDEST)) / 100
+    widest = f"the {row['statistic']} of {words.spoken(row['quantity'])}"
+    if reach.max() > tolerance:
+        return Ruling.inconclusive(
+            f"No test shows a difference, but one of up to {bound:.2f} posterior sd ({widest}) cannot be "
+            f"ruled out, and the tolerance is {tolerance:g}.",
+            words.for_more_precision(evidence, tolerance),
         )
-        advice += "variables that were stored at different iterations; `validate` can find the faulty step."
-    else:
-        advice = "Check that both use the same prior and data; `validate` can then find the faulty step."
-    return Verdict.DISAGREE, reason, next(filter(None, hints), advice)
-
-
-def _most_telling(found: pd.DataFrame, evidence: Evidence) -> pd.Series:
-    """A parameter points at the bug best, then a pair of them, and then the rest."""
-    strong = found[found["z"].abs() > min(found["z"].abs().max() / 3, _UNMISTAKABLE)]
-    plain = strong[strong["quantity"].isin(evidence.names) & (strong["quantity"] != LP)]
-    if plain.empty:
-        with_lp = strong["quantity"].map(lambda quantity: LP in quantity.split(" and "))
-        pairs = strong[strong["statistic"].isin(PAIRWISE) & ~with_lp]
-        return next(rows.iloc[0] for rows in (pairs, strong[~with_lp], found) if not rows.empty)
-    # Runs that lie apart differ in every statistic.
-    apart = plain[(plain["statistic"] == "location") & (plain["size"].abs() > 1)]
-    return (apart if len(apart) and abs(plain.iloc[0]["size"]) > 1 else plain).iloc[0]
+    return Ruling(
+        Verdict.AGREE,
+        f"{listing(list(evidence.runs))} agree {words.coverage(evidence, min(bound, tolerance))}. "
+        f"They pass R-hat and ESS, alone and pooled, and none of {len(table):,} tests shows a difference. "
+        f"The widest interval is that for {widest}.",
+        "A mistake that these data swamp, as in a prior, would not show here: `validate` looks for those.",
+    )

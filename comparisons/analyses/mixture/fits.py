@@ -8,7 +8,8 @@ import xarray as xr
 
 from comparisons.agreement.align import align
 from comparisons.agreement.extending import Fit, derived_seed, extend, good_enough, least_for
-from comparisons.agreement.gate.own import MAX_DIVERGENT_SHARE, own_gates
+from comparisons.agreement.gate.own import own_gates
+from comparisons.agreement.limits import MAX_DIVERGENT_SHARE
 from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run

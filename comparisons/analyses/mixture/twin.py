@@ -72,7 +72,7 @@ def twin_test(
     proposal_variance = number_between("proposal_variance", proposal_variance, 0)
     if draws is None:
         pilot_run = as_run(OURS, ours(_DRAWS * 4, proposal_variance=proposal_variance, seed=seed + 1))
-        ess = min(estimates.bulk_ess(values) for values in pilot_run.quantities().values())
+        ess = min(estimates.bulk_ess(values) for values in pilot_run.quantities.values())
         draws = int(np.clip(4 * _DRAWS * _GOAL_ESS / ess, _DRAWS, _MAX_DRAWS))
     size = RunSize(draws, warmup, _CHAINS)
     theirs = pymc_metropolis(problem, to_states(problem.model, start), proposal_variance, size, seed)
@@ -92,7 +92,7 @@ def compare_twins(ours: xr.DataTree, theirs: xr.DataTree, tolerance: float = TOL
     problem = Problem.of(model, np.asarray(ours["observed_data"]["x"]))
     result = judge(runs, tolerance, LEVEL / 2, model=KnownMixture(model, problem))
 
-    table = _efficiency([run.quantities() for run in runs])
+    table = _efficiency([run.quantities for run in runs])
     lines = [
         f"{name} is {row[OURS]:.3g} by hand and {row[THEIRS]:.3g} in PyMC" for name, row in table.iterrows()
     ]

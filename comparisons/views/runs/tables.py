@@ -135,7 +135,7 @@ def _pooled(row: pd.Series, differs: bool) -> _Row:
 
 def _whole_run(run: ShownRun) -> _Row:
     accepted, diverging = run.stat("acceptance_rate"), run.stat("diverging")
-    too_many = any("diverged" in problem for problem in run.diagnosis.problems)
+    too_many = "diverged" in run.diagnosis.failures
     return [
         NO_VALUE if accepted is None else number(accepted.mean(), 2),
         NO_VALUE if diverging is None else Cell(count(diverging.sum()), too_many),
