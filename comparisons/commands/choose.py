@@ -4,73 +4,46 @@ from pathlib import Path
 
 import click
 
-from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
-from comparisons.commands.mixture_data import load_data
-from comparisons.commands.model_options import ModelOptions, column_option, model_options
-from comparisons.commands.reporting import ReportPlace, report_options, write_report
+from comparisons.commands.job import Job, job_options
+from comparisons.commands.mixture_options import MixtureOptions, data_argument, mixture_options
+from comparisons.commands.options import POSITIVE_COUNT
+from comparisons.views.terminal import print_table, say
 from ppl_mixture.support.errors import InputError
-from ppl_mixture.support.seeds import resolve_seed
 
 
 @click.command()
-@click.argument("data_file", metavar="[DATA]", type=EXISTING_FILE, required=False)
-@column_option
-@click.option("--min-components", type=click.IntRange(min=1), default=1, help="The smallest K to try.")
-@click.option("--max-components", type=click.IntRange(min=2), help="The largest K to try. Default: 6.")
-@model_options
+@data_argument
+@click.option("--min-components", "least", type=POSITIVE_COUNT, default=1, help="The smallest K to try.")
+@click.option("--max-components", "most", type=click.IntRange(min=2), help="The largest K. Default: 6.")
+@mixture_options
 @click.option("--check", is_flag=True, help="Estimate each evidence again, by PyMC's SMC. Far slower.")
-@seed_option
-@report_options
-@json_option
+@job_options
 def choose(
-    data_file: Path | None,
-    column: str | None,
-    min_components: int,
-    max_components: int | None,
-    model_options: ModelOptions,
-    check: bool,
-    seed: int | None,
-    out: Path | None,
-    no_report: bool,
-    as_json: bool,
+    data_file: Path | None, least: int, most: int | None, mixture: MixtureOptions, check: bool, job: Job
 ) -> None:
     """Choose a mixture's number of components, K.
 
     Tabulates and plots the evidence, LOO and BIC, and picks the smallest K whose log evidence is within
     2 of the best. DATA is a table (CSV, text or .xlsx); without it, a built-in example is used.
     """
-    seed, place = resolve_seed(seed), ReportPlace(out, no_report, [data_file, *model_options.inputs])
-    model, given = model_options.mixture(), model_options.given.get("components")
-    if given and max_components and given != max_components:
-        raise InputError(
-            f"--components {given} and --max-components {max_components} differ. Give one of them."
-        )
-    data = load_data(data_file, column)
+    job.start(data_file, mixture.file)
+    model, given = mixture.model(), mixture.given.get("components")
+    if given and most and given != most:
+        raise InputError(f"--components {given} and --max-components {most} differ. Give one of them.")
+    data = mixture.data(data_file)
 
     from comparisons.analyses.choice import choosing
     from comparisons.views.choice import choice_json, prior_lines, shown_table
-    from comparisons.views.terminal import print_table, say
 
-    sizes = range(min_components, (max_components or given or choosing.LARGEST_K) + 1)
-    result = choosing.choose(data.x, sizes, model=model, check=check, seed=seed)
-    if not as_json:
-        say(f"Data:  {len(data.x):,} values, {data.source}")
-        for note in data.notes:
-            say(f"       {note}")
-        say(f"Model: {'; '.join(prior_lines(result))}")
-        say(f"Seed:  {seed}\n")
+    sizes = range(least, (most or given or choosing.LARGEST_K) + 1)
+    result = choosing.choose(data.x, sizes, model=model, check=check, seed=job.seed)
+    if not job.as_json:
+        data.print_with(prior_lines(result), job.seed)
         print_table(*shown_table(result))
         say(f"\nComponents: {result.components}", "bold")
-        for sentence in (result.reason, *result.notes):
-            say(sentence)
-    page = place.path
-    write_report(result, page, seed=seed, title=f"How many components has {data.source}?", notes=data.notes)
-    if as_json:
-        print_json(choice_json(result) | {"data": data.json(), "report": page})
-    elif page:
-        say(f"\nReport: {page}")
-    if result.verdict:
-        exit_with(result.verdict)
+        say("\n".join([result.reason, *result.notes]))
+    page = job.report(result, title=f"How many components has {data.source}?", notes=data.notes)
+    job.end(choice_json(result) | {"data": data.json(), "report": page}, result.verdict, report=page)
 
 
 # Two of the model's options mean something else when K is open.

@@ -1,99 +1,93 @@
-"""What the commands that read saved draws share."""
+"""The options that name saved draws, and the showing of runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from comparisons.commands.common import exit_with, print_json
-from comparisons.commands.reporting import write_report
+import comparisons
+from comparisons.commands.job import Job
+from comparisons.commands.options import COUNT, EXISTING_PATH, option_group, tolerance_option
 from comparisons.verdict import Verdict
 from ppl_mixture.support.errors import InputError
 
-if TYPE_CHECKING:
-    from comparisons.agreement.results import Comparison, Diagnosis
-    from comparisons.draws.chains import Chains
+
+@dataclass(frozen=True)
+class DrawsOptions:
+    draws: tuple[Path, ...]
+    warmup: int
+    rename: tuple[str, ...]
+    exchangeable: list[str] | None
+    tolerance: float
+
+    def runs(self) -> dict[str, Any]:
+        """The runs in the files, by name."""
+        from comparisons.draws.from_files import read_runs
+
+        names: dict[str, str] = {}
+        for pair in self.rename:
+            old, _, new = (part.strip() for part in pair.rpartition("="))
+            if not old or not new:
+                raise InputError(f"--rename {pair}: write OLD=NEW, such as w=weight.")
+            if names.setdefault(old, new) != new:
+                raise InputError(f"--rename gives {old!r} two names, {names[old]!r} and {new!r}.")
+        return read_runs(self.draws, warmup=self.warmup, rename=names)
+
+    def compare(self, runs: Mapping[str, Any], **options: Any) -> Any:
+        return comparisons.compare(runs, exchangeable=self.exchangeable, tolerance=self.tolerance, **options)
 
 
-def draws_options[F: Callable[..., Any]](command: F) -> F:
-    """Adds the arguments `draws`, `warmup`, `rename`, `exchangeable` and `tolerance`."""
-    for option in (
-        click.option(
-            "--tolerance",
-            type=float,
-            default=0.25,
-            help='"Agree" rules out differences above this many posterior sd.',
-        ),
-        click.option(
-            "--exchangeable",
-            metavar="NAMES",
-            callback=lambda _, __, names: names and [name.strip() for name in names.split(",")],
-            help="With no model: the variables whose last axis is a mixture's component, as in mu,sigma,w.",
-        ),
-        click.option(
-            "--rename",
-            multiple=True,
-            metavar="OLD=NEW",
-            help="Give a variable or a column of DRAWS another name, such as w=weight. May be repeated.",
-        ),
-        click.option(
-            "--warmup",
-            "--burn-in",
-            type=click.IntRange(min=0),
-            default=0,
-            help="Draws to drop from the start of each chain of DRAWS.",
-        ),
-        click.argument("draws", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
-    ):
-        command = option(command)
-    return command
+draws_options = option_group(
+    "saved",
+    DrawsOptions,
+    click.argument("draws", nargs=-1, required=True, type=EXISTING_PATH),
+    click.option(
+        "--warmup", "--burn-in", type=COUNT, default=0, help="Draws to drop from each chain of DRAWS."
+    ),
+    click.option(
+        "--rename",
+        multiple=True,
+        metavar="OLD=NEW",
+        help="Give a variable or a column of DRAWS another name, such as w=weight. May be repeated.",
+    ),
+    click.option(
+        "--exchangeable",
+        metavar="NAMES",
+        callback=lambda _, __, names: names and [name.strip() for name in names.split(",")],
+        help="With no model: the variables whose last axis is a mixture's component, as in mu,sigma,w.",
+    ),
+    tolerance_option,
+)
 
 
-def new_names(pairs: Sequence[str]) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for pair in pairs:
-        old, _, new = (part.strip() for part in pair.rpartition("="))
-        if not old or not new:
-            raise InputError(f"--rename {pair}: write OLD=NEW, such as w=weight.")
-        if names.setdefault(old, new) != new:
-            raise InputError(f"--rename gives {old!r} two names, {names[old]!r} and {new!r}.")
-    return names
+def paths_of(runs: Mapping[str, Any]) -> list[Path]:
+    return [path for run in runs.values() for path in run.paths]
 
 
-def paths_of(runs: "Mapping[str, Chains]") -> tuple[Path, ...]:
-    return tuple(path for run in runs.values() for path in run.paths)
-
-
-def conclude(
-    result: "Comparison | Diagnosis",
-    notes: Sequence[str],
-    path: Path | None,
-    as_json: bool,
-    *,
-    seed: int | None = None,
-    name: str = "draws",
-) -> NoReturn:
-    """Print the result, write the report, and exit with its status. `name` is that of a single run."""
-    from dataclasses import replace
-
-    from comparisons.agreement.results import Comparison
+def show_runs(job: Job, result: Any, name: str = "draws") -> dict[str, Any]:
+    """Print a `Comparison`, or the `Diagnosis` of the run `name`, unless JSON is wanted. Returns the JSON."""
     from comparisons.views.runs import printing
-    from comparisons.views.terminal import say
 
-    result = replace(result, notes=(*notes, *result.notes))
-    if isinstance(result, Comparison):
-        verdict, content = result.verdict, printing.comparison_json(result)
-        if not as_json:
+    if isinstance(result, comparisons.Comparison):
+        if not job.as_json:
             printing.print_comparison(result)
+        return printing.comparison_json(result)
+    if not job.as_json:
+        printing.print_diagnosis(result, name)
+    return printing.diagnosis_json(result)
+
+
+def conclude(job: Job, result: Any, notes: Iterable[str] = (), name: str = "draws") -> NoReturn:
+    """Show the result, write its report, and exit with its status."""
+    result = replace(result, notes=(*notes, *result.notes))
+    content = show_runs(
+        job, result, name
+    )  # Before the report, so that a full disk does not cost the verdict.
+    page = job.report(result, name=name)
+    if isinstance(result, comparisons.Comparison):
+        verdict = result.verdict
     else:
         verdict = Verdict.AGREE if result.passed else Verdict.INCONCLUSIVE
-        content = printing.diagnosis_json(result)
-        if not as_json:
-            printing.print_diagnosis(result, name)
-    write_report(result, path, seed=seed, name=name)  # After the verdict, which a full disk must not cost.
-    if as_json:
-        print_json(content | {"seed": seed, "report": path})
-    elif path is not None:
-        say(f"Report: {path}")
-    exit_with(verdict)
+    job.end(content | {"seed": job.seed, "report": page}, verdict, report=page)

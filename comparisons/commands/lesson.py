@@ -1,11 +1,12 @@
 """`ppl-mixture lesson`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from comparisons.commands.common import json_option, print_json
-from comparisons.commands.reporting import RESULTS_FOLDER
+from comparisons.commands.job import print_json
+from comparisons.commands.options import RESULTS_FOLDER, json_option
 from comparisons.lessons.catalogue import LARGEST_SIZE, SMALLEST_SIZE, Settings, find_lesson, lessons
 from comparisons.views.terminal import print_table, say
 from ppl_mixture.support.errors import InputError
@@ -30,21 +31,13 @@ from ppl_mixture.support.errors import InputError
 )
 @click.option("--quick", is_flag=True, help="Shorter chains, where a lesson has long ones.")
 @json_option
-def lesson(
-    name: str | None,
-    out: Path,
-    seed: int | None,
-    size: int | None,
-    proposal_variance: float | None,
-    quick: bool,
-    as_json: bool,
-) -> None:
+def lesson(name: str | None, out: Path, as_json: bool, **options: Any) -> None:
     """Run a lesson, and write its page and its notebook.
 
     NAME is a lesson's name or number, or "all" for a linked site. Without it, the lessons are listed.
     A notebook that someone has edited or run is never replaced.
     """
-    settings = Settings(seed, size, proposal_variance, quick)
+    settings = Settings(**options)
     if name is None:
         _list(as_json)
         return

@@ -10,10 +10,11 @@ from typing import Any
 
 import click
 
-from comparisons.commands.common import BAD_INPUT, refuse_repeated_options
+from comparisons.commands.job import ARGUMENTS
+from comparisons.views.terminal import say
 from ppl_mixture.support.errors import InputError
 
-_OUR_FAULT, _INTERRUPTED, _READER_GONE = 70, 130, 141
+_BAD_INPUT, _OUR_FAULT, _INTERRUPTED, _READER_GONE = 2, 70, 130, 141
 # Each is the click command of that name in the module of that name.
 _NAMES = ("compare", "validate", "check", "report", "sample", "choose", "classify", "regress", "lesson")
 
@@ -22,7 +23,8 @@ class _Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command:
-            refuse_repeated_options(command, rest)
+            _refuse_repeated_options(command, rest)
+        ctx.meta[ARGUMENTS] = tuple(rest)
         return name, command, rest
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -31,8 +33,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _NAMES:
             return None
-        command: click.Command = getattr(import_module(f"comparisons.commands.{cmd_name}"), cmd_name)
-        return command
+        return getattr(import_module(f"comparisons.commands.{cmd_name}"), cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _no_verdict_on_failure(ctx):
@@ -41,6 +42,20 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _no_verdict_on_failure(ctx):
             return super().invoke(ctx)
+
+
+def _refuse_repeated_options(command: click.Command, args: list[str]) -> None:
+    """Click would keep the last value. Its parser sees them all if each option is declared as multiple."""
+    single = [p for p in command.params if isinstance(p, click.Option) and not (p.multiple or p.is_flag)]
+    collecting = [
+        click.Option([*p.opts, str(p.name)], multiple=True) if p in single else p for p in command.params
+    ]
+    twin = click.Command(command.name, params=collecting)
+    given = twin.make_parser(click.Context(twin, resilient_parsing=True)).parse_args(list(args))[0]
+    for option in single:
+        if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
+            typed = " and ".join(map(repr, values))
+            raise InputError(f"{option.opts[0]} takes one value, but was given {typed}.")
 
 
 @contextmanager
@@ -54,17 +69,13 @@ def _no_verdict_on_failure(ctx: click.Context) -> Iterator[None]:
     except BrokenPipeError:
         message, status = "", _READER_GONE
     except (InputError, OSError, click.ClickException) as error:
-        message, status = f"Error: {error}", BAD_INPUT
+        message, status = f"Error: {error}", _BAD_INPUT
     except (KeyboardInterrupt, click.Abort):
         message, status = "Interrupted.", _INTERRUPTED
     except BaseException:  # A library's panic or call of exit() is no Exception.
-        message, status = (
-            f"{traceback.format_exc()}This is a fault of ppl-mixture, and no verdict.",
-            _OUR_FAULT,
-        )
+        message = f"{traceback.format_exc()}This is a fault of ppl-mixture, and no verdict."
+        status = _OUR_FAULT
     with suppress(Exception):  # Whatever broke may have broken printing too.
-        from comparisons.views.terminal import say
-
         if message:
             say(message, error=True)
     ctx.exit(status)

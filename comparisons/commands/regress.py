@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
-from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
-from comparisons.commands.reporting import ReportPlace, report_options, write_report
+import comparisons
+from comparisons.commands.job import Job, beside, job_options
+from comparisons.commands.options import EXISTING_FILE, OUTPUT, POSITIVE_COUNT, draws_option
 from comparisons.files.writing import check_destination, write_csv
 from comparisons.verdict import Verdict
 from ppl_mixture.support.errors import InputError
-from ppl_mixture.support.seeds import resolve_seed
 
+# Where a file holds them all, this many show what they look like.
 _PREDICTIONS_PRINTED = 20
 _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
 
@@ -40,9 +41,7 @@ _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
 )
 @click.option("--against", metavar="FORMULA", help="Test against a nested model, by partial F or deviance.")
 @click.option("--predict", "new_file", type=EXISTING_FILE, help="A table of new rows to predict.")
-@click.option(
-    "--predictions", type=click.Path(path_type=Path), help="A CSV for them. Default: beside the report."
-)
+@click.option("--predictions", type=OUTPUT, help="A CSV for them. Default: beside the report.")
 @click.option(
     "--select",
     type=click.Choice(["forward", "backward", "both", "subsets", "vif"]),
@@ -62,7 +61,7 @@ _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
     type=click.Choice(["expected", "observed"]),
     help="For standard errors. Default: expected.",
 )
-@click.option("--max-iterations", type=click.IntRange(min=1), help="Default: 200.")
+@click.option("--max-iterations", type=POSITIVE_COUNT, help="Default: 200.")
 @click.option("--iterations", is_flag=True, help="Print each iteration of a GLM.")
 @click.option(
     "--threshold", type=click.FloatRange(0, 1), help="Predict 1 from this probability. Default: 0.5."
@@ -73,27 +72,20 @@ _CRITERIA = ("bic", "aic", "cp", "adjusted_r_squared", "press")
 @click.option(
     "--cross-check", is_flag=True, help="Also sample the posterior by hand and in PyMC, with a verdict."
 )
-@click.option(
-    "--draws", type=click.IntRange(min=1), help="Draws a chain. Default: as many as the verdict needs."
-)
+@draws_option
 @click.option(
     "--prior-mean", type=float, help="Of every coefficient. Default: scaled to the data, as are the next."
 )
 @click.option("--prior-precision", type=float, help="beta ~ N(mean, sigma2 / precision).")
 @click.option("--variance-dof", type=float, help="sigma2 ~ IG(dof / 2, scale / 2).")
 @click.option("--variance-scale", type=float, help="See --variance-dof.")
-@seed_option
-@report_options
-@json_option
+@job_options
 def regress(
     data_file: Path,
     everything: bool,
     new_file: Path | None,
     predictions: Path | None,
-    seed: int | None,
-    out: Path | None,
-    no_report: bool,
-    as_json: bool,
+    job: Job,
     **options: Any,
 ) -> None:
     """Fit a linear model or GLM by hand, and on request in PyMC.
@@ -105,43 +97,32 @@ def regress(
     """
     if predictions and not new_file:
         raise InputError("--predictions goes with --predict, which gives the new rows.")
-    inputs = [data_file, new_file]
-    place = ReportPlace(out, no_report, inputs)
-    predictions = predictions or (_beside(place.chosen) if new_file else None)
-    if predictions and check_destination(predictions, inputs).suffix.lower() != ".csv":
-        raise InputError(f"--predictions {predictions}: they are written as CSV, so end the name with .csv.")
+    job.start(data_file, new_file)
+    if predictions:
+        predictions = job.destination("--predictions", predictions, "CSV", "predictions.csv")
+    elif new_file and job.out:
+        check_destination(beside(job.out, "predictions.csv"), job.inputs)
 
     from comparisons.analyses.regression.predictions import beside_their_rows
     from comparisons.analyses.regression.request import Request, analyse
-    from comparisons.files.tables import read_table
     from comparisons.views.regression.printing import analysis_json, print_analysis
-    from comparisons.views.terminal import say
 
-    request = Request(**options, seed=resolve_seed(seed))
-    new_rows = read_table(new_file) if new_file else None
-    analysis = analyse(request, read_table(data_file), new_rows)
-    page = place.path
-    predictions = predictions or (_beside(page) if new_file else None)
-    if not as_json:
+    options["seed"] = job.seed
+    request = Request(**options)
+    new_rows = comparisons.read_table(new_file) if new_file else None
+    analysis = analyse(request, comparisons.read_table(data_file), new_rows)
+    if new_file and not predictions and job.path:
+        predictions = beside(job.path, "predictions.csv")
+    if not job.as_json:
         print_analysis(
             analysis, everything, request.iterations, _PREDICTIONS_PRINTED if predictions else None
         )
     if predictions and analysis.predictions is not None:
-        write_csv(beside_their_rows(new_rows, analysis.predictions), predictions, inputs)
-    write_report(analysis, page, seed=request.seed)
-
-    if as_json:
-        print_json(analysis_json(analysis) | {"report": page, "predictions_file": predictions})
-    elif written := {name: path for name, path in (("Report", page), ("Predictions", predictions)) if path}:
-        say()
-        for name, path in written.items():
-            say(f"{name}: {path}")
-    if analysis.cross_check:
-        exit_with(analysis.cross_check.verdict)
-    if analysis.status not in ("converged", "exact"):
-        exit_with(Verdict.INCONCLUSIVE)
-
-
-def _beside(page: Path | None) -> Path | None:
-    """Where the predictions go by default."""
-    return page and page.with_name(f"{page.stem}-predictions.csv")
+        write_csv(beside_their_rows(new_rows, analysis.predictions), predictions, job.inputs)
+    page = job.report(analysis)
+    verdict = None if analysis.status in ("converged", "exact") else Verdict.INCONCLUSIVE
+    verdict = analysis.cross_check.verdict if analysis.cross_check else verdict
+    content = (
+        analysis_json(analysis) | {"report": page, "predictions_file": predictions} if job.as_json else {}
+    )
+    job.end(content, verdict, report=page, predictions=predictions)

@@ -1,45 +1,25 @@
 """`ppl-mixture report`."""
 
-from pathlib import Path
-
 import click
 
-from comparisons.commands.common import json_option
-from comparisons.commands.draws_options import conclude, draws_options, new_names, paths_of
-from comparisons.commands.reporting import ReportPlace, out_option
+import comparisons
+from comparisons.commands.draws_options import DrawsOptions, conclude, draws_options, paths_of
+from comparisons.commands.job import Job
+from comparisons.commands.options import json_option, option_group, out_option
 
 
 @click.command()
 @draws_options
-@out_option
-@json_option
-def report(
-    draws: tuple[Path, ...],
-    warmup: int,
-    rename: tuple[str, ...],
-    exchangeable: list[str] | None,
-    tolerance: float,
-    out: Path | None,
-    as_json: bool,
-) -> None:
+@option_group("job", Job, out_option, json_option)
+def report(saved: DrawsOptions, job: Job) -> None:
     """The diagnostic report of saved draws.
 
     DRAWS are netCDF, Zarr, .npz, CSV or CODA. Files of one chain each form one run. Several runs are
     compared with each other. One run alone exits with 0 if it passes R-hat and ESS, and with 3 if not.
     """
-    from comparisons.draws.from_files import read_runs
-
-    runs = read_runs(draws, warmup=warmup, rename=new_names(rename))
-    place = ReportPlace(out, False, paths_of(runs))
-
-    from comparisons.analyses.comparing import compare, diagnose
-
+    runs = saved.runs()
+    job.start(*paths_of(runs))
     if len(runs) > 1:
-        conclude(
-            compare(runs, exchangeable=exchangeable, tolerance=tolerance),
-            (),
-            place.path,
-            as_json,
-        )
+        conclude(job, saved.compare(runs))
     ((name, run),) = runs.items()
-    conclude(diagnose(run, exchangeable=exchangeable), (), place.path, as_json, name=name)
+    conclude(job, comparisons.diagnose(run, exchangeable=saved.exchangeable), name=name)

@@ -1,26 +1,19 @@
 """`ppl-mixture validate`: a user's sampler against the model in the same file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from comparisons.commands.common import EXISTING_FILE, exit_with, json_option, print_json, seed_option
-from comparisons.commands.reporting import ReportPlace, report_options, write_report
+import comparisons
+from comparisons.commands.job import Job, job_options
+from comparisons.commands.options import EXISTING_FILE, EXISTING_PATH
+from comparisons.files.python_file import PythonFile, load_python
+from comparisons.views.terminal import say
 from ppl_mixture.support.errors import InputError
 
-if TYPE_CHECKING:
-    from comparisons.files.python_file import PythonFile
-    from comparisons.validation.results import Validation
-
-# What a file may call each thing, in the order in which we look for them.
-_NAMES = {
-    "step": "step",
-    "blocks": "step",
-    "run": "run",
-    "log_density": "log_density",
-    "conditionals": "conditionals",
-}
+# What a file may call its sampler, in the order in which we look. `blocks` is given to `validate` as `step`.
+_NAMES = ("step", "blocks", "run", "log_density", "conditionals")
 
 
 @click.command()
@@ -35,11 +28,7 @@ _NAMES = {
 @click.option(
     "--allocations", is_flag=True, help="For a Mixture: the state has each point's component, as z."
 )
-@click.option(
-    "--reference",
-    type=click.Path(exists=True, path_type=Path),
-    help="Draws that you trust, in place of PyMC's own fit.",
-)
+@click.option("--reference", type=EXISTING_PATH, help="Draws that you trust, in place of PyMC's own fit.")
 @click.option("--inside-support", is_flag=True, help="The density is never called outside the support.")
 @click.option("--false-alarm-rate", type=float, help="The most that a right sampler risks.  [default: 0.001]")
 @click.option(
@@ -50,82 +39,57 @@ _NAMES = {
 )
 @click.option("--jobs", type=click.IntRange(1, 1024), default=1, help="Processes to run the sampler in.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run it on this Dask cluster instead.")
-@seed_option
-@report_options
-@json_option
+@job_options
 def validate(
-    file: Path,
-    model: str | None,
-    names: str | None,
-    jobs: int,
-    scheduler: str | None,
-    out: Path | None,
-    no_report: bool,
-    as_json: bool,
-    **options: Any,
+    file: Path, model: str | None, jobs: int, scheduler: str | None, job: Job, **options: Any
 ) -> None:
     """Check the sampler in FILE.py against the PyMC `model` there.
 
     FILE defines `step` (or a dict `blocks`), `run`, `log_density` or `conditionals`; the first that is
     found is checked. It may also define a dict `quantities` to be tested.
     """
-    place = ReportPlace(out, no_report, inputs=[file, *filter(None, [options["reference"]])])
+    job.start(file, options["reference"])
 
     from comparisons.validation.workers import workers
-    from comparisons.views.terminal import say
 
     # The cluster comes first, so that a wrong address costs no time.
     with workers(jobs, scheduler) as executor:
-        result = _validated(file, model, options | {"names": names, "executor": executor})
+        source = load_python(file)
+        declared, options = source.model(model), _completed(source, options)
+        result = comparisons.validate(declared, executor=executor, seed=job.seed, **options)
 
     from comparisons.views.validation.printing import as_dict
 
-    path = place.path
-    write_report(result, path, seed=result.seed)
-    if as_json:
-        print_json(as_dict(result) | {"report": path})
-    else:
-        say(result if path is None else f"{result}\nReport: {path}")
-    exit_with(result.verdict)
+    if not job.as_json:
+        say(result)
+    page = job.report(result)
+    job.end(as_dict(result) | {"report": page}, result.verdict, report=page)
 
 
-def _validated(file: Path, model: str | None, options: dict[str, Any]) -> "Validation":
-    from comparisons.files.python_file import load_python
-    from ppl_mixture.spec.mixture import Mixture
-
-    source = load_python(file)
-    declared = source.model(model, also=(Mixture,))
-    asked = {kind: name for kind in set(_NAMES.values()) if (name := options.pop(kind))}
-    options |= _subject(source, asked)
-    if "run" in options and not options["names"] and isinstance(source.names.get("names"), list | tuple):
-        options["names"] = source.names["names"]
+def _completed(source: PythonFile, options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `validate`: the options that were given, and what the file defines."""
+    options = {name: value for name, value in options.items() if value is not None}
+    options |= _sampler(source, {kind: options[kind] for kind in _NAMES if kind in options})
+    if "run" in options and isinstance(source.names.get("names"), list | tuple):
+        options.setdefault("names", source.names["names"])
     if isinstance(source.names.get("quantities"), dict):
         options["quantities"] = source.names["quantities"]
-
-    if options["reference"]:
-        from comparisons.draws.reading import read_draws
-
-        options["reference"] = read_draws(options["reference"])
-
-    from comparisons.analyses import validating
-
-    return validating.validate(
-        declared, **{key: value for key, value in options.items() if value is not None}
-    )
+    if "reference" in options:
+        options["reference"] = comparisons.read_draws(options["reference"])
+    return options
 
 
-def _subject(source: "PythonFile", asked: dict[str, str]) -> dict[str, Any]:
+def _sampler(source: PythonFile, asked: dict[str, str]) -> dict[str, Any]:
     if len(asked) > 1:
         raise InputError("Give only one of --step, --run, --log-density and --conditionals.")
     if asked:
         return {kind: source.pick(name) for kind, name in asked.items()}
-    for name, kind in _NAMES.items():
+    for name in _NAMES:
         # In a script, `step` is as likely to be a step size.
         value = source.names.get(name)
         if callable(value) or (isinstance(value, dict) and value and all(map(callable, value.values()))):
-            return {kind: value}
+            return {"step" if name == "blocks" else name: value}
     raise InputError(
         f"{source.path} defines none of {', '.join(_NAMES)}. Add one, or name your function: "
-        "--run NAME for a "
-        "whole loop, --step NAME for step(state, data, rng)."
+        "--run NAME for a whole loop, --step NAME for step(state, data, rng)."
     )

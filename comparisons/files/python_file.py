@@ -7,12 +7,10 @@ from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import ppl_mixture
 from ppl_mixture.support.errors import InputError
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,11 @@ class PythonFile:
             raise InputError(f"{self.path} does not define `{name}`.{hint}")
         return self.names[name]
 
-    def model(self, name: str | None = None, also: tuple[type, ...] = ()) -> "pm.Model":
-        """The PyMC model (or an instance of `also`) called `name`. By default `model`, or the only one."""
+    def model(self, name: str | None = None) -> Any:
+        """The PyMC model or `Mixture` called `name`. By default `model`, or the only one."""
         import pymc as pm
 
-        kinds = (pm.Model, *also)
+        kinds = pm.Model, ppl_mixture.Mixture
         models = {key: value for key, value in self.names.items() if isinstance(value, kinds)}
         if name is not None or "model" in models:
             value = self.pick(name or "model")

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from comparisons import read_draws
+from comparisons.commands.job import Job
 from comparisons.commands.report import report
-from comparisons.commands.reporting import ReportPlace
 from tests.comparisons.commands.draws_commands import run
 
 FIRST = Path("ppl-mixture-results/report-1/report.html")
@@ -55,7 +55,7 @@ def test_runs_that_start_together_never_share_a_folder():
     def claim(number):
         start.wait()
         with click.Context(report):
-            path = ReportPlace(None, False).path
+            path = Job().path
             if number % 2:  # The others fail, and clear their folders away meanwhile.
                 path.write_text(str(number))
 
