@@ -68,6 +68,6 @@ def test_a_file_that_cannot_be_used_is_explained(text, options, words):
 
 
 def test_a_fault_of_our_own_has_no_verdicts_status(monkeypatch):
-    monkeypatch.setattr("comparisons.analyses.validating.validate", lambda *given, **options: 1 / 0)
+    monkeypatch.setattr("comparisons.validate", lambda *given, **options: 1 / 0)
     result = run(f"validate {EXAMPLES}/regression.py --no-report")
     assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (70, True)
