@@ -13,7 +13,7 @@ from handwritten.mixture.coordinates import Coordinates
 from ppl_mixture.prepare.compression import compress, uncompressed
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.problem import Problem, Start
-from ppl_mixture.prepare.state import order_by_mean, to_parameters
+from ppl_mixture.prepare.state import to_parameters
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import number_between, whole_number
 from ppl_mixture.support.run_size import RunSize
@@ -70,8 +70,8 @@ def anneal(
         # The walk has found the hill. A top moves with the coordinates, so EM climbs to the posterior's own.
         hill = coordinates.states(cooled.best[None])[0]
         top = Landscape(problem.model, problem.panels, "posterior").ascend(uncompressed(problem.panels), hill)
-        state = order_by_mean(top.state[None], problem.model.kinds())[0]
-        return Annealed(to_parameters(problem.model, state), top.height, cooled.powers, cooled.heights, seed)
+        mode = problem.model.ordered(to_parameters(problem.model, top.state))
+        return Annealed(mode, top.height, cooled.powers, cooled.heights, seed)
 
     positions, scalar = start_positions(data_or_start, size.chains)
     with user_target(target, positions, scalar) as density:

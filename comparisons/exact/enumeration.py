@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, softmax
 
 from ppl_mixture.prepare.defaults import with_defaults
 from ppl_mixture.spec.mixture import Mixture
@@ -17,6 +17,7 @@ from ppl_mixture.spec.observations import as_observations
 from ppl_mixture.support.errors import InputError, whole_number
 from ppl_mixture.support.seeds import resolve_seed
 
+# So many take a second or two, and a few hundred megabytes.
 MAX_ALLOCATIONS = 2_000_000
 
 
@@ -77,7 +78,28 @@ class Enumeration:
 
 
 def enumerate_posterior(model: Mixture, x: ArrayLike) -> Enumeration:
-    """The exact posterior and evidence, for data so small that all K^n allocations can be summed."""
+    """Compute the exact posterior and evidence, by summing over all K^n allocations of the points.
+
+    Parameters
+    ----------
+    model : Mixture
+        With neither `independent_means` nor a rounding. Priors that it leaves open are set from the data.
+    x : array_like
+        So few values that there are at most 2 million allocations.
+
+    Returns
+    -------
+    Enumeration
+        With `log_evidence`, `cdf`, and `sample` for draws to `compare` with.
+
+    Examples
+    --------
+    >>> from comparisons import enumerate_posterior
+    >>> from ppl_mixture import Mixture
+    >>> exact = enumerate_posterior(Mixture(2), [-2.9, -2.1, -1.7, 2.3, 3.1])
+    >>> round(exact.cdf("weight", 0, 0.5), 6)  # the two labels are alike
+    0.5
+    """
     x = as_observations(x)
     model = with_defaults(model, x)
     size, n = model.components, len(x)
@@ -102,11 +124,8 @@ def enumerate_posterior(model: Mixture, x: ArrayLike) -> Enumeration:
     joins = np.eye(size)[:, None, :]
     for point in x:
         gain = joins / (strength + counts + 1)
-        updated = (
-            counts + joins,
-            centres + gain * (point - centres),
-            squares + gain * (strength + counts) * (point - centres) ** 2,
-        )
+        added = gain * (strength + counts) * (point - centres) ** 2
+        updated = counts + joins, centres + gain * (point - centres), squares + added
         counts, centres, squares = (array.reshape(-1, size) for array in updated)
 
     log_terms = 0.5 * np.log(strength / (strength + counts)).sum(axis=1) - n / 2 * np.log(2 * np.pi)
@@ -116,33 +135,21 @@ def enumerate_posterior(model: Mixture, x: ArrayLike) -> Enumeration:
         if model.shared_variance:
             dofs, squares = (array.sum(axis=1, keepdims=True) for array in (counts, squares))
         dofs, squares = nu + dofs, beta + squares
-        parts = (
-            gammaln(dofs / 2) - gammaln(nu / 2) + nu / 2 * np.log(beta / 2) - dofs / 2 * np.log(squares / 2)
-        )
+        parts = _log_gamma_integral(dofs / 2, squares / 2) - _log_gamma_integral(nu / 2, beta / 2)
         log_terms += parts[:, 0] if model.shared_variance else parts.sum(axis=1)
     else:
-        log_terms -= 0.5 * (
-            counts * np.log(model.array("variances")) + squares / model.array("variances")
-        ).sum(axis=1)
+        sigma2 = model.array("variances")
+        log_terms -= 0.5 * (counts * np.log(sigma2) + squares / sigma2).sum(axis=1)
     if model.unknown_weights:
         gamma = model.array("concentration")
-        log_terms += (
-            (gammaln(gamma + counts) - gammaln(gamma)).sum(axis=1)
-            + gammaln(gamma.sum())
-            - gammaln(gamma.sum() + n)
-        )
+        log_terms += np.sum(gammaln(gamma + counts) - gammaln(gamma), axis=1)
+        log_terms -= gammaln(gamma.sum() + n) - gammaln(gamma.sum())
     else:
         log_terms += counts @ np.log(model.weights or [1.0])
+    log_evidence, probabilities = float(logsumexp(log_terms)), softmax(log_terms)
+    return Enumeration(model, log_evidence, probabilities, counts, centres, strength + counts, dofs, squares)
 
-    log_evidence = float(logsumexp(log_terms))
-    probabilities = np.exp(log_terms - log_evidence)
-    return Enumeration(
-        model,
-        log_evidence,
-        probabilities / probabilities.sum(),
-        counts,
-        centres,
-        strength + counts,
-        dofs,
-        squares,
-    )
+
+def _log_gamma_integral(shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """The log of the integral of t^(shape - 1) exp(-rate t)."""
+    return np.asarray(gammaln(shape) - shape * np.log(rate))

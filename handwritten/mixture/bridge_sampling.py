@@ -32,12 +32,16 @@ from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.labels import log_like_labellings
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
 from ppl_mixture.support.seeds import resolve_seed
 
 # A draw from the proposal costs one evaluation, and one from the posterior many.
 _PROPOSALS_TO_A_DRAW = 5
-_BATCHES_TO_A_CHAIN = 4
+# To a chain: few, so that each batch is long against the chain's memory. With fewer draws, none is.
+_BATCHES, _FEWEST_DRAWS = 4, 100
+# In nats: the root lies well within this distance of the ratios p / q that were seen.
+_BRACKET = 100
 # This share of the proposal's labellings is drawn at random, and the rest as the posterior has them.
 _ANY_LABELLING = 0.05
 # An estimate is held to a lower bound with the benefit of so many standard errors.
@@ -102,7 +106,7 @@ def evidence(
     True
     """
     began, seed = cpu_seconds(), resolve_seed(seed)
-    size, problem = RunSize(whole_number("draws", draws, 100), warmup, chains), Problem.of(model, x)
+    size, problem = RunSize(whole_number("draws", draws, _FEWEST_DRAWS), warmup, chains), Problem.of(model, x)
     rng, coordinates = np.random.default_rng([seed, *b"evidence"]), Coordinates(problem)
     d = coordinates.dimension
     sample, states, record = sample_mixture(
@@ -143,23 +147,20 @@ def bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[float, fl
 
     def terms(log_z: float) -> tuple[np.ndarray, np.ndarray]:
         """p h at the proposals and Z q h at the posterior's draws, each times s."""
-        return expit(at_proposal - log_z + log_odds), expit(log_z - at_posterior - log_odds) * math.exp(
-            log_odds
-        )
+        of_posterior = expit(log_z - at_posterior - log_odds) * math.exp(log_odds)
+        return expit(at_proposal - log_z + log_odds), of_posterior
 
     def imbalance(log_z: float) -> float:
         numerator, denominator = terms(log_z)
         return float(numerator.mean() - denominator.mean())
 
-    if not imbalance(low := at_posterior.min() - 100) > 0:
+    if not imbalance(low := at_posterior.min() - _BRACKET) > 0:
         return math.nan, math.inf  # no proposal came near the posterior
-    log_z = brentq(imbalance, low, max(at_posterior.max(), at_proposal.max()) + 100, xtol=1e-9)
+    log_z = brentq(imbalance, low, max(at_posterior.max(), at_proposal.max()) + _BRACKET, xtol=1e-9)
 
     # The two means are independent, so their squared relative errors add. Chains need batch means.
     numerator, denominator = terms(log_z)
-    batches = np.array(
-        [part.mean(axis=1) for part in np.array_split(denominator, _BATCHES_TO_A_CHAIN, axis=1)]
-    )
+    batches = np.array([part.mean(axis=1) for part in np.array_split(denominator, _BATCHES, axis=1)])
     of_posterior = max(batches.var(ddof=1) / batches.size, denominator.var() / denominator.size)
     return log_z, math.sqrt(numerator.var() / numerator.size + of_posterior) / float(numerator.mean())
 
@@ -169,10 +170,7 @@ class _Labellings:
 
     def __init__(self, seen: np.ndarray, kinds: np.ndarray) -> None:
         self._seen, self._kinds = seen, kinds
-        self._shares = {
-            pattern: count / len(seen) for pattern, count in Counter(self._patterns(seen)).items()
-        }
-        self._log_alike = sum(math.lgamma(count + 1) for count in Counter(kinds.tolist()).values())
+        self._counts = Counter(self._patterns(seen))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         labels = self._seen[rng.integers(len(self._seen), size=count)]
@@ -181,8 +179,8 @@ class _Labellings:
         return np.asarray(labels)
 
     def log_probability(self, labels: np.ndarray) -> np.ndarray:
-        shares = np.array([self._shares.get(pattern, 0.0) for pattern in self._patterns(labels)])
-        as_seen = (1 - _ANY_LABELLING) * shares * math.exp(-self._log_alike)
+        shares = np.array([self._counts[pattern] for pattern in self._patterns(labels)]) / len(self._seen)
+        as_seen = (1 - _ANY_LABELLING) * shares * math.exp(-log_like_labellings(self._kinds))
         return np.asarray(np.log(as_seen + _ANY_LABELLING / math.factorial(len(self._kinds))))
 
     def _patterns(self, labels: np.ndarray) -> list[bytes]:

@@ -17,15 +17,7 @@ from handwritten.mcmc.laplace import bumps_at
 from handwritten.mcmc.student import Bumps, combined
 from handwritten.mcmc.target import OwnMove, Target
 from handwritten.mixture.gibbs_engine import normalise_weights
-from handwritten.mixture.normal.proposals import (
-    NO_MODES,
-    Modes,
-    jump_between_modes,
-    modes_of,
-    nudge_component,
-    permute_labels,
-    redraw_component,
-)
+from handwritten.mixture.normal import proposals
 from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
 from ppl_mixture.prepare.likelihood import log_jacobian, log_prior
 from ppl_mixture.prepare.problem import Problem
@@ -34,14 +26,21 @@ from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
+# How often each is tried. Nudges do most of the local mixing; the others are seldom needed, or accepted.
+_PERMUTES, _NUDGES, _REDRAWS, _JUMPS = 0.4, 2.5, 0.5, 0.1
 UNORDERED = -1
+# Gaps between components, in sds: means closer than the first often tie, and past the second never do.
+# Another parameter orders the components only where its gap is over twice a limit that the means' is under.
+_CLEAR_GAPS = (1.5, 5.0)
+# The first proposal's share for states with an empty component, until warm-up has measured it.
+_EMPTY_SHARE = 0.3
 _LOG_ROOT_2_PI = 0.5 * float(np.log(2 * np.pi))
 
 
 class Posterior(NamedTuple):
     prior: Prior
     data: Compressed
-    modes: Modes
+    modes: proposals.Modes
     n: float
     key: int
     """The row of the state that orders the components, or UNORDERED."""
@@ -69,11 +68,7 @@ def pack(state: np.ndarray, spare: float, prior: Prior, key: int, position: np.n
     """The reverse of `unpack`."""
     size = state.shape[1]
     for k in range(size):
-        slot = k
-        if key != UNORDERED:
-            slot = 0
-            for j in range(size):
-                slot += state[key, j] < state[key, k] or (not state[key, k] < state[key, j] and j < k)
+        slot = k if key == UNORDERED else proposals.rank_of(k, state[key], None)
         position[slot], position[len(position) - size + slot] = state[MEAN, k], k
         if prior.free_variances:
             position[size + min(slot, prior.free_variances - 1)] = state[LOG_VARIANCE, k]
@@ -117,13 +112,13 @@ def propose(
     state = scratch(3, len(prior.components))
     spare = unpack(position, prior, state)
     if kind == PERMUTE:
-        log_hastings = permute_labels(state, prior, rng)
+        log_hastings = proposals.permute_labels(state, prior, rng)
     elif kind == NUDGE:
-        log_hastings = nudge_component(state, prior, power * posterior.n, rng)
+        log_hastings = proposals.nudge_component(state, prior, power * posterior.n, rng)
     elif kind == REDRAW:
-        log_hastings = redraw_component(state, prior, rng)
+        log_hastings = proposals.redraw_component(state, prior, rng)
     else:
-        log_hastings = jump_between_modes(state, prior, posterior.modes, rng)
+        log_hastings = proposals.jump_between_modes(state, prior, posterior.modes, rng)
     pack(state, spare, prior, posterior.key, candidate)
     return log_hastings
 
@@ -148,19 +143,18 @@ class Coordinates:
         self.dimension = size * (1 + model.unknown_weights) + problem.prior.free_variances
         everything = fitted and label_move
         self.key = _best_key(problem) if everything and size > 1 else UNORDERED
-        self.modes = modes_of(problem, starts) if everything else NO_MODES
+        self.modes = proposals.modes_of(problem, starts) if everything else proposals.NO_MODES
         self.own_moves = (
-            OwnMove(0.4 if label_move and not model.exchangeable else 0.0, between_modes=True),
-            OwnMove(2.5 if fitted else 0.0),
-            OwnMove(0.5 if everything else 0.0),
-            OwnMove(0.1 if len(self.modes.states) > 1 else 0.0, between_modes=True),
+            OwnMove(_PERMUTES if label_move and not model.exchangeable else 0.0, between_modes=True),
+            OwnMove(_NUDGES if fitted else 0.0),
+            OwnMove(_REDRAWS if everything else 0.0),
+            OwnMove(_JUMPS if len(self.modes.states) > 1 else 0.0, between_modes=True),
         )
 
     def target(self, data: Compressed, prior_power: float = 1.0, key: int | None = None) -> Target:
         key = self.key if key is None else key
-        posterior = Posterior(
-            self.problem.prior, data, self.modes, float(len(self.problem.x)), key, float(prior_power)
-        )
+        n = float(len(self.problem.x))
+        posterior = Posterior(self.problem.prior, data, self.modes, n, key, float(prior_power))
         watched = self.dimension if self.problem.model.exchangeable else None
         return Target(log_density, posterior, self.dimension, propose, self.own_moves, watched)
 
@@ -172,12 +166,10 @@ class Coordinates:
         return positions
 
     def states(self, positions: np.ndarray) -> np.ndarray:
-        size = self.problem.model.components
-        states = np.empty((*positions.shape[:-1], 3, size))
-        _unpack_all(
-            positions.reshape(-1, positions.shape[-1]), self.problem.prior, states.reshape(-1, 3, size)
-        )
-        return states
+        rows = positions.reshape(-1, positions.shape[-1])
+        states = np.empty((len(rows), 3, self.problem.model.components))
+        _unpack_all(rows, self.problem.prior, states)
+        return states.reshape(*positions.shape[:-1], *states.shape[1:])
 
     def guess(
         self, data: Compressed, states: np.ndarray, power: float = 1.0, prior_power: float = 1.0
@@ -185,12 +177,10 @@ class Coordinates:
         """A normal approximation near each state, and a rough one wherever a component may be empty."""
         target, d = self.target(data, prior_power, UNORDERED), self.dimension
         positions = self.positions(states)
-        labels = positions[:, d:]
 
         def evaluate(points: np.ndarray, mode: int) -> np.ndarray:
-            return target.evaluate(
-                np.hstack([points, np.broadcast_to(labels[mode], (len(points), labels.shape[1]))]), power
-            )
+            labels = np.tile(positions[mode, d:], (len(points), 1))
+            return target.evaluate(np.hstack([points, labels]), power)
 
         scales = self._scales(positions, [self.problem.scales(state, power) for state in states])
         bumps = bumps_at(evaluate, positions[:, :d], scales)
@@ -199,7 +189,7 @@ class Coordinates:
         positions = self.positions(np.array([state for state, _ in empty]))
         variances = self._scales(positions, [sds for _, sds in empty]) ** 2
         rough = Bumps(np.full(len(empty), 1 / len(empty)), positions[:, :d], variances[:, None] * np.eye(d))
-        return combined(bumps, rough, 0.3)
+        return combined(bumps, rough, _EMPTY_SHARE)
 
     def _scales(self, positions: np.ndarray, of_states: list[np.ndarray]) -> np.ndarray:
         """Standard deviations, from the layout of a state to that of its position."""
@@ -217,8 +207,7 @@ def _best_key(problem: Problem) -> int:
     for row, name in ((MEAN, "mu"), (LOG_VARIANCE, "sigma2"), (LOG_WEIGHT, "weight")):
         if name in model.component_unknowns:
             order = np.argsort(mode[row])
-            gaps[row] = (
-                np.diff(mode[row, order]) / np.hypot(scales[row, order][1:], scales[row, order][:-1])
-            ).min()
+            values, sds = mode[row, order], scales[row, order]
+            gaps[row] = (np.diff(values) / np.hypot(sds[1:], sds[:-1])).min()
     best = max(gaps, key=lambda row: gaps[row])
-    return best if gaps[MEAN] < 5 < gaps[best] / 2 or gaps[MEAN] < 1.5 < gaps[best] / 2 else MEAN
+    return best if any(gaps[MEAN] < clear < gaps[best] / 2 for clear in _CLEAR_GAPS) else MEAN

@@ -1,6 +1,7 @@
 """The normal mixture's log posterior, at many states."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,9 @@ from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_WEIGHT, Prior, to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import compiled
+
+# Weights that a program rounded when it wrote them may miss a sum of one by this much.
+_ROUNDED_WEIGHTS = 0.01
 
 
 @compiled
@@ -39,44 +43,47 @@ def log_likelihoods(states: np.ndarray, data: Compressed) -> np.ndarray:
 def check_against_all_data(problem: Problem, states: np.ndarray, seen: np.ndarray) -> Checked:
     """`seen` holds the log likelihoods of `states`, shaped (draw, 3, components), from compressed data."""
     chosen = draws_to_check(states)
-    return Checked(
-        states[chosen], seen[chosen], log_likelihoods(states[chosen], uncompressed(problem.panels))
-    )
+    exact = log_likelihoods(states[chosen], uncompressed(problem.panels))
+    return Checked(states[chosen], seen[chosen], exact)
 
 
 def log_posterior(
     model: Mixture, x: ArrayLike, parameters: Mapping[str, ArrayLike], *, compress: bool = False
 ) -> np.ndarray:
-    """log prior + log likelihood, with no Jacobian: minus infinity outside the model's support.
+    """Compute the log prior plus the log likelihood, with all constants and no Jacobian.
 
-    `parameters` holds `mu` and, where unknown, `sigma2` and `weight`: one set, or draws of them.
-    `compress` trades an error under 1e-4 for a cost per draw that does not grow with the data.
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        One column of numbers.
+    parameters : dict
+        `mu` and, where unknown, `sigma2` and `weight`: one set, or draws of them.
+    compress : bool
+        True trades an error under 1e-4 for a cost per draw that does not grow with the data.
+
+    Returns
+    -------
+    numpy.ndarray
+        A value for each set of parameters: minus infinity outside the model's support.
+
+    Examples
+    --------
+    >>> from handwritten import log_posterior
+    >>> from ppl_mixture import Mixture
+    >>> model = Mixture(1, variances=1, prior_mean=0, prior_precision=1)
+    >>> log_posterior(model, [0.0], {"mu": [[0.0], [1.0]]}).round(3)
+    array([-1.838, -2.838])
     """
-    return log_posterior_of(Problem.of(model, x), parameters, compress)
-
-
-def log_posterior_of(
-    problem: Problem, parameters: Mapping[str, ArrayLike], compress: bool, near: np.ndarray | None = None
-) -> np.ndarray:
-    """With `near`, compression need be accurate only around those states, where the posterior's mass lies."""
+    problem = Problem.of(model, x)
     states = to_states(problem.model, parameters)
-    values = np.full(states.shape[:-2], -np.inf)
-    # The allowance lets through weights that a program rounded when it wrote them.
-    inside = np.isfinite(states).all(axis=(-2, -1)) & (
-        np.abs(np.exp(states[..., LOG_WEIGHT, :]).sum(axis=-1) - 1) < 0.01
-    )
+    values, totals = np.full(states.shape[:-2], -np.inf), np.exp(states[..., LOG_WEIGHT, :]).sum(axis=-1)
+    inside = np.isfinite(states).all(axis=(-2, -1)) & (np.abs(totals - 1) < _ROUNDED_WEIGHTS)
     states = states[inside]
     if len(states):
-        probes = (
-            states[draws_to_check(states)] if near is None else problem.probes(near, np.random.default_rng(0))
-        )
-
-        def check(seen: np.ndarray) -> Checked:
-            matters = slice(None) if near is None else seen > seen.max() - 20
-            return check_against_all_data(problem, states[matters], seen[matters])
-
-        likelihoods, _ = run_guarded(
-            problem.panels, probes if compress else None, lambda data: log_likelihoods(states, data), check
-        )
+        probes = states[draws_to_check(states)] if compress else None
+        check = partial(check_against_all_data, problem, states)
+        likelihoods, _ = run_guarded(problem.panels, probes, partial(log_likelihoods, states), check)
         values[inside] = log_priors(states, problem.prior) + likelihoods
     return values[()]

@@ -8,7 +8,7 @@ mass of all that it visited. A floor above that ceiling shows that the run is no
 
 import itertools
 import math
-from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from handwritten.mixture.normal.allocations import allocated_states
 from ppl_mixture.prepare.compression import Compressed, compress
 from ppl_mixture.prepare.modes import relabelled
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_states
+from ppl_mixture.support.labels import log_like_labellings
 
 # In nats: far above the Monte Carlo error of a ceiling, or of an evidence, from a run that passes its gates.
 _MARGIN = 2.0
@@ -26,6 +27,8 @@ _MARGIN = 2.0
 _DRAWS, _ERRORS = 64, 4.0
 # Where labels matter, up to this many labellings of each allocation are tried: all those of four components.
 _LABELLINGS = 24
+# The floor is sought around so many of the highest states, since the highest may be the narrowest.
+_TRIED = 3
 _ENTROPY_OF_NORMAL = 0.5 * math.log(2 * math.pi * math.e)
 
 
@@ -40,10 +43,8 @@ def missed_mass(problem: Problem, log_mass: float) -> str | None:
     floor = evidence_floor(problem)
     if not floor.log_mass > log_mass + _MARGIN:
         return None
-    means, sds = (
-        ", ".join(f"{value:.4g}" for value in row)
-        for row in (floor.state[MEAN], np.exp(floor.state[LOG_VARIANCE] / 2))
-    )
+    means = ", ".join(f"{mu:.4g}" for mu in floor.state[MEAN])
+    sds = ", ".join(f"{sd:.4g}" for sd in np.exp(floor.state[LOG_VARIANCE] / 2))
     return (
         f"the fits near means of {means} and sds of {sds} were missed, and have at least "
         f"e^{floor.log_mass - log_mass:.0f} times the mass of all that were found"
@@ -57,28 +58,25 @@ def evidence_floor(problem: Problem) -> Floor:
     if not model.exchangeable:
         orders = list(itertools.islice(itertools.permutations(range(model.components)), _LABELLINGS))
         states = np.array([relabelled(model, state, np.array(order)) for state in states for order in orders])
-    best = states[np.argsort(-_log_densities(problem, data, states))[:3]]
+    best = states[np.argsort(-_log_densities(problem, data, states))[:_TRIED]]
     data, rng = compress(problem.panels, best), np.random.default_rng(0)
     floors = [Floor(_floor_around(problem, data, state, rng), state) for state in best]
     return max(floors, key=lambda floor: floor.log_mass)
 
 
-def mass_ceiling(problem: Problem, states: np.ndarray, lp: np.ndarray) -> float:
-    """An upper bound on the log mass of what a run visited, from its states (draw, 3, component) and `lp`."""
+def mass_ceiling(problem: Problem, draws: Mapping[str, np.ndarray], lp: np.ndarray) -> float:
+    """An upper bound on the log mass of what a run visited, from its draws and their log posterior `lp`."""
+    states = to_states(problem.model, draws).reshape(lp.size, 3, -1)
     model, log_weight = problem.model, states[:, LOG_WEIGHT]
+    ratios = (log_weight[:, 1:] - log_weight[:, :1])[:, : None if model.unknown_weights else 0]
     coordinates = np.hstack(
-        [
-            states[:, MEAN],
-            states[:, LOG_VARIANCE, : problem.prior.free_variances],
-            (log_weight[:, 1:] - log_weight[:, :1])[:, : None if model.unknown_weights else 0],
-        ]
+        [states[:, MEAN], states[:, LOG_VARIANCE, : problem.prior.free_variances], ratios]
     )
     with np.errstate(all="ignore"):
         log_volume = np.linalg.slogdet(np.atleast_2d(np.cov(coordinates, rowvar=False)))[1] / 2
     # The draws of like components stand for all their labellings.
-    log_labellings = sum(math.lgamma(count + 1) for count in Counter(model.kinds().tolist()).values())
-    entropy = log_volume + coordinates.shape[1] * _ENTROPY_OF_NORMAL + log_labellings
-    return float((lp + problem.log_jacobians(states)).mean() + entropy)
+    entropy = log_volume + coordinates.shape[1] * _ENTROPY_OF_NORMAL + log_like_labellings(model.kinds())
+    return float((lp.ravel() + problem.log_jacobians(states)).mean() + entropy)
 
 
 def _floor_around(problem: Problem, data: Compressed, state: np.ndarray, rng: np.random.Generator) -> float:

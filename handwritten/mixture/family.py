@@ -5,7 +5,7 @@ above are the family's own. The *sums* are a matrix of sufficient statistics, al
 component. Their first row counts its points, and the rows below are the family's own.
 
 A family is a NamedTuple of arrays and numbers whose methods are compiled with `hot` or `inlined`.
-normal/family.py is the first.
+Its `log_terms` serve prediction and relabelling too. normal/family.py is the first family.
 """
 
 from typing import Protocol
@@ -44,6 +44,9 @@ class Family(Protocol):
     def draw_components(self, state: np.ndarray, sums: np.ndarray, rng: np.random.Generator) -> None:
         """The conditional draw: redraw the family's rows of the state, given the sums."""
 
+    def simulate(self, states: np.ndarray, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For prediction only, in NumPy: a point from component z[s, i] of each of the `states`."""
+
     def allocate(self, state: np.ndarray, sums: np.ndarray, rng: np.random.Generator) -> float:
         """Optional: the family's own way to do the engine's `draw_allocations`."""
 
@@ -61,3 +64,10 @@ def fill_workspace(family: Family, points: np.ndarray, state: np.ndarray, work: 
     """Set work[k, i] to w_k f(points[i] | component k), scaled as `exponentiate` leaves it."""
     family.log_terms(points, state, work)
     exponentiate(len(points), work)
+
+
+@generic()
+def fill_workspaces(family: Family, states: np.ndarray, works: np.ndarray) -> None:
+    """`fill_workspace` for the family's data, at each of the `states`."""
+    for s in range(len(states)):
+        fill_workspace(family, family.x, states[s], works[s])

@@ -1,4 +1,4 @@
-"""A finished run: written as a DataTree, and read back as its model, its data and its states."""
+"""A finished run: written as a DataTree, and read back as its model, its data and its draws."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -35,8 +35,10 @@ def to_run(
 class Fitted:
     model: Mixture
     x: np.ndarray
-    states: np.ndarray
-    """Shaped (chain, draw, 3, component)."""
+    draws: dict[str, np.ndarray]
+    """Each unknown, shaped (draw, ...) with one chain after another."""
+    shape: tuple[int, int]
+    """The number of chains, and of draws in each."""
 
     @classmethod
     def of(cls, run: xr.DataTree) -> "Fitted":
@@ -50,12 +52,12 @@ class Fitted:
         if (power := record.get("settings", {}).get("power", 1)) != 1:
             raise InputError(f"These draws are tempered, at power {power:g}, so they are not the posterior.")
         posterior = run["posterior"].to_dataset().transpose("chain", "draw", ...)
-        states = to_states(model, {str(name): values.values for name, values in posterior.items()})
-        if not np.isfinite(states).all():
+        shape = posterior.sizes["chain"], posterior.sizes["draw"]
+        draws = {str(name): each.values.reshape(-1, *each.shape[2:]) for name, each in posterior.items()}
+        if not np.isfinite(to_states(model, draws)).all():
             raise InputError("Some of these draws are not finite, or lie outside the model's support.")
-        return cls(model, np.array(run["observed_data"]["x"], dtype=float), states)
+        return cls(model, np.array(run["observed_data"]["x"], dtype=float), draws, shape)
 
-    @property
-    def flat(self) -> np.ndarray:
-        """The states, shaped (draw, 3, component)."""
-        return self.states.reshape(-1, *self.states.shape[2:])
+    def some(self, count: int) -> dict[str, np.ndarray]:
+        """Evenly spaced draws: at least `count` of them, if there are so many."""
+        return {name: values[:: max(len(values) // count, 1)] for name, values in self.draws.items()}

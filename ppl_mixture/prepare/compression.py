@@ -13,7 +13,8 @@ import numpy as np
 
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.prepare.panels import NODES, Panels
-from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
+from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, to_states
+from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import compiled, hot, inlined, scratch
 
 ERROR_LIMIT = 1e-4
@@ -42,6 +43,15 @@ def uncompressed(panels: Panels) -> Compressed:
 def compress(panels: Panels, states: np.ndarray, panel_error: float = _PANEL_ERROR) -> Compressed:
     """The coarsest panels that are accurate at all the `states`."""
     return _gather(panels, _accurate_panels(panels, np.ascontiguousarray(states), panel_error))
+
+
+def compress_for_fits(panels: Panels, fits: list[tuple[Mixture, Any]], panel_error: float) -> Compressed:
+    """`compress`, for several models with draws of each. Weightless components fill out the smaller ones."""
+    size, probes = max(model.components for model, _ in fits), []
+    for model, draws in fits:
+        probes.append(np.pad(to_states(model, draws), [(0, 0), (0, 0), (0, size - model.components)], "edge"))
+        probes[-1][:, LOG_WEIGHT, model.components :] = math.log(SMALLEST_WEIGHT)
+    return compress(panels, np.concatenate(probes), panel_error)
 
 
 def outline(panels: Panels, parts: int) -> Compressed:

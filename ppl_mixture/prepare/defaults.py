@@ -16,6 +16,7 @@ from ppl_mixture.support.errors import InputError
 
 # Under the prior, a mean varies this many times as much as the data do.
 _MEAN_VARIANCE_RATIO = 10
+# The fewest whole degrees of freedom that give a variance a finite prior mean.
 _VARIANCE_DOF = 3.0
 # In squared steps of the rounding: it puts the prior's median sd at half a step. Narrower components can
 # hardly be told apart, so a spare one would take any such width that the prior suggests.
@@ -23,7 +24,27 @@ _LEAST_SCALE = 0.6
 
 
 def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
-    """The model with every prior that it leaves open, and its rounding, set from the data."""
+    """Set from the data each prior that the model leaves open, and its rounding.
+
+    Parameters
+    ----------
+    model : Mixture
+        What it gives is kept.
+    x : array_like
+        One column of numbers.
+
+    Returns
+    -------
+    Mixture
+        The model that the samplers fit to these data. Its defaults are weak, and follow the data's units.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Mixture, example_data, with_defaults
+    >>> model = with_defaults(Mixture(2, prior_mean=0), example_data())
+    >>> model.prior_mean, model.variance_dof, model.missing_priors
+    ((0.0, 0.0), (3.0, 3.0), [])
+    """
     x = as_observations(x)
     model = with_rounding(model, x)
     return fill_priors(model, x, build_panels(x)) if model.missing_priors else model
@@ -31,15 +52,9 @@ def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
 
 def with_rounding(model: Mixture, x: np.ndarray) -> Mixture:
     """The model with the step that the data show, unless it has a rounding already."""
-    return (
-        replace(model, rounding=FoundStep(find_step(x))) if require_mixture(model).rounding is None else model
-    )
-
-
-def require_mixture(model: object) -> Mixture:
     if not isinstance(model, Mixture):
         raise InputError(f"The model must be a Mixture, such as Mixture(2), not a {type(model).__name__}.")
-    return model
+    return replace(model, rounding=FoundStep(find_step(x))) if model.rounding is None else model
 
 
 def fill_priors(model: Mixture, x: np.ndarray, panels: Panels) -> Mixture:
@@ -80,6 +95,6 @@ def _narrowest_variance(model: Mixture, panels: Panels, variance: float) -> floa
     free = Mixture(model.components, shared_variance=model.shared_variance)
     state = Landscape(free, panels, "likelihood").peaks(within=0.0)[0].state
     variances = np.exp(state[LOG_VARIANCE])
-    healthy = panels.tree["count"][0] * np.exp(state[LOG_WEIGHT]) >= HEALTHY_COUNT - 0.5
+    healthy = panels.tree["count"][0] * np.exp(state[LOG_WEIGHT]) >= HEALTHY_COUNT
     narrowest = variances[healthy].min() if healthy.any() else variance / model.components**2
     return float(max(narrowest, rounding_variance(panels)))

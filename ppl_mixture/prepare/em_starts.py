@@ -7,13 +7,18 @@ from ppl_mixture.prepare.panels import Panels
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.spec.mixture import Mixture
 
+# The powers of distance by which starts pick their means, in turn: k-means++ has 2, and more seeks outliers.
 _LIKINGS = (2, 2, 1, 0.5, 1, 4)
+# Starts for each component past the first, and in all: twelve bring every liking and most styles twice.
+_STARTS_EACH, _MOST_STARTS = 12, 60
+# Added to each starting weight, since a component that starts empty stays so.
+_LEAST_WEIGHT = 0.02
 
 
 def starting_states(model: Mixture, panels: Panels, count: int | None = None) -> np.ndarray:
     """States of several styles, since each style finds maxima that the others miss."""
     size = model.components
-    count = count or (1 if size == 1 else min(12 * (size - 1), 60))
+    count = count or (1 if size == 1 else min(_STARTS_EACH * (size - 1), _MOST_STARTS))
     rng = np.random.default_rng(0)
     sketch = outline(panels, 16 + 2 * size)
     order = np.argsort(sketch.nodes)
@@ -24,7 +29,7 @@ def starting_states(model: Mixture, panels: Panels, count: int | None = None) ->
     held, squares = _nearest_points(x, share, means)
     overall = share @ (x - share @ x) ** 2 or 1.0
     variances = np.where(squares > 0, squares / np.maximum(held, 1e-300), overall / size**2)
-    weights = held + 0.02
+    weights = held + _LEAST_WEIGHT
 
     # A broad component under the others, for outliers and heavy tails.
     means[2::4, -1], variances[2::4, -1], weights[2::4, -1] = share @ x, 2 * overall, 0.1
@@ -35,9 +40,8 @@ def starting_states(model: Mixture, panels: Panels, count: int | None = None) ->
     if model.shared_variance:
         variances[:] = np.maximum(squares.sum(axis=1, keepdims=True), 1e-6 * overall)
 
-    states = np.stack(
-        [means, np.log(variances), np.log(weights / weights.sum(axis=1, keepdims=True))], axis=1
-    )
+    weights /= weights.sum(axis=1, keepdims=True)
+    states = np.stack([means, np.log(variances), np.log(weights)], axis=1)
     if not model.exchangeable:
         shuffles = rng.permuted(np.tile(np.arange(size), (count, 1)), axis=1)
         states = np.take_along_axis(states, shuffles[:, None, :], axis=2)

@@ -10,6 +10,11 @@ from ppl_mixture.prepare.likelihood import fill_block, log_prior
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
 from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot, scratch
 
+# Values, how often each occurs, and the step to which they were rounded.
+type Points = tuple[np.ndarray, np.ndarray, float]
+
+# Dropping the shares below this keeps slow subnormal numbers out of the sums.
+_NEGLIGIBLE = 1e-150
 # The rows of the sums kept per component. Deviations are from the current mean, so no digits cancel.
 COUNT, DEVIATION, SQUARE = range(3)
 
@@ -33,8 +38,7 @@ def expect(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray, su
             mu, sd, density = state[MEAN, k], math.exp(0.5 * state[LOG_VARIANCE, k]) if step else 1.0, work[k]
             count = deviation = square = 0.0
             for i in range(len(block)):
-                # Dropping the negligible shares keeps slow subnormal numbers out of the sums.
-                share = density[i] * scale[i] if density[i] > 1e-150 else 0.0
+                share = density[i] * scale[i] if density[i] > _NEGLIGIBLE else 0.0
                 count += share
                 if not step:
                     deviation += share * (block[i] - mu)
@@ -77,14 +81,7 @@ def _maximise(state: np.ndarray, sums: np.ndarray, prior: Prior, floor: float) -
 
 @compiled
 def climb(
-    x: np.ndarray,
-    counts: np.ndarray,
-    step: float,
-    state: np.ndarray,
-    prior: Prior,
-    floor: float,
-    tolerance: float,
-    objective: np.ndarray,
+    points: Points, state: np.ndarray, prior: Prior, floor: float, tolerance: float, objective: np.ndarray
 ) -> int:
     """Move `state` uphill until a step gains less than `tolerance`, or `objective` is full.
 
@@ -93,7 +90,7 @@ def climb(
     sums = np.empty(state.shape)
     iterations = 0
     while True:
-        objective[iterations] = expect(x, counts, step, state, sums) + log_prior(state, prior)
+        objective[iterations] = expect(*points, state, sums) + log_prior(state, prior)
         level = iterations > 0 and not objective[iterations] - objective[iterations - 1] >= tolerance
         if level or iterations == len(objective) - 1:
             return iterations

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,22 +17,32 @@ from ppl_mixture.prepare.spikes import spike_states
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.labels import orders_by
 
 # "unconstrained" is the posterior of the means, log variances and log weights. Its mode is never on a
 # boundary.
 type Objective = Literal["likelihood", "posterior", "unconstrained"]
 
-# A component with fewer points says little about how wide components are.
-HEALTHY_COUNT = 5
-MAX_ITERATIONS = 3000
-TOLERANCE = 1e-7
-_SCOUT_ITERATIONS, _SCOUT_TOLERANCE = 150, 3e-3
-_RESCORING_ITERATIONS = 20
+# A component with under five points, to the nearest one, says little about how wide components are.
+HEALTHY_COUNT = 4.5
+# A variance within this factor of the floor is on it. One under this share of a healthy one has collapsed.
+AT_THE_FLOOR, _COLLAPSED = 1.001, 1e-3
+# Where components overlap EM crawls, so a small gain can still lie far from the top.
+MAX_ITERATIONS, TOLERANCE = 3000, 1e-7
+# A scout need only show which hill it is on, and a rescoring only how high that is on accurate data.
+_SCOUT_ITERATIONS, _SCOUT_TOLERANCE, _RESCORING_ITERATIONS = 150, 3e-3, 20
+# In nats: how far a scout's height may be off for stopping early, and for each point that a sketch blurs.
+_SCOUT_ERROR, _SKETCH_ERROR = 5.0, 2e-3
+# In nats: a smaller gain is no better fit, and a shallower dip is no valley.
+_NEGLIGIBLE = 0.1
+# Each mode costs the samplers a proposal of its own.
 _MAX_MODES = 10
 # With dozens of components some move always gains a little, so the search must be cut off.
 _MOVED_COMPONENTS = 30
 # An sd, in steps of the rounding, below which the likelihood hardly changes.
 _NARROWEST = 0.05
+# So many values either side of the middle of a long column show its step as well as all of it does.
+_BULK = 50_000
 
 
 @dataclass(frozen=True)
@@ -83,9 +94,8 @@ class Landscape:
         state, objective = start.copy(), np.empty(iterations + 1)
         if self.can_collapse:
             np.maximum(state[LOG_VARIANCE], math.log(floor), out=state[LOG_VARIANCE])
-        done = climb(
-            data.nodes, data.weights, self.panels.step, state, self.prior, floor, tolerance, objective
-        )
+        points = data.nodes, data.weights, self.panels.step
+        done = climb(points, state, self.prior, floor, tolerance, objective)
         if self.can_collapse and floor == self.floor and (raised := self._floor_after(state)) > floor:
             return self.ascend(data, start, raised, iterations, tolerance)
         return Ascent(start, state, objective[: done + 1], floor)
@@ -94,41 +104,41 @@ class Landscape:
         """The likelihood grows without bound as a component closes on one value, or on a chance clump."""
         n = self.panels.tree["count"][0]
         parts = [(math.exp(v), n * math.exp(w)) for v, w in state[LOG_VARIANCE:].T.tolist()]
-        above = [(variance, count) for variance, count in parts if variance > 1.001 * self.floor]
-        healthy = [variance for variance, count in above if count >= HEALTHY_COUNT - 0.5]
-        if healthy:
-            smallest = min(healthy)
-        elif above:
-            smallest = max(above)[0]
-        else:
+        above = [(variance, count) for variance, count in parts if variance > AT_THE_FLOOR * self.floor]
+        healthy = [variance for variance, count in above if count >= HEALTHY_COUNT]
+        if not above:
             return self.floor
-        collapsed = len(above) < len(parts) or min(above)[0] < 1e-3 * smallest
+        smallest = min(healthy) if healthy else max(above)[0]
+        collapsed = len(above) < len(parts) or min(above)[0] < _COLLAPSED * smallest
         return smallest if collapsed else self.floor
 
     def peaks(self, within: float, starts: int | None = None) -> list[Ascent]:
         """The distinct maxima `within` so many nats of the highest, highest first."""
-        sketch = outline(self.panels, 4 + 2 * self.model.components)
-
-        def scout(start: np.ndarray) -> Ascent:
-            return self.ascend(sketch, start, 0.0, _SCOUT_ITERATIONS, _SCOUT_TOLERANCE)
-
-        found = [scout(start) for start in starting_states(self.model, self.panels, starts)]
+        sketch = self._sketch()
+        found = self._scouted(sketch, starting_states(self.model, self.panels, starts))
         best = max(found, key=lambda ascent: ascent.height)
         for round_ in itertools.count():
             # The best fit may only need a small change: two labels swapped, or one component moved.
             moves = self._moves(best.state) if round_ * self.model.components < _MOVED_COMPONENTS else []
-            changed = [scout(state) for state in self._swaps(best.state) + moves]
+            changed = self._scouted(sketch, self._swaps(best.state) + moves)
             found += changed
             previous, best = best, max([best, *changed], key=lambda ascent: ascent.height)
-            if best.height <= previous.height + 0.1:
+            if best.height <= previous.height + _NEGLIGIBLE:
                 break
         # A scout stops early and sees only the sketch, so it gets the benefit of the doubt.
-        doubt = 2 * within + 5 + 2e-3 * self.panels.tree["count"][0]
+        doubt = 2 * within + _SCOUT_ERROR + _SKETCH_ERROR * self.panels.tree["count"][0]
         data, rivals = self._refined(self._distinct(sketch, found, doubt))
-        if max(ascent.height for ascent in rivals) < best.height - 5:
+        if max(ascent.height for ascent in rivals) < best.height - _SCOUT_ERROR:
             # The best scout was a spike on one of the sketch's nodes, and put the real peaks in its shade.
             data, rivals = self._refined(self._distinct(*self._refined(found, _RESCORING_ITERATIONS), doubt))
         return self._with_spikes(self._distinct(data, rivals, within), within)
+
+    def _sketch(self) -> Compressed:
+        """A few panels, with two more for each component."""
+        return outline(self.panels, 4 + 2 * self.model.components)
+
+    def _scouted(self, data: Compressed, starts: Iterable[np.ndarray]) -> list[Ascent]:
+        return [self.ascend(data, start, 0.0, _SCOUT_ITERATIONS, _SCOUT_TOLERANCE) for start in starts]
 
     def _with_spikes(self, peaks: list[Ascent], within: float) -> list[Ascent]:
         """Add the maxima where components sit on tied values. No sketch shows those, so none is used."""
@@ -137,10 +147,10 @@ class Landscape:
             if not (starts := spike_states(self.model, self.panels, best.state)):
                 break
             data = compress(self.panels, np.array([best.state, *starts]))
-            scouts = [self.ascend(data, start, 0.0, _SCOUT_ITERATIONS, _SCOUT_TOLERANCE) for start in starts]
-            data, rivals = self._refined(peaks + self._distinct(data, scouts, 2 * within + 5))
+            scouts = self._scouted(data, starts)
+            data, rivals = self._refined(peaks + self._distinct(data, scouts, 2 * within + _SCOUT_ERROR))
             peaks = self._distinct(data, rivals, within)
-            if peaks[0].height <= best.height + 0.1:
+            if peaks[0].height <= best.height + _NEGLIGIBLE:
                 break
         return peaks
 
@@ -166,9 +176,8 @@ class Landscape:
             widened, moved = state.copy(), state.copy()
             sizes = state[LOG_WEIGHT] + state[LOG_VARIANCE] / 2
             host = int(np.where(np.arange(size) == k, -np.inf, sizes).argmax())
-            moved[MEAN, [k, host]] = state[MEAN, host] + np.exp(state[LOG_VARIANCE, host] / 2) * np.array(
-                [-1, 1]
-            )
+            mu, sd = state[MEAN, host], math.exp(state[LOG_VARIANCE, host] / 2)
+            moved[MEAN, [k, host]] = mu - sd, mu + sd
             if self.model.unknown_weights:
                 moved[LOG_WEIGHT, [k, host]] = np.logaddexp(*state[LOG_WEIGHT, [k, host]]) - math.log(2)
             if "sigma2" in self.model.component_unknowns:
@@ -180,7 +189,7 @@ class Landscape:
 
     def peaks_from(self, starts: np.ndarray) -> list[Ascent]:
         """The distinct maxima that these states climb to, however low."""
-        sketch = outline(self.panels, 4 + 2 * self.model.components)
+        sketch = self._sketch()
         return self._distinct(sketch, [self.ascend(sketch, start) for start in starts], math.inf)
 
     def _swaps(self, state: np.ndarray) -> list[np.ndarray]:
@@ -199,10 +208,10 @@ class Landscape:
 
         def joined(higher: Ascent, lower: Ascent) -> bool:
             order = np.empty(len(kinds), int)
-            order[np.lexsort((higher.state[MEAN], kinds))] = np.lexsort((lower.state[MEAN], kinds))
+            order[orders_by(higher.state[MEAN], kinds)] = orders_by(lower.state[MEAN], kinds)
             midway = (higher.state + lower.state[:, order]) / 2
             midway[LOG_WEIGHT] -= np.logaddexp.reduce(midway[LOG_WEIGHT])
-            return self.height(data, midway) > lower.height - 0.1
+            return self.height(data, midway) > lower.height - _NEGLIGIBLE
 
         kept = ascents[:1]
         for ascent in ascents[1:]:
@@ -224,9 +233,8 @@ def relabelled(model: Mixture, state: np.ndarray, order: np.ndarray) -> np.ndarr
 
 def rounding_variance(panels: Panels) -> float:
     """The variance of an error of rounding to the data's finest step."""
-    # The bulk of a long column shows the step as well as all of it does.
     middle = len(panels.values) // 2
-    step = np.diff(panels.values[max(0, middle - 50_000) : middle + 50_000]).min()
+    step = np.diff(panels.values[max(0, middle - _BULK) : middle + _BULK]).min()
     return float(max(step, panels.step, 1e-15 * np.ptp(panels.values[[0, -1]])) ** 2 / 12)
 
 

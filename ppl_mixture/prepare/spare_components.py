@@ -12,7 +12,10 @@ from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged
 
 # The odds are rough, so they must be very low to be dismissed.
 _LEAST_LOG_ODDS = -8.0
+# In nats: local moves cross a loss of fit below this by themselves.
 _EASILY_CROSSED = 3.0
+# In sds: the mean of each half of a normal distribution.
+_SIDES = (-0.8, 0.8)
 
 
 def has_spare_component(problem: Problem) -> bool:
@@ -26,7 +29,7 @@ def hidden_empty_states(problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]
     """
     found = []
     for loss, emptied, fewer in _emptyings(problem):
-        for side in (-0.8, 0.8) if loss > _EASILY_CROSSED else ():
+        for side in _SIDES if loss > _EASILY_CROSSED else ():
             state, part = fewer.copy(), problem.prior.components[emptied]
             state[LOG_WEIGHT, emptied] = part["log_weight"]
             if problem.model.unknown_weights:

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.errors import InputError
 
 MEAN, LOG_VARIANCE, LOG_WEIGHT = range(3)
 # Stored weights stay above zero, so that their logs and densities are finite.
@@ -62,22 +61,12 @@ def prior_of(model: Mixture) -> Prior:
 
 def to_states(model: Mixture, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
     """States shaped (..., 3, components), from `mu` and, where unknown, `sigma2` and `weight`."""
-    if missing := [name for name in model.unknowns if name not in parameters]:
-        raise InputError(f"This model needs {' and '.join(missing)}, which {list(parameters)} lack.")
-    values = {name: np.asarray(parameters[name], dtype=float) for name in model.unknowns}
-    shape = (*values["mu"].shape[:-1], model.components)
-    for name, array in values.items():
-        expected = shape if name in model.component_unknowns else shape[:-1]
-        if array.shape != expected:
-            raise InputError(f"{name} has shape {array.shape}, but this model needs {expected}.")
-    if model.shared_variance:
-        values["sigma2"] = values["sigma2"][..., None]
-    states = np.empty((*shape[:-1], 3, model.components))
-    states[..., MEAN, :] = values["mu"]
+    full = model.in_full(parameters)
+    states = np.empty((*full["mu"].shape[:-1], 3, model.components))
+    states[..., MEAN, :] = full["mu"]
     with np.errstate(divide="ignore", invalid="ignore"):
-        states[..., LOG_VARIANCE, :] = np.log(values.get("sigma2", model.variances or 1.0))
-        weight = np.asarray(values.get("weight", model.weights or 1.0))
-        states[..., LOG_WEIGHT, :] = np.log(np.where(weight == 0, SMALLEST_WEIGHT, weight))
+        states[..., LOG_VARIANCE, :] = np.log(full["sigma2"])
+        states[..., LOG_WEIGHT, :] = np.log(np.where(full["weight"] == 0, SMALLEST_WEIGHT, full["weight"]))
     return states
 
 

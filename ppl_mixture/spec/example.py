@@ -8,5 +8,24 @@ MU, SIGMA2, WEIGHT = (-1.5845629, 0.9948023), (2.9613410, 0.9493493), (0.4326397
 
 
 def example_data(n: int = 1000, seed: int = 0) -> np.ndarray:
-    """`n` values from 0.43 N(-1.58, 2.96) + 0.57 N(0.99, 0.95)."""
+    """Draw the built-in example's data, from 0.43 N(-1.58, variance 2.96) + 0.57 N(0.99, variance 0.95).
+
+    Parameters
+    ----------
+    n : int
+        How many values.
+    seed : int
+        Each seed gives another data set.
+
+    Returns
+    -------
+    numpy.ndarray
+        The values.
+
+    Examples
+    --------
+    >>> from ppl_mixture import example_data
+    >>> example_data(300).shape
+    (300,)
+    """
     return Mixture(2).simulate(n, mu=MU, sigma2=SIGMA2, weight=WEIGHT, seed=seed).x

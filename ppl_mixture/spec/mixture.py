@@ -13,9 +13,12 @@ from ppl_mixture.support.errors import InputError, whole_number
 from ppl_mixture.support.labels import orders_by, reordered
 from ppl_mixture.support.seeds import resolve_seed
 
+# Up to here the kernels' workspaces fit on the stack, and their products of terms cannot overflow.
 MAX_COMPONENTS = 50
 # Below this, an empty component's variance overflows.
 MIN_VARIANCE_DOF = 0.1
+# Weights that miss a sum of one by less than this were typed to six digits, and are scaled to it.
+_SUM_TOLERANCE = 1e-6
 PER_COMPONENT = (
     "weights",
     "variances",
@@ -43,20 +46,47 @@ class Simulation(NamedTuple):
 
 @dataclass(frozen=True)
 class Mixture:
-    """x ~ sum_k weight_k N(mu_k, sigma2_k).
+    """A mixture of normal distributions for one column: x ~ sum_k weight_k N(mu_k, sigma2_k).
 
-    Each setting is a number, or one number per component. Priors left as None follow the data's
-    units (see `with_defaults`).
+    Each setting of the prior is a number, or one number per component. Priors left as None follow the
+    data's units: see `with_defaults`.
 
-    weights           known weights; None: Dirichlet(concentration)
-    variances         known variances; None: InverseGamma(variance_dof / 2, variance_scale / 2)
-    prior_mean, prior_precision
-                      mu ~ N(prior_mean, sigma2 / prior_precision) where variances are unknown,
-                      and N(prior_mean, 1 / prior_precision) where they are known
-    shared_variance   one unknown variance for all components
-    independent_means mu ~ N(prior_mean, 1 / prior_precision) although variances are unknown
-    rounding          the step h to which the data were rounded: a value x then has the likelihood
-                      P(x - h/2 < X < x + h/2) / h. 0: the values are exact. None: found from the data
+    Parameters
+    ----------
+    components : int
+        How many there are, from 1 to 50.
+    weights : float or sequence, optional
+        Known weights. By default they are unknown.
+    variances : float or sequence, optional
+        Known variances. By default they are unknown.
+    concentration : float or sequence, optional
+        weight ~ Dirichlet(concentration).
+    prior_mean, prior_precision : float or sequence, optional
+        mu ~ N(prior_mean, sigma2 / prior_precision) where the variances are unknown, and
+        N(prior_mean, 1 / prior_precision) where they are known.
+    variance_dof, variance_scale : float or sequence, optional
+        sigma2 ~ InverseGamma(variance_dof / 2, variance_scale / 2).
+    shared_variance : bool
+        One unknown variance for all components.
+    independent_means : bool
+        mu ~ N(prior_mean, 1 / prior_precision) although the variances are unknown.
+    rounding : float, optional
+        The step h to which the data were rounded: a value x then has the likelihood
+        P(x - h/2 < X < x + h/2) / h. With 0 the values are exact. By default it is found from the data.
+
+    Returns
+    -------
+    Mixture
+        A frozen description, which the samplers and `pymc_model` read.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Mixture
+    >>> model = Mixture(2, weights=[0.7, 0.3], variances=1)
+    >>> model.unknowns
+    ['mu']
+    >>> model.simulate(500, mu=[2.5, 0], seed=1).x.shape
+    (500,)
     """
 
     components: int = 2
@@ -164,6 +194,21 @@ class Mixture:
         """Do all labellings of the components have the same posterior density?"""
         return not self.kinds().any()
 
+    def in_full(self, draws: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+        """`mu`, `sigma2` and `weight`, each shaped (..., component): known and shared ones too."""
+        if missing := [name for name in self.unknowns if name not in draws]:
+            raise InputError(f"This model needs {' and '.join(missing)}, which {list(draws)} lack.")
+        full = {"sigma2": self.array("variances"), "weight": np.array(self.weights or 1.0)}
+        shape = (*np.shape(draws["mu"])[:-1], self.components)
+        for name in self.unknowns:
+            values, own = np.asarray(draws[name], dtype=float), name in self.component_unknowns
+            if values.shape != (expected := shape if own else shape[:-1]):
+                raise InputError(f"{name} has shape {values.shape}, but this model needs {expected}.")
+            full[name] = values if own else values[..., None]
+        return {
+            name: values if values.shape == shape else np.full(shape, values) for name, values in full.items()
+        }
+
     def ordered(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """One set of parameters, or draws of them, with each set of like components ordered by mean."""
         return reordered(draws, self.component_unknowns, orders_by(draws["mu"], self.kinds()))
@@ -204,9 +249,7 @@ class Mixture:
             return self.array(setting)
 
         if weight is None and self.weights is None:
-            weight = rng.dirichlet(
-                np.ones(size) if self.concentration is None else self.array("concentration")
-            )
+            weight = rng.dirichlet(np.full(size, self.concentration or 1.0))
         else:
             weight = per_component("weight", self.weights if weight is None else weight, size)
         if sigma2 is None and self.variances is None:
@@ -293,8 +336,8 @@ def per_component(name: str, value: Any, components: int) -> np.ndarray:
     values = np.broadcast_to(values, components).copy()
     if name in ("weight", "weights"):
         total = values.sum()
-        if abs(total - 1) > 1e-6:
+        if abs(total - 1) > _SUM_TOLERANCE:
             raise InputError(f"{name} must sum to 1, but {values.tolist()} sum to {total:.7g}.")
         # Left alone when only rounding is amiss, so that a stored model reads back equal.
-        values = values if abs(total - 1) < 1e-14 else values / total
+        values = values if abs(total - 1) < MAX_COMPONENTS * np.spacing(1.0) else values / total
     return values

@@ -7,7 +7,17 @@ _NAMES_LISTED = 20  # About two lines of a message.
 
 
 class InputError(ValueError):
-    """Bad input. The message names the value and how to mend it."""
+    """The error for bad input: a `ValueError` whose message names the value and how to mend it.
+
+    Examples
+    --------
+    >>> from ppl_mixture import InputError, Mixture
+    >>> try:
+    ...     Mixture(0)
+    ... except InputError as error:
+    ...     print(error)
+    components must be at least 1, not 0.
+    """
 
 
 def whole_number(name: str, value: object, minimum: int, maximum: int | None = None) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import gammaln
 
 # The average is fitted to this many draws, and then applied to all.
 _FITTED_DRAWS = 1500
@@ -22,6 +23,11 @@ def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         like = np.flatnonzero(kinds == kind)
         orders[..., like] = like[np.argsort(key[..., like], axis=-1)]
     return orders
+
+
+def log_like_labellings(kinds: np.ndarray) -> float:
+    """The log of the number of labellings that only exchange like components."""
+    return float(gammaln(np.bincount(kinds) + 1).sum())
 
 
 def reordered(

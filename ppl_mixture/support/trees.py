@@ -46,7 +46,26 @@ def to_tree(
 
 
 def record_of(tree: xr.DataTree) -> dict[str, Any]:
-    """How the run was made. Empty for draws from another program."""
+    """Read the record of how a run was made.
+
+    Parameters
+    ----------
+    tree : xarray.DataTree
+        A run, fresh or loaded from a file.
+
+    Returns
+    -------
+    dict
+        Its `sampler`, `seed`, `settings`, model and `versions`. Empty for draws from another program.
+
+    Examples
+    --------
+    >>> from handwritten import gibbs
+    >>> from ppl_mixture import Mixture, example_data, record_of
+    >>> record = record_of(gibbs(Mixture(2), example_data(), draws=100, seed=7))
+    >>> record["sampler"], record["seed"], record["settings"]["draws"]
+    ('gibbs', 7, 100)
+    """
     record: dict[str, Any] = json.loads(tree.attrs.get(_RECORD, "{}"))
     if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(

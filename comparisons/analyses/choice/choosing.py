@@ -23,10 +23,12 @@ from ppl_mixture.support.progress import progress
 from ppl_mixture.support.seeds import resolve_seed
 from ppl_mixture.support.trees import record_of
 
+# A run's cost grows with the square of K, so by default only the usual ones are tried.
 LARGEST_K, MAX_LARGEST_K = 6, 20
 # A K that may tie with the best is run again, for longer, if its error is above this.
 _PRECISE = 0.1
-# SMC's standard error rests on a few runs, so only a difference of this many counts.
+# SMC's standard error rests on a few runs, so only a difference of this many counts. With an error above
+# one nat, such a difference would hide more than a tie's width, and nothing is confirmed.
 _CHECK_ERRORS, _CHECK_PRECISION = 5.0, 1.0
 
 
@@ -38,11 +40,32 @@ def choose(
     check: bool = False,
     seed: int | None = None,
 ) -> Choice:
-    """How many components do the data support?
+    """Find how many components the data support, by the evidence for each number K.
 
-    components  the largest K, to try all from 1; or the Ks to try
-    model       the settings for every K. Its own number of components is not used
-    check       estimate each evidence a second time, by PyMC's SMC. This takes far longer
+    Parameters
+    ----------
+    x : array_like
+        One column of numbers.
+    components : int or iterable of int
+        The largest K, to try all from 1; or the Ks to try.
+    model : Mixture, optional
+        The settings for every K. Its own number of components is not used.
+    check : bool
+        Estimate each evidence a second time, by SMC. This takes far longer.
+    seed : int, optional
+        Repeats the runs. Without it a fresh seed is drawn, and recorded.
+
+    Returns
+    -------
+    Choice
+        The chosen `components`, whether the data `decided` for it, a `table` and the `runs`.
+
+    Examples
+    --------
+    >>> from comparisons import choose
+    >>> from ppl_mixture import example_data
+    >>> choose(example_data(), 3, seed=1).components
+    2
     """
     seed, x, sizes = resolve_seed(seed), as_observations(x), _sizes(components)
     settings = _for_any_size(with_rounding(Mixture() if model is None else model, x))

@@ -10,12 +10,13 @@ from arviz_stats.base import array_stats
 
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.predictive import log_densities
-from ppl_mixture.prepare.compression import compress
+from ppl_mixture.prepare.compression import compress_for_fits
 from ppl_mixture.prepare.panels import build_panels
-from ppl_mixture.prepare.state import LOG_WEIGHT
 
-PARETO_LIMIT = 0.7
-_COMPRESS_FROM, _DRAWS = 300, 4000
+# ArviZ's limit, above which a point's importance weights cannot be trusted; and draws enough to estimate it.
+PARETO_LIMIT, _DRAWS = 0.7, 4000
+# Compression pays past so many values. It must suit a few draws of each fit, to an error far below LOO's own.
+_COMPRESS_FROM, _PROBES, _PANEL_ERROR = 300, 4, 1e-3
 
 
 def leave_one_out(runs: Mapping[int, xr.DataTree]) -> pd.DataFrame:
@@ -24,13 +25,9 @@ def leave_one_out(runs: Mapping[int, xr.DataTree]) -> pd.DataFrame:
     points, counts = _weighted_points(fits)
     n, columns = counts.sum(), []
     for fit in fits:
-        states = fit.flat[:: max(len(fit.flat) // _DRAWS, 1)]
+        log_likelihoods = log_densities(fit.model, fit.some(_DRAWS), points)
         with warnings.catch_warnings(action="ignore"):
-            columns.append(
-                array_stats.loo(
-                    log_densities(states, points, fit.model.step)[None], chain_axis=0, draw_axis=1
-                )
-            )
+            columns.append(array_stats.loo(log_likelihoods[None], chain_axis=0, draw_axis=1))
     elpd, pareto_k, p_loo = np.swapaxes(columns, 0, 1)
     differences = elpd - elpd[(elpd @ counts).argmax()]
     totals = differences @ counts
@@ -49,11 +46,5 @@ def _weighted_points(fits: list[Fitted]) -> tuple[np.ndarray, np.ndarray]:
     panels = build_panels(fits[0].x, fits[0].model.step)
     if len(panels.values) <= _COMPRESS_FROM:
         return panels.values, panels.counts
-    size, probes = max(fit.model.components for fit in fits), []
-    for fit in fits:
-        own = fit.model.components
-        states = np.pad(fit.flat[:: len(fit.flat) // 4], [(0, 0), (0, 0), (0, size - own)], mode="edge")
-        states[:, LOG_WEIGHT, own:] = -500.0
-        probes.append(states)
-    data = compress(panels, np.concatenate(probes), panel_error=1e-3)
+    data = compress_for_fits(panels, [(fit.model, fit.some(_PROBES)) for fit in fits], _PANEL_ERROR)
     return data.nodes[data.weights > 0], data.weights[data.weights > 0]

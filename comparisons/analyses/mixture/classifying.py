@@ -12,13 +12,13 @@ from comparisons.analyses.mixture.fits import Fitter
 from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.predictive import membership_of
-from handwritten.mixture.relabelling import relabelled_states
+from handwritten.mixture.relabelling import relabelled_draws
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.spec.mixture import Mixture
 
 # With this ESS, a probability's Monte Carlo error is under 0.01.
 _GOAL_ESS = 3000
+# A value with no component this probable is worth a remark.
 _SURE = 0.9
 
 
@@ -40,18 +40,19 @@ def classification(model: Mixture, x: np.ndarray, new: np.ndarray | None, seed: 
     run = fitter.metropolis().run
     assert run is not None
     fit, problems = Fitted.of(run), fitter.diagnose(run).problems
-    states = relabelled_states(fit)
-    ceiling = mass_ceiling(fitter.problem, states, run["sample_stats"]["lp"].to_numpy().ravel())
+    draws = relabelled_draws(fit)
+    ceiling = mass_ceiling(fitter.problem, draws, run["sample_stats"]["lp"].to_numpy())
     if missed := missed_mass(fitter.problem, ceiling):
         problems = (*problems, f"{missed}.")
-    probabilities = membership_of(states, fit.x if new is None else new, fit.model.step, new is not None)
+    probabilities = membership_of(fit, draws, new)
 
-    medians = np.median(states, axis=0)
-    last_digits = [2 - math.floor(math.log10(spread)) for spread in np.exp(medians[LOG_VARIANCE] / 2)]
+    medians = {name: np.median(values, axis=0) for name, values in fit.model.in_full(draws).items()}
+    sds = np.sqrt(medians["sigma2"]).tolist()
+    last_digits = [2 - math.floor(math.log10(sd)) for sd in sds]
     summary = {
-        "mean": list(map(round, medians[MEAN].tolist(), last_digits)),
-        "sd": list(map(round, np.exp(medians[LOG_VARIANCE] / 2).tolist(), last_digits)),
-        "weight": np.exp(medians[LOG_WEIGHT]).round(4),
+        "mean": list(map(round, medians["mu"].tolist(), last_digits)),
+        "sd": list(map(round, sds, last_digits)),
+        "weight": medians["weight"].round(4),
         "rows": np.bincount(probabilities.argmax(axis=1), minlength=model.components),
     }
     notes = [

@@ -6,7 +6,6 @@ from dataclasses import replace
 from comparisons.draws.runs import LP, Run
 from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_states
 from ppl_mixture.spec.mixture import recorded_mixture
 
 
@@ -40,5 +39,4 @@ def _off_the_declared_density(run: Run) -> str | None:
 def _missed_mass(run: Run, problem: Problem | None) -> str | None:
     if problem is None or LP not in run.derived or run.record.get("settings", {}).get("power", 1) != 1:
         return None
-    states = to_states(problem.model, run.variables).reshape(-1, 3, problem.model.components)
-    return missed_mass(problem, mass_ceiling(problem, states, run.derived[LP].ravel()))
+    return missed_mass(problem, mass_ceiling(problem, run.variables, run.derived[LP]))

@@ -8,16 +8,14 @@ import numpy as np
 from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
 from comparisons.analyses.mixture.guards import guarded
 from comparisons.draws.runs import LP, Run
-from handwritten.mixture.density import log_posterior_of
-from handwritten.mixture.predictive import predictive_densities
-from handwritten.mixture.relabelling import stephens_orders
+from handwritten.mixture.density import log_posterior
+from handwritten.mixture.predictive import log_densities
+from handwritten.mixture.relabelling import QUANTILES, points_around, stephens_orders
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import MEAN, to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.labels import orders_by
 
 DENSITY_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
-_STEPHENS_POINTS = 40
 _BY_MEAN = "by ordering them by mean"
 
 
@@ -39,7 +37,7 @@ class KnownMixture(KnownModel):
             return replace(run, outside=outside)
         if self.problem is None or not self.with_lp or not self._is_whole(run.variables):
             return run
-        lp = log_posterior_of(self.problem, run.variables, compress=True)
+        lp = log_posterior(self.problem.model, self.problem, run.variables, compress=True)
         return replace(run, derived=run.derived | {LP: lp})
 
     def labelling(self, variables: Variables) -> Labelling | None:
@@ -58,32 +56,31 @@ class KnownMixture(KnownModel):
         return all(name in variables for name in self.model.unknowns)
 
     def _untangled(self, runs: list[Run]) -> list[Run]:
-        model, problem = self.model, self.problem
+        model = replace(self.model, rounding=0)
         kinds, permute = model.kinds(), permuting(model.component_unknowns)
-        mu = pooled([run.variables["mu"] for run in runs])
-        if not self._is_whole(runs[0].variables) or model.component_unknowns == ["mu"]:
-            return reordered(runs, orders_by(mu, kinds), permute, _BY_MEAN)
+        given = runs[0].variables.keys() & model.unknowns
+        draws = {name: pooled([run.variables[name] for run in runs]) for name in given}
+        if not self._is_whole(draws) or model.component_unknowns == ["mu"]:
+            return reordered(runs, orders_by(draws["mu"], kinds), permute, _BY_MEAN)
 
-        states = pooled([to_states(model, run.variables) for run in runs])
-        points = _quantiles(states, problem, (np.arange(_STEPHENS_POINTS) + 0.5) / _STEPHENS_POINTS)
-        orders = stephens_orders(states, points, kinds)
-        orders = orders[:, orders_by(np.median(np.take_along_axis(mu, orders, axis=1), axis=0), kinds)]
+        orders = stephens_orders(model, draws, self._quantiles(draws, QUANTILES))
         runs = reordered(runs, orders, permute, "by Stephens' method")
         # No labelling is quite right here, so compare something that needs none as well.
-        points = np.unique(_quantiles(states, problem, np.array(DENSITY_QUANTILES)))
+        points = np.unique(self._quantiles(draws, np.array(DENSITY_QUANTILES)))
         digits = 3 + int(np.log10(max(np.abs(points).max() / (np.ptp(points) or np.inf), 10)))
         note = (
             "Ordering by mean does not tell the components apart. `density` is the predictive density, "
             f"which needs no labels, at x = {', '.join(f'{point:.{digits}g}' for point in points)}."
         )
-        return [
-            run.noted(
-                note,
-                derived=run.derived
-                | {"density": predictive_densities(to_states(model, run.variables), points)},
-            )
-            for run in runs
-        ]
+        densities = [{"density": np.exp(log_densities(model, run.variables, points))} for run in runs]
+        return [run.noted(note, derived=run.derived | new) for run, new in zip(runs, densities, strict=True)]
+
+    def _quantiles(self, draws: Variables, probabilities: np.ndarray) -> np.ndarray:
+        """Of the data, or failing that of points that are typical of the components."""
+        if self.problem is None:
+            return np.asarray(np.quantile(points_around(self.model, draws), probabilities))
+        values, counts = self.problem.panels[:2]
+        return np.asarray(values[np.searchsorted(np.cumsum(counts), probabilities * len(self.problem.x))])
 
 
 def _outside(run: Run) -> str | None:
@@ -96,17 +93,6 @@ def _outside(run: Run) -> str | None:
         total = weight.sum(axis=-1).flat[errors.argmax()]
         return f"the weights of a draw sum to {total:g}, outside the model's support, where they sum to 1"
     return None
-
-
-def _quantiles(states: np.ndarray, problem: Problem | None, probabilities: np.ndarray) -> np.ndarray:
-    """Of the data, or failing that of points about one sd either side of the components' means."""
-    if problem is None:
-        sd = np.exp(0.5 * states[:, 1])
-        return np.asarray(
-            np.quantile([states[:, MEAN] + step * sd for step in (-1.5, -0.5, 0.5, 1.5)], probabilities)
-        )
-    values, counts = problem.panels[:2]
-    return np.asarray(values[np.searchsorted(np.cumsum(counts), probabilities * len(problem.x))])
 
 
 def _add_ordered(runs: list[Run], model: Mixture) -> list[Run]:

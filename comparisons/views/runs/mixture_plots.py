@@ -10,9 +10,8 @@ from comparisons.exact.quadrature import Grid, grid_posterior
 from comparisons.views.plots import GREY, INK, PALE, Panel, Plot, Series
 from comparisons.views.runs.arranging import ShownRun, finite_sample, plausible_range, thinned
 from comparisons.views.runs.posterior_plots import dots, scatter
-from handwritten.mixture.predictive import predictive_densities
+from handwritten.mixture.predictive import log_densities
 from ppl_mixture.prepare.rounding import find_step, on_grid_of
-from ppl_mixture.prepare.state import to_states
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 
 if TYPE_CHECKING:
@@ -74,10 +73,9 @@ def _fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray, axes: "
     points = points[(edges[0] <= points) & (points <= edges[-1])]
     for run in runs:
         chain, draw = np.unravel_index(thinned(int(np.prod(run.shape)), _DENSITY_DRAWS), run.shape)
-        states = to_states(model, {name: run.variables[name][chain, draw] for name in model.unknowns})
-        states = states[np.isfinite(states).all(axis=(1, 2))]
-        if len(states):
-            densities = predictive_densities(states, points, model.step)
+        draws = {name: run.variables[name][chain, draw] for name in model.unknowns}
+        densities = np.exp(log_densities(model, draws, points))
+        if len(densities := densities[np.isfinite(densities).all(axis=1)]):
             band = np.quantile(densities, [0.05, 0.95], axis=0)
             axes.fill_between(points, *band, color=run.series.colour, alpha=0.14, linewidth=0)
             axes.plot(points, densities.mean(axis=0), **run.series.line)

@@ -75,6 +75,10 @@ class Normal(NamedTuple):
             draw_variances(state, sums, self.prior, rng)
         draw_means(state, sums, self.prior, rng)
 
+    def simulate(self, states: np.ndarray, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        sds = np.take_along_axis(np.exp(states[:, LOG_VARIANCE] / 2), z, axis=1)
+        return np.asarray(np.take_along_axis(states[:, MEAN], z, axis=1) + sds * rng.standard_normal(z.shape))
+
     @inlined()
     def allocate(self, state: np.ndarray, sums: np.ndarray, rng: np.random.Generator) -> float:
         if self.step:

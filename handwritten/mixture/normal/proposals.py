@@ -14,6 +14,12 @@ from ppl_mixture.prepare.problem import Problem, natural_scale
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
+# The shares of label moves that swap two labels, and of those among them that swap neighbours in size.
+# The rest shuffle all, which is seldom accepted but reaches every labelling.
+_SWAPS, _SWAPS_OF_NEIGHBOURS = 0.8, 0.55
+# A nudge is from 0.7 to 3.3 rough sds long, evenly on the log scale, since no one length suits all states.
+_LOG_SHORTEST, _LOG_RANGE = -0.4, 1.6
+
 
 @inlined()
 def any_of(count: int, rng: np.random.Generator) -> int:
@@ -33,9 +39,9 @@ def _exchange(state: np.ndarray, prior: Prior, i: int, j: int) -> None:
 def permute_labels(state: np.ndarray, prior: Prior, rng: np.random.Generator) -> float:
     """The label move: swap two labels, or shuffle them all. Either is as likely as its reverse."""
     components, style = state.shape[1], rng.random()
-    if style < 0.8:
+    if style < _SWAPS:
         i = any_of(components, rng)
-        j = _next_in_size(i, prior) if style < 0.55 else i
+        j = _next_in_size(i, prior) if style < _SWAPS_OF_NEIGHBOURS else i
         _exchange(state, prior, i, j if j != i else (i + 1 + any_of(components - 1, rng)) % components)
         return 0.0
     changed = False
@@ -52,11 +58,8 @@ def _next_in_size(i: int, prior: Prior) -> int:
     """The label whose known weight and variance come next above i's, or i. Such swaps succeed most often."""
 
     def size(k: int) -> float:
-        part = prior.components[k]
-        return float(
-            (0.0 if prior.unknown_weights else part.log_weight)
-            + (0.0 if prior.free_variances else part.log_variance)
-        )
+        of_weight = 0.0 if prior.unknown_weights else prior.components[k].log_weight
+        return float(of_weight + (0.0 if prior.free_variances else prior.components[k].log_variance))
 
     nearest = i
     for j in range(len(prior.components)):
@@ -72,7 +75,7 @@ def nudge_component(state: np.ndarray, prior: Prior, n: float, rng: np.random.Ge
     A component that holds few points can take long steps. Since the step size depends on the state,
     the move is not symmetric.
     """
-    k, length = any_of(state.shape[1], rng), math.exp(1.6 * rng.random() - 0.4)
+    k, length = any_of(state.shape[1], rng), math.exp(_LOG_SHORTEST + _LOG_RANGE * rng.random())
     rows = (True, prior.free_variances > 0 and not prior.shared_variance, prior.unknown_weights)
     scales, steps = scratch(1, 3)[0], scratch(1, 3)[0]
     for row in range(3):
@@ -108,9 +111,7 @@ def redraw_component(state: np.ndarray, prior: Prior, rng: np.random.Generator) 
 
     def log_q() -> float:
         log_sigma2 = state[LOG_VARIANCE, k]
-        of_variance = (
-            -part.nu / 2 * log_sigma2 - part.beta / 2 * math.exp(-log_sigma2) if own_variance else 0.0
-        )
+        of_variance = -(part.nu * log_sigma2 + part.beta * math.exp(-log_sigma2)) / 2 if own_variance else 0.0
         return float(of_variance + _log_normal(state[MEAN, k] - part.alpha, sd_of_mean()))
 
     log_q_old = log_q()
@@ -158,9 +159,8 @@ def jump_between_modes(state: np.ndarray, prior: Prior, modes: Modes, rng: np.ra
     for k in range(components):
         rank = int(ranks[k])
         stretch = modes.scales[there, MEAN, rank] / modes.scales[here, MEAN, rank]
-        state[MEAN, k] = modes.states[there, MEAN, rank] + stretch * (
-            state[MEAN, k] - modes.states[here, MEAN, rank]
-        )
+        offset = state[MEAN, k] - modes.states[here, MEAN, rank]
+        state[MEAN, k] = modes.states[there, MEAN, rank] + stretch * offset
         log_jacobian += math.log(stretch)
         for row in (LOG_VARIANCE, LOG_WEIGHT):
             state[row, k] += modes.states[there, row, rank] - modes.states[here, row, rank]
@@ -174,12 +174,12 @@ def jump_between_modes(state: np.ndarray, prior: Prior, modes: Modes, rng: np.ra
 
 
 @inlined()
-def rank_of(k: int, values: np.ndarray, kinds: np.ndarray) -> int:
-    """Component k's place in the order by kind, and within a kind by value."""
+def rank_of(k: int, values: np.ndarray, kinds: np.ndarray | None) -> int:
+    """Component k's place in the order by kind, if `kinds` count, and then by value."""
     rank = 0
     for j in range(len(values)):
         lower = values[j] < values[k] or (j < k and not values[k] < values[j])
-        rank += kinds[j] < kinds[k] or (kinds[j] == kinds[k] and lower)
+        rank += lower if kinds is None or kinds[j] == kinds[k] else kinds[j] < kinds[k]
     return rank
 
 

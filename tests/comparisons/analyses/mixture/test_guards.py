@@ -75,7 +75,7 @@ def test_the_exact_evidence_lies_between_the_floor_and_the_ceiling(size, known_w
     problem = Problem.of(model := replace(model, rounding=0), x)
     exact = enumerate_posterior(model, x)
     draws = {name: values[0] for name, values in exact.sample(4000, chains=1, seed=seed).items()}
-    ceiling = mass_ceiling(problem, state.to_states(model, draws), log_posterior(model, x, draws))
+    ceiling = mass_ceiling(problem, draws, log_posterior(model, x, draws))
     # With one mean alone the ceiling is exact, but for its Monte Carlo error of about 0.02.
     assert evidence_floor(problem).log_mass < exact.log_evidence < ceiling + 0.1
 
