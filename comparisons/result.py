@@ -12,17 +12,17 @@ class Result:
 
     def page(self) -> Any:
         """The page that `report` writes. Its `figures` are the plots by name."""
-        return self._view("as_page")
+        return self._view().page(self)
 
     def __str__(self) -> str:
-        return str(self._view("as_text"))
+        return str(self._view().text(self))
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> Any:
-        return self._view("as_cell")
+        return self._view().cell(self)
 
-    def _view(self, name: str) -> Any:
+    def _view(self) -> Any:
         # By name, since the views lie above every result and import them all.
-        return getattr(import_module("comparisons.views.results"), name)(self)
+        return import_module("comparisons.views.results").view_of(self)

@@ -33,7 +33,7 @@ def choose(
     data = mixture.data(data_file)
 
     from comparisons.analyses.choice import choosing
-    from comparisons.views.choice import choice_json, prior_lines, shown_table
+    from comparisons.views.mixture.choice import choice_json, prior_lines, shown_table
 
     sizes = range(least, (most or given or choosing.LARGEST_K) + 1)
     result = choosing.choose(data.x, sizes, model=model, check=check, seed=job.seed)

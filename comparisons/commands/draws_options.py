@@ -68,15 +68,11 @@ def paths_of(runs: Mapping[str, Any]) -> list[Path]:
 
 def show_runs(job: Job, result: Any, name: str = "draws") -> dict[str, Any]:
     """Print a `Comparison`, or the `Diagnosis` of the run `name`, unless JSON is wanted. Returns the JSON."""
-    from comparisons.views.runs import printing
+    from comparisons.views.runs.printing import print_runs, runs_json
 
-    if isinstance(result, comparisons.Comparison):
-        if not job.as_json:
-            printing.print_comparison(result)
-        return printing.comparison_json(result)
     if not job.as_json:
-        printing.print_diagnosis(result, name)
-    return printing.diagnosis_json(result)
+        print_runs(replace(result, name=name) if isinstance(result, comparisons.Diagnosis) else result)
+    return runs_json(result)
 
 
 def conclude(job: Job, result: Any, notes: Iterable[str] = (), name: str = "draws") -> NoReturn:

@@ -11,7 +11,7 @@ import xarray as xr
 from comparisons.draws.axes import Axes
 from comparisons.draws.names import Shapes, flatten
 from comparisons.draws.precision import steadied
-from comparisons.draws.trees import as_group, with_arrays
+from comparisons.draws.trees import arrays_in, as_group, with_arrays
 from comparisons.draws.vocabulary import DIVERGING, LP, name_of_statistic
 from ppl_mixture.support.trees import record_of
 
@@ -68,6 +68,11 @@ class Run:
     @property
     def record(self) -> dict[str, Any]:
         return {} if self.source is None else record_of(self.source)
+
+    @property
+    def observed(self) -> dict[str, np.ndarray]:
+        """The data that the run carries."""
+        return {} if self.source is None else arrays_in(self.source, "observed_data")
 
     @property
     def is_ours(self) -> bool:

@@ -14,7 +14,8 @@ from markupsafe import Markup
 from comparisons.lessons.markup import code, prose, styles
 from comparisons.verdict import Verdict
 from comparisons.views.formatting import number
-from comparisons.views.page import Banner, Block, Html, Table, fragment
+from comparisons.views.html import fragment
+from comparisons.views.page import Banner, Block, Html, Table
 
 
 @dataclass

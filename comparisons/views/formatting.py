@@ -37,3 +37,7 @@ def shortened(text: str, length: int) -> str:
     """Cut in the middle: the end of a name often holds its index."""
     half = (length - 1) // 2
     return text if len(text) <= length else f"{text[:half]}\u2026{text[-half:]}"
+
+
+def versions_text(packages: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in packages.items())

@@ -1,22 +1,12 @@
-"""A page is sections of blocks. One template renders them all, and escapes every string."""
+"""A page is sections of blocks. Each block is described once, for the templates and for the terminal."""
 
-import platform
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
-
-from markupsafe import Markup, escape
 
 from comparisons.files.writing import AnyPath, check_destination, write_text
 from comparisons.verdict import Verdict
+from comparisons.views.html import document, fragment
 from comparisons.views.plots import Plot
-from comparisons.views.terminal import printable
-from ppl_mixture.support.trees import versions
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 
 @dataclass(frozen=True)
@@ -95,6 +85,8 @@ class Page:
     opening: Sequence[Block]
     """What comes before the list of contents: usually a `Banner`."""
     sections: Sequence[Section]
+    origins: Sequence[tuple[str, str]] = ()
+    """How the result was made, for the section on repeating it."""
 
     @property
     def figures(self) -> dict[str, Plot]:
@@ -104,7 +96,7 @@ class Page:
 
     def html(self) -> str:
         """One file that needs no network."""
-        return _templates().get_template("page.html").render(page=self)
+        return document(self)
 
     def save(self, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
         """Write the page. `inputs` are files that must not be replaced."""
@@ -118,50 +110,9 @@ class Page:
         return f"<Page {self.title!r}, with the figures {', '.join(self.figures) or 'none'}>"
 
 
-def fragment(blocks: Sequence[Block], sections: Sequence[Section] = ()) -> str:
-    """HTML for a notebook cell. Its styles reach nothing outside it."""
-    return _templates().get_template("fragment.html").render(opening=blocks, sections=sections)
-
-
-def repeating(
-    command: str | None, facts: Sequence[tuple[str, str]] = (), recorded: Sequence[Mapping[str, str]] = ()
-) -> Section:
-    """The closing section of a report. `recorded` holds the versions that made the runs."""
-    current = {**versions(), "Python": platform.python_version()}
-    others = dict.fromkeys(_listed(found) for found in recorded if found != versions())
-    facts = [*facts, *(("Sampled with", text) for text in others), ("Versions", _listed(current))]
-    return Section("Repeat this run", [Code(command) if command else "", Facts(facts)])
-
-
-def _listed(packages: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {version}" for name, version in packages.items())
-
-
 def _plots_in(blocks: Iterable[Block]) -> Iterator[Plot]:
     for block in blocks:
         if isinstance(block, Plot) and block.panels:
             yield block
         elif isinstance(block, Folded):
             yield from _plots_in(block.blocks)
-
-
-@cache
-def _templates() -> "Environment":
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("comparisons.views"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
-    )
-    environment.filters["kind"] = lambda block: "text" if isinstance(block, str) else type(block).__name__
-    environment.filters["with_code"] = _with_code
-    return environment
-
-
-def _with_code(text: str) -> Markup:
-    """Sets the `names` in our sentences as code."""
-    return Markup(re.sub(r"`([\w .-]+)`", r"<code>\1</code>", escape(printable(text))))

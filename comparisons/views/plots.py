@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from comparisons.files.writing import AnyPath, atomic_write
+from comparisons.views.html import fragment
 from comparisons.views.terminal import printable
 from ppl_mixture.support.errors import InputError
 
@@ -156,8 +157,6 @@ class Plot:
         return axes
 
     def _repr_html_(self) -> str:
-        from comparisons.views.page import fragment
-
         return fragment([self])
 
 

@@ -1,16 +1,20 @@
 """From a result to its report."""
 
+import platform
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.comparing import diagnose
 from comparisons.draws.reading import is_whole_run
 from comparisons.files.writing import AnyPath, check_destination
 from comparisons.result import Result
-from comparisons.views.page import Page
-from comparisons.views.results import as_page
+from comparisons.views.formatting import versions_text
+from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Section
+from comparisons.views.results import view_of
 from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.trees import versions
 
 
 def report(
@@ -23,11 +27,38 @@ def report(
     notes: Iterable[str] = (),
     inputs: Iterable[AnyPath | None] = (),
 ) -> Page:
-    """The report of a comparison, a validation, a regression or one run, written to `path` as one HTML file.
+    """Make the report of a result, and write it as one HTML file.
 
-    The page that is returned shows itself in a notebook, and `figures` holds its plots by name.
-    `name` labels a single run. `command` is shown as the way to repeat the run, and `notes` below
-    the verdict. `inputs` are files that must not be replaced.
+    Parameters
+    ----------
+    result
+        What `compare`, `diagnose`, `validate` or `choose` returned, a regression fit, or one run's draws.
+    path
+        The file to write, which must end in .html. Without it, nothing is written.
+    title
+        Replaces the page's own title.
+    name
+        What to call a single run.
+    command
+        Shown as the way to repeat the run.
+    notes
+        Sentences to show below the verdict.
+    inputs
+        Files that must not be replaced.
+
+    Returns
+    -------
+    Page
+        It shows itself in a notebook, and its `figures` are the plots by name.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import report
+    >>> page = report({"mu": np.random.default_rng(1).normal(size=(4, 1000))}, name="mine")
+    >>> page.title
+    'Diagnostics of mine'
+    >>> page.figures["traces"].save("traces.png")
     """
     if path is not None:
         path = check_destination(path, inputs)
@@ -46,8 +77,15 @@ def report(
             f"Cannot report on a {type(result).__name__}. Give the result of compare, validate, lm or glm, "
             "or one run."
         )
-    page = as_page(result, name, command, tuple(notes))
-    page = replace(page, title=title) if title else page
+    page = view_of(result).page(replace(result, name=name) if isinstance(result, Diagnosis) else result)
+    # The notes follow the verdict, where the page starts with one.
+    opening = list(page.opening)
+    opening.insert(1 if isinstance(opening[0], Banner) else len(opening), Bullets(tuple(notes)))
+    made_with = versions_text({**versions(), "Python": platform.python_version()})
+    closing = Section(
+        "Repeat this run", [Code(command) if command else "", Facts([*page.origins, ("Versions", made_with)])]
+    )
+    page = Page(title or page.title, opening, [*page.sections, closing])
     if path is not None:
         page.save(path)
     return page

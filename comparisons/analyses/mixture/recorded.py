@@ -24,15 +24,9 @@ def recorded_model(runs: Sequence[Run]) -> tuple[KnownModel, list[str]]:
         if any(not np.array_equal(other.kinds(), model.kinds()) for other in models.values()):
             # One may come ordered where the other's labels mean something: only the unlabelled parts compare.
             return Exchangeable([name for name in model.component_unknowns if name in variables]), notes
-    data = [x for run in runs if (x := _observed(run)) is not None]
+    data = [run.observed["x"] for run in runs if run.name in models and run.observed]
     if any(
         not np.array_equal(np.sort(x), np.sort(data[0])) for x in data[1:] if not np.array_equal(x, data[0])
     ):
         notes.append("The runs record different data.")
     return KnownMixture(model, Problem.of(model, data[0]) if data else None), notes
-
-
-def _observed(run: Run) -> np.ndarray | None:
-    if run.source is None or "mixture" not in run.record or "observed_data" not in run.source.children:
-        return None
-    return np.asarray(run.source["observed_data"]["x"].values)

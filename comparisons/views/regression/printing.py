@@ -30,7 +30,7 @@ def print_analysis(analysis: Analysis, everything: bool, iterations: bool, predi
     for exhibit in shown:
         _print_exhibit(exhibit)
     if check := analysis.cross_check:
-        from comparisons.views.runs.printing import print_comparison
+        from comparisons.views.runs.printing import print_runs
 
         say()
         say("Prior", "bold")
@@ -41,7 +41,7 @@ def print_analysis(analysis: Analysis, everything: bool, iterations: bool, predi
             Exhibit("posterior", "The fit beside the posterior", check.table(analysis.level), caption=caption)
         )
         say()
-        print_comparison(check.comparison)
+        print_runs(check.comparison)
 
 
 def _print_exhibit(exhibit: Exhibit) -> None:
@@ -79,10 +79,10 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
     if analysis.predictions is not None:
         content["predictions"] = analysis.predictions.reset_index().to_dict("records")
     if check := analysis.cross_check:
-        from comparisons.views.runs.printing import comparison_json
+        from comparisons.views.runs.printing import runs_json
 
         details = {"model": check.model.describe(), "table": _by_label(check.table(analysis.level))}
-        content |= {"verdict": str(check.verdict), "cross_check": comparison_json(check.comparison) | details}
+        content |= {"verdict": str(check.verdict), "cross_check": runs_json(check.comparison) | details}
     return content
 
 

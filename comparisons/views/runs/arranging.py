@@ -1,6 +1,6 @@
 """Judged runs, arranged for showing: each with its look, and the quantities worst first."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from comparisons.draws.runs import LP, Run
 from comparisons.draws.trees import arrays_in
 from comparisons.views.formatting import shortened
 from comparisons.views.plots import Series, series_for
+from ppl_mixture.support.trees import record_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,15 +20,21 @@ class ShownRun(Run):
     series: Series
     diagnosis: Diagnosis
 
-    @classmethod
-    def of(cls, series: Series, diagnosis: Diagnosis) -> "ShownRun":
+
+def runs_to_show(result: Comparison | Diagnosis) -> list[ShownRun]:
+    diagnoses = result.diagnoses if isinstance(result, Comparison) else {_name_of(result): result}
+    runs = []
+    for series, diagnosis in zip(series_for(list(diagnoses)), diagnoses.values(), strict=True):
         tree = diagnosis.run
         variables, derived = arrays_in(tree, "posterior"), arrays_in(tree, "derived")
-        return cls(series.label, variables, tree, derived=derived, series=series, diagnosis=diagnosis)
+        runs.append(
+            ShownRun(series.label, variables, tree, derived=derived, series=series, diagnosis=diagnosis)
+        )
+    return runs
 
 
-def runs_to_show(diagnoses: Mapping[str, Diagnosis]) -> list[ShownRun]:
-    return list(map(ShownRun.of, series_for(list(diagnoses)), diagnoses.values()))
+def _name_of(diagnosis: Diagnosis) -> str:
+    return diagnosis.name or str(record_of(diagnosis.run).get("sampler", "the draws"))
 
 
 def quantities_worst_first(runs: list[ShownRun], comparison: Comparison | None) -> list[str]:
@@ -38,27 +45,24 @@ def quantities_worst_first(runs: list[ShownRun], comparison: Comparison | None) 
     order = pd.DataFrame({"z": 0.0, "failed": ~table["passed"].astype(bool), "strain": strain})
     order["strain"] = order["strain"].mask(order["strain"].isna() & order["failed"], np.inf)
     order = order.groupby(level=0, sort=False).max()
-    if comparison is not None and len(differences := comparison.differences):
-        found = differences[differences["differs"].astype(bool)]
-        # A dependence belongs to both of its quantities.
-        names = [[q] if q in order.index else q.split(" and ") for q in found["quantity"]]
-        z = found.assign(name=names).explode("name").set_index("name")["z"].abs().astype(float)
+    if comparison is not None:
+        z: dict[str, float] = {}
+        for row in comparison.differences.query("differs").to_dict("records"):
+            # A dependence belongs to both of its quantities.
+            for name in row["elements"] or [row["quantity"]]:
+                z[name] = max(z.get(name, 0), abs(row["z"]))
         # Combinations of quantities have no estimates of their own, and are listed only if they differ.
-        combinations = [
-            name for name in z.index.unique() if name not in order.index and name in runs[0].columns
-        ]
-        order = (
-            order.reindex([*order.index, *combinations]).fillna({"failed": False}).astype({"failed": bool})
+        order = order.reindex(order.index.union([name for name in z if name in runs[0].columns], sort=False))
+        pooled = comparison.pooled["passed"].reindex(order.index, fill_value=True)
+        order = order.assign(
+            z=[z.get(name, 0) for name in order.index], failed=order["failed"].eq(True) | ~pooled
         )
-        order["z"] = z.groupby(level=0).max().reindex(order.index).fillna(0)
-        order["failed"] |= ~comparison.pooled["passed"].reindex(order.index, fill_value=True).astype(bool)
     return list(order.sort_values(["z", "failed", "strain"], ascending=False, kind="stable").index)
 
 
-def label(quantity: str, length: int = 80) -> str:
+def label(names: Sequence[str], length: int = 80) -> str:
     """A quantity's name, or a pair's, for a reader who does not know `lp`."""
-    names = ("log posterior" if name == LP else name for name in quantity.split(" and "))
-    return shortened(" and ".join(names), length)
+    return shortened(" and ".join("log posterior" if name == LP else name for name in names), length)
 
 
 def first_few(worst_first: list[str], runs: list[ShownRun], limit: int) -> list[str]:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from arviz_stats.base import array_stats
 
 from comparisons.agreement.estimates import bulk_ess
 from comparisons.agreement.limits import MINIMUM_ESS
@@ -19,15 +20,19 @@ from comparisons.views.runs.arranging import ShownRun, finite_sample, thinned
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-type Draws = list[
-    tuple[ShownRun, np.ndarray]
-]  # One quantity, shaped (chain, draw), from each run that has it.
+type Draws = list[tuple[ShownRun, np.ndarray]]
+"""One quantity, shaped (chain, draw), from each run that has it."""
 
 CHANCE = Series("range expected by chance", PALE, kind="area")
+# These caps keep a page small and quick to draw, whatever the number of draws.
 _TRACE_POINTS = 480
 _RANK_DRAWS = 10_000
 _AUTOCORRELATION_DRAWS = 40_000
 _GROWTH_DRAWS = 32_000
+# With more lines than this, a PNG is smaller than an SVG.
+_MOST_LINES = 24
+# An autocorrelation below this has faded, and the plot ends at twice that lag.
+_FADED = 0.05
 
 
 def panels_of(
@@ -69,9 +74,8 @@ def ranks(runs: list[ShownRun], quantities: list[str]) -> Plot:
     )
     panels = panels_of(_ranks, runs, quantities, "rank among all draws")
     legend = [*(run.series for run in runs), CHANCE]
-    return Plot(
-        "ranks", "Ranks", caption, panels, legend, dense=sum(r.shape[0] for r in runs) > 24, alike=True
-    )
+    dense = sum(run.shape[0] for run in runs) > _MOST_LINES
+    return Plot("ranks", "Ranks", caption, panels, legend, dense=dense, alike=True)
 
 
 def autocorrelation(runs: list[ShownRun], quantities: list[str]) -> Plot:
@@ -146,15 +150,13 @@ def _ranks(quantity: str, draws: Draws, axes: "Axes") -> None:
 
 
 def _autocorrelation(_: str, draws: Draws, axes: "Axes") -> None:
-    from arviz_stats.base import array_stats
-
     curves = []
     for run, chains in draws:
         part = chains[:8, -_AUTOCORRELATION_DRAWS // min(len(chains), 8) :].astype(float)
         part = part[np.isfinite(part).all(axis=1) & (part != part[:, :1]).any(axis=1)]
         if len(part):
             curves.append((run, array_stats.autocorr(part).mean(axis=0)[: max(part.shape[1] // 2, 2)]))
-    faded = [np.append(curve < 0.05, True).argmax() for _, curve in curves]
+    faded = [np.append(curve < _FADED, True).argmax() for _, curve in curves]
     longest = int(np.clip(2 * max(faded, default=0), 20, 500))
     axes.plot([0, longest], [0, 0], color=PALE, linewidth=1)
     for run, curve in curves:

@@ -1,20 +1,20 @@
 """The report on one run, or on several runs against each other."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
 
 from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
 from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.draws.runs import LP
 from comparisons.verdict import Verdict
-from comparisons.views.formatting import number, shortened
-from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Section
+from comparisons.views.formatting import number, shortened, versions_text
+from comparisons.views.html import fragment
+from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Page, Section
 from comparisons.views.runs import chain_plots, posterior_plots
 from comparisons.views.runs.arranging import ShownRun, first_few, quantities_worst_first, runs_to_show
-from comparisons.views.runs.mixture_plots import mixture_plots
 from comparisons.views.runs.tables import difference_tables, estimates
 from comparisons.wording import listing
-from ppl_mixture.spec.mixture import recorded_mixture
-from ppl_mixture.support.trees import record_of
+from ppl_mixture.support.trees import versions
 
 _MOST_PLOTTED = 9
 _MOST_CURVES = 36  # In one plot, over all its panels. This bounds the size of the page.
@@ -24,48 +24,46 @@ _MODEL_LINES = 60
 
 
 class RunsReport:
-    def __init__(self, result: Comparison | Diagnosis, name: str | None = None) -> None:
+    """It knows no model. A subclass adds what one has to show, through `model_lines` and `model_plots`."""
+
+    def __init__(self, result: Comparison | Diagnosis) -> None:
         self.result = result
         self.comparison = result if isinstance(result, Comparison) else None
-        diagnoses = result.diagnoses if isinstance(result, Comparison) else {name or _name_of(result): result}
-        self.runs = runs_to_show(diagnoses)
+        self.runs = runs_to_show(result)
         self.worst_first = quantities_worst_first(self.runs, self.comparison)
 
-    @property
-    def title(self) -> str:
-        *others, last = (shortened(run.name, 40) for run in self.runs)
-        return f"Do {', '.join(others)} and {last} agree?" if others else f"Diagnostics of {last}"
+    def model_lines(self, run: ShownRun) -> list[str]:
+        return str(run.record.get("model", "")).splitlines()
 
-    def opening(self, notes: tuple[str, ...] = ()) -> list[Block]:
+    def model_plots(self) -> Sequence[Block]:
+        return []
+
+    def page(self) -> Page:
+        *others, last = (shortened(run.name, 40) for run in self.runs)
+        title = f"Do {', '.join(others)} and {last} agree?" if others else f"Diagnostics of {last}"
+        recorded = (run.record["versions"] for run in self.runs if "sampler" in run.record)
+        older = dict.fromkeys(("Sampled with", versions_text(one)) for one in recorded if one != versions())
+        return Page(title, self.opening(), self.sections(), [*self.origins(), *older])
+
+    def cell(self) -> str:
+        """The verdict and the main table. It draws nothing, so a notebook shows it at once."""
+        return fragment([*self.opening(), *estimates(self.runs, self.worst_first, self.comparison)])
+
+    def opening(self) -> list[Block]:
         result = self.result
         if isinstance(result, Diagnosis):
-            return [_single_banner(result), *_remarks([*notes, *result.notes])]
-        said = " ".join([result.reason, result.advice, *result.notes])
-        own = [
-            f"{run.name}: {sentence}"
-            for run in self.runs
-            for sentence in run.diagnosis.problems
-            if sentence not in said
-        ]
-        return [
-            Banner(result.verdict, result.reason, result.advice),
-            *_remarks([*notes, *result.notes, *own]),
-        ]
-
-    def estimates(self) -> list[Block]:
-        tabled = [q for q in self.worst_first if any(q in run.diagnosis.table.index for run in self.runs)]
-        return estimates(self.runs, tabled, self.comparison)
+            return [_single_banner(result), *_remarks(result.notes)]
+        problems = ((run.name, problem) for run in self.runs for problem in run.diagnosis.problems)
+        unsaid = [f"{name}: {problem}" for name, problem in problems if problem not in result.reason]
+        return [Banner(result.verdict, result.reason, result.advice), *_remarks([*result.notes, *unsaid])]
 
     def sections(self) -> list[Section]:
         runs, comparison = self.runs, self.comparison
         drawn = [name for name in self.worst_first if name != LP and any(name in run.columns for run in runs)]
         plotted, total = first_few(drawn, runs, min(_MOST_PLOTTED, -(-_MOST_CURVES // len(runs)))), len(drawn)
-        which = (
-            f"The plots show the {len(plotted)} worst of {total:,} quantities."
-            if total > len(plotted)
-            else ""
-        )
-        sections = [Section("Model", _model(runs)), Section("Estimates", self.estimates())]
+        which = f"The plots show the {len(plotted)} worst of {total:,} quantities." * (total > len(plotted))
+        tables = estimates(runs, self.worst_first, comparison)
+        sections = [Section("Model", self._model()), Section("Estimates", tables)]
         if comparison is not None and len(comparison.differences):
             blocks = [_caution(runs), posterior_plots.differences(comparison), *difference_tables(comparison)]
             sections.append(Section("Differences", blocks))
@@ -73,7 +71,7 @@ class RunsReport:
             which,
             posterior_plots.densities(runs, plotted),
             posterior_plots.pairs(runs, plotted, comparison),
-            *mixture_plots(runs),
+            *self.model_plots(),
         ]
         mixing: list[Block] = [
             chain_plots.traces(runs, plotted),
@@ -89,16 +87,28 @@ class RunsReport:
         facts = [(run.name, _origin(run)) for run in self.runs]
         if self.comparison is not None and self.comparison.seed is not None:
             facts.insert(0, ("Seed", str(self.comparison.seed)))
-        settings = (run.record["mixture"].items() for run in self.runs if "mixture" in run.record)
-        models = dict.fromkeys(", ".join(f"{name}={value}" for name, value in items) for items in settings)
-        return [*facts, *(("Exact model", f"Mixture({text})") for text in models)]
+        return facts
 
-    def versions(self) -> list[dict[str, str]]:
-        return [run.record["versions"] for run in self.runs if "sampler" in run.record]
-
-
-def _name_of(diagnosis: Diagnosis) -> str:
-    return str(record_of(diagnosis.run).get("sampler", "the draws"))
+    def _model(self) -> list[Block]:
+        users: dict[str, list[str]] = defaultdict(list)
+        for run in self.runs:
+            if lines := self.model_lines(run):
+                more = [f"... and {len(lines) - _MODEL_LINES:,} more lines"] * (len(lines) > _MODEL_LINES)
+                users["\n".join([*(shortened(line, 400) for line in lines[:_MODEL_LINES]), *more])].append(
+                    run.name
+                )
+        if not users:
+            return ["These draws do not record their model or prior."]
+        blocks: list[Block] = []
+        for text, names in users.items():
+            blocks += [
+                "" if len(names) == len(self.runs) else f"As recorded by {', '.join(names)}:",
+                Code(text),
+            ]
+        if observed := next(filter(None, (run.observed for run in self.runs)), None):
+            sizes = [f"{values.size:,} values of {name}" for name, values in observed.items()]
+            blocks.append(Facts([("Data", ", ".join(sizes[:_OPEN_REMARKS]))]))
+        return blocks
 
 
 def _single_banner(diagnosis: Diagnosis) -> Banner:
@@ -129,34 +139,10 @@ def _caution(runs: list[ShownRun]) -> str:
     return ""
 
 
-def _remarks(sentences: list[str]) -> list[Block]:
+def _remarks(sentences: Sequence[str]) -> list[Block]:
     sentences = list(dict.fromkeys(sentences))
     rest = sentences[_OPEN_REMARKS:][:_FOLDED_REMARKS]
     return [Bullets(sentences[:_OPEN_REMARKS]), Folded(f"{len(rest)} more", [Bullets(rest)]) if rest else ""]
-
-
-def _model(runs: list[ShownRun]) -> list[Block]:
-    users: dict[str, list[str]] = {}
-    for run in runs:
-        if text := _described(run.record):
-            users.setdefault(text, []).append(run.name)
-    if not users:
-        return ["These draws do not record their model or prior."]
-    blocks: list[Block] = []
-    for text, names in users.items():
-        blocks += ["" if len(names) == len(runs) else f"As recorded by {', '.join(names)}:", Code(text)]
-    observed = next((g for run in runs if (g := run.diagnosis.run.children.get("observed_data"))), None)
-    if observed is not None:
-        sizes = [f"{values.size:,} values of {name}" for name, values in observed.data_vars.items()]
-        blocks.append(Facts([("Data", ", ".join(sizes[:_OPEN_REMARKS]))]))
-    return blocks
-
-
-def _described(record: dict[str, Any]) -> str:
-    mixture = recorded_mixture(record)
-    lines = mixture.describe() if mixture else str(record.get("model", "")).splitlines()
-    more = [f"... and {len(lines) - _MODEL_LINES:,} more lines"] if len(lines) > _MODEL_LINES else []
-    return "\n".join([*(shortened(line, 400) for line in lines[:_MODEL_LINES]), *more])
 
 
 def _origin(run: ShownRun) -> str:

@@ -1,11 +1,13 @@
 """Plots of what each sampler takes the posterior to be, and of how far they differ."""
 
 import itertools
+import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 
 from comparisons.agreement.results import Comparison
 from comparisons.views.formatting import shortened
@@ -17,10 +19,15 @@ from comparisons.views.terminal import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# These caps keep a page small and quick to draw, whatever the number of draws.
 _DENSITY_DRAWS = 40_000
 _MOST_DISCRETE_VALUES = 25
 _SCATTERED_DRAWS = 400
 _MOST_PAIRS = 6
+# In choosing pairs, a difference in correlation between runs counts this many times its strength.
+_DIFFERENCE_WEIGHT = 3
+# With a higher correlation, one quantity is the other over again, as the second of two weights is.
+_THE_SAME = 1 - 1e-6
 _DIFFERENCES_PER_PANEL = 8
 _LONGEST_LABEL = 27
 _MARKERS = "os^Dv"
@@ -33,17 +40,8 @@ def densities(runs: list[ShownRun], quantities: list[str]) -> Plot:
     )
     if len(runs) == 1:
         caption = "Each curve is a posterior: its peak is the likeliest value, and its width the uncertainty."
-    panels = panels_of(_density, runs, quantities)
-    return Plot(
-        "densities",
-        "Posterior densities",
-        caption,
-        panels,
-        [r.series for r in runs],
-        (3.3, 1.9),
-        0.2,
-        alike=True,
-    )
+    panels, legend = panels_of(_density, runs, quantities), [run.series for run in runs]
+    return Plot("densities", "Posterior densities", caption, panels, legend, (3.3, 1.9), 0.2, alike=True)
 
 
 def pairs(runs: list[ShownRun], quantities: list[str], comparison: Comparison | None) -> Plot:
@@ -51,37 +49,24 @@ def pairs(runs: list[ShownRun], quantities: list[str], comparison: Comparison | 
         "Clouds of one posterior share their place, shape and tilt; a sampler that uses stale values can get "
         "each density right and the tilt wrong."
     )
-    shared = [
-        q for q in quantities if all(q in run.columns and q in run.diagnosis.table.index for run in runs)
-    ]
-    tested = [] if comparison is None else comparison.differences.query("differs")["quantity"]
-    differing = [(x, y) for x, _, y in (name.partition(" and ") for name in tested) if {x, y} <= set(shared)]
+    shared = [q for q in quantities if all(q in run.diagnosis.table.index for run in runs)]
+    tested = [] if comparison is None else comparison.differences.query("differs")["elements"]
+    differing = [pair for pair in tested if len(pair) == 2 and set(pair) <= set(shared)]
     chosen: dict[frozenset[str], tuple[str, str]] = {}
     for pair in [*differing, *_telling_pairs(runs, shared)]:
         chosen.setdefault(frozenset(pair), pair)
-    panels = [
-        Panel(
-            f"{shortened(y, 40)} against {shortened(x, 40)}",
-            partial(_pair, runs, x, y),
-            shortened(x, 30),
-            shortened(y, 22),
-        )
-        for x, y in list(chosen.values())[:_MOST_PAIRS]
-    ]
+    panels = []
+    for x, y in list(chosen.values())[:_MOST_PAIRS]:
+        title = f"{shortened(y, 40)} against {shortened(x, 40)}"
+        panels.append(Panel(title, partial(_pair, runs, x, y), shortened(x, 30), shortened(y, 22)))
     return Plot("pairs", "Pairs", caption, panels, dots(runs), (3.3, 2.6), 0.75, dense=True, alike=True)
 
 
 def differences(comparison: Comparison) -> Plot:
-    table = comparison.differences
-    groups = list(table.groupby(["first", "second"], sort=False))[:_MOST_PAIRS]
-    panels = [
-        Panel(
-            f"{first} minus {second}",
-            partial(_intervals, rows.head(_DIFFERENCES_PER_PANEL), comparison.tolerance),
-            "posterior sd, on ranks",
-        )
-        for (first, second), rows in groups
-    ]
+    panels = []
+    for (first, second), rows in comparison.differences.groupby(["first", "second"], sort=False):
+        draw = partial(_intervals, rows.head(_DIFFERENCES_PER_PANEL), comparison.tolerance)
+        panels.append(Panel(f"{first} minus {second}", draw, "posterior sd, on ranks"))
     caption = (
         "Each bar is a Monte Carlo interval for one of the worst differences: one that misses zero is a real "
         "difference, and one that crosses zero but leaves the green band needs more draws."
@@ -92,7 +77,9 @@ def differences(comparison: Comparison) -> Plot:
         Series("\u2717 differs", FAILURE),
     ]
     size = 3.6 if len(panels) > 2 else 4.4, 3.0
-    return Plot("differences", "Worst differences", caption, panels, legend, size, 1.65, alike=True)
+    return Plot(
+        "differences", "Worst differences", caption, panels[:_MOST_PAIRS], legend, size, 1.65, alike=True
+    )
 
 
 def dots(runs: list[ShownRun]) -> list[Series]:
@@ -103,18 +90,10 @@ def scatter(axes: "Axes", points: list[tuple[ShownRun, np.ndarray, np.ndarray]])
     """A sample of each run's draws of two quantities."""
     for (run, x, y), marker in zip(points, itertools.cycle(_MARKERS)):
         shown = thinned(x.size, _SCATTERED_DRAWS)
-        style: dict[str, Any] = {
-            "color": run.series.colour,
-            "markersize": 2.4,
-            "markeredgewidth": 0,
-            "alpha": 0.55,
-        }
-        axes.plot(x.flat[shown], y.flat[shown], marker, **style)
+        axes.plot(x.flat[shown], y.flat[shown], marker, color=run.series.colour, ms=2.4, mew=0, alpha=0.55)
 
 
 def _density(_: str, draws: Draws, axes: "Axes") -> None:
-    from arviz_stats.base import array_stats
-
     samples = [finite_sample(values, _DENSITY_DRAWS) for _, values in draws]
     low, high = plausible_range(samples)
     for (run, _values), sample in zip(draws, samples, strict=True):
@@ -138,18 +117,12 @@ def _telling_pairs(runs: list[ShownRun], quantities: list[str]) -> list[tuple[st
     """Those whose correlation is strongest, or differs most between runs."""
     if len(quantities) < 2:
         return []
-    shown = [thinned(run.columns[quantities[0]].size, 1000) for run in runs]
+    samples = [[run.columns[q].flat[thinned(math.prod(run.shape), 1000)] for q in quantities] for run in runs]
     with np.errstate(all="ignore"):
-        correlations = np.nan_to_num(
-            [
-                np.corrcoef([run.columns[q].flat[i] for q in quantities])
-                for run, i in zip(runs, shown, strict=True)
-            ]
-        )
+        correlations = np.nan_to_num([np.corrcoef(sample) for sample in samples])
     strength = np.abs(correlations).min(axis=0)
-    interest = strength + 3 * np.ptp(correlations, axis=0)
-    # The second of two weights is the first over again.
-    distinct = [j for j in range(len(quantities)) if not (strength[j, :j] > 1 - 1e-6).any()]
+    interest = strength + _DIFFERENCE_WEIGHT * np.ptp(correlations, axis=0)
+    distinct = [j for j in range(len(quantities)) if not (strength[j, :j] > _THE_SAME).any()]
     chosen = sorted(itertools.combinations(distinct, 2), key=lambda pair: -interest[pair])[:_MOST_PAIRS]
     return [(quantities[i], quantities[j]) for i, j in sorted(chosen) or [(0, 1)]]
 
@@ -175,6 +148,9 @@ def _intervals(rows: pd.DataFrame, tolerance: float, axes: "Axes") -> None:
         axes.hlines(places[chosen], low, high, color=colour, linewidth=1.4)
         axes.plot(np.append(low, high), np.tile(places[chosen], 2), "|", color=colour, markersize=6)
         axes.plot(size, places[chosen], marker, color=colour, markersize=5 if differs else 3.5)
-    names = [f"{label(str(row.quantity), _LONGEST_LABEL)}\n{row.statistic}" for row in rows.itertuples()]
+    names = [
+        f"{label(row['elements'] or [row['quantity']], _LONGEST_LABEL)}\n{row['statistic']}"
+        for _, row in rows.iterrows()
+    ]
     axes.set_yticks(places, [printable(name) for name in names], fontsize=7.5, linespacing=1)
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))

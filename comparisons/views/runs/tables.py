@@ -1,7 +1,7 @@
 """The tables of a report on runs."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,40 @@ from comparisons.views.formatting import NO_VALUE, count, estimate, number, shor
 from comparisons.views.page import Block, Cell, Folded, Table
 from comparisons.views.runs.arranging import ShownRun, first_few, label
 
+# A screenful of rows is open, and the folded ones are capped to keep a page small.
 _OPEN_QUANTITIES = 20
 _OPEN_DIFFERENCES = 10
 _FOLDED_ROWS = 400
 
-type _Row = list[str | Cell]
+_ESTIMATES = {"mean": "mean", "sd": "sd", "5%": "q05", "95%": "q95"}
+_CHECKS = ["MCSE", "R-hat", "bulk ESS", "tail ESS"]
+PAGE_COLUMNS = ["quantity", "sampler", *_ESTIMATES, *_CHECKS, "ESS per second", "acceptance", "divergences"]
+TERMINAL_COLUMNS = ["quantity", "sampler", "mean", "sd", *_CHECKS]
+DIFFERS = Cell("differs", failed=True)
+
+type _Row = dict[str, str | Cell]
+
+
+def estimates_table(
+    runs: list[ShownRun], quantities: list[str], comparison: Comparison | None, columns: list[str]
+) -> Table:
+    """A row for each quantity and sampler, and one for their chains pooled."""
+    tables, totals = {run: run.diagnosis.table for run in runs}, {run: _whole_run(run) for run in runs}
+    differing = set() if comparison is None else set(comparison.differences.query("differs")["quantity"])
+    rows: list[_Row] = []
+    for quantity in quantities:
+        name: _Row = {"quantity": label([quantity])}
+        found = {run: table.loc[quantity] for run, table in tables.items() if quantity in table.index}
+        # One number of decimals for all samplers, so that their estimates line up.
+        precision = np.fmin.reduce([(row["q95"] - row["q05"]) / 100 or np.nan for row in found.values()])
+        rows += [name | _estimate(run, row, precision) | totals[run] for run, row in found.items()]
+        if comparison is not None and quantity in comparison.pooled.index:
+            rows.append(name | _pooled(comparison.pooled.loc[quantity], quantity in differing))
+    return Table(columns, [[row.get(column, "") for column in columns] for row in rows], 2, grouped=True)
 
 
 def estimates(runs: list[ShownRun], worst_first: list[str], comparison: Comparison | None) -> list[Block]:
-    """One table with a row per quantity and sampler. Past a screenful, the rest is folded away."""
-    header = ["quantity", "sampler", "mean", "sd", "5%", "95%", "MCSE", "R-hat", "bulk ESS", "tail ESS"]
-    header += ["ESS per second", "acceptance", "divergences"]
+    """The table of estimates on a page. Past a screenful, the rest is folded away."""
     caption = (
         f"\u2717 marks a failure: an R-hat above {RHAT_LIMIT}, an ESS below {MINIMUM_ESS}, or many "
         "divergences. MCSE is the Monte Carlo error of the mean. ESS per second is bulk ESS over CPU time. "
@@ -31,35 +54,19 @@ def estimates(runs: list[ShownRun], worst_first: list[str], comparison: Comparis
     )
     if comparison is not None:
         caption += " A pooled row takes all runs' chains together, thinned to one length."
-    totals = {run: _whole_run(run) for run in runs}
-    folded = worst_first[_OPEN_QUANTITIES:][: _FOLDED_ROWS // (len(runs) + 1)]
+    tabled = estimated(worst_first, runs)
+    shown = estimates_table(runs, first_few(tabled, runs, _OPEN_QUANTITIES), comparison, PAGE_COLUMNS)
+    if not (folded := tabled[_OPEN_QUANTITIES:][: _FOLDED_ROWS // (len(runs) + 1)]):
+        return [replace(shown, caption=caption)]
+    summary = _more(len(folded), len(tabled) - _OPEN_QUANTITIES, "quantities")
+    rest = Folded(summary, [estimates_table(runs, folded, comparison, PAGE_COLUMNS)])
+    which = f"The {_OPEN_QUANTITIES} worst of {len(tabled):,} quantities, worst first."
+    return [which, replace(shown, caption=caption), rest]
 
-    differing = set() if comparison is None else set(comparison.differences.query("differs")["quantity"])
 
-    def rows_of(quantity: str) -> Iterator[_Row]:
-        name = label(quantity)
-        found = {
-            run: run.diagnosis.table.loc[quantity] for run in runs if quantity in run.diagnosis.table.index
-        }
-        # One number of decimals for all samplers, so that their estimates line up.
-        precision = np.fmin.reduce([(row["q95"] - row["q05"]) / 100 or np.nan for row in found.values()])
-        for run, row in found.items():
-            sampler = Cell(shortened(run.name, 40), not row["passed"])
-            yield [name, sampler, *_estimate(row, precision, run.record.get("cpu_seconds")), *totals[run]]
-        if comparison is not None and quantity in comparison.pooled.index:
-            yield [name, *_pooled(comparison.pooled.loc[quantity], quantity in differing)]
-
-    def table(quantities: list[str], caption: str = "") -> Table:
-        rows = [row for quantity in quantities for row in rows_of(quantity)]
-        return Table(header, rows, labels=2, caption=caption, grouped=True)
-
-    blocks: list[Block] = [table(first_few(worst_first, runs, _OPEN_QUANTITIES), caption)]
-    if folded:
-        blocks.insert(0, f"The {_OPEN_QUANTITIES} worst of {len(worst_first):,} quantities, worst first.")
-        blocks.append(
-            Folded(_more(len(folded), len(worst_first) - _OPEN_QUANTITIES, "quantities"), [table(folded)])
-        )
-    return blocks
+def estimated(quantities: list[str], runs: list[ShownRun]) -> list[str]:
+    """Without the combinations, which have draws but no estimates."""
+    return [name for name in quantities if any(name in run.diagnosis.table.index for run in runs)]
 
 
 def difference_tables(comparison: Comparison) -> list[Block]:
@@ -74,16 +81,16 @@ def difference_tables(comparison: Comparison) -> list[Block]:
         "Differences are in posterior standard deviations, measured on ranks. The intervals hold all at "
         "once. z is the difference over its Monte Carlo error."
     )
-    if table["quantity"].str.startswith(("whitened ", "combination ")).any():
+    if not all(table["elements"]):
         caption += (
             " A whitened quantity has its correlation with the others taken out. A combination is the "
             "weighted sum in which the first halves of the runs differ most, tested on the second halves."
         )
     rows = [_difference(row) for row in rest.head(_FOLDED_ROWS).itertuples()]
     summary = (
-        _more(len(rows), len(rest), "differences")
-        if len(shown) or len(rows) < len(rest)
-        else f"All {len(rows)} differences"
+        f"All {len(rows)} differences"
+        if len(rows) == len(table)
+        else _more(len(rows), len(rest), "differences")
     )
     return [
         Table(header, [_difference(row) for row in shown.itertuples()], 4, caption),
@@ -97,55 +104,56 @@ def _more(shown: int, left: int, what: str) -> str:
     )
 
 
-def _rhat(value: float) -> Cell:
+def _rhat(row: pd.Series) -> Cell:
+    value = row["rhat"]
     # A failing 1.0104 must not read as 1.010.
     shown = math.ceil(value * 1000) / 1000 if RHAT_LIMIT < value < RHAT_LIMIT + 0.001 else value
-    return Cell(number(shown, 4) if not shown < 10 else f"{shown:.3f}", not value <= RHAT_LIMIT)
+    return Cell(
+        number(shown, 4) if not shown < 10 else f"{shown:.3f}", not (row["passed"] or value <= RHAT_LIMIT)
+    )
 
 
-def _estimate(row: pd.Series, precision: float, seconds: float | None) -> _Row:
-    checks = [
-        _rhat(row["rhat"]),
-        *(Cell(count(row[ess]), not row[ess] >= MINIMUM_ESS) for ess in ("ess_bulk", "ess_tail")),
-    ]
-    return [
-        estimate(row["mean"], precision),
-        estimate(row["sd"], precision),
-        estimate(row["q05"], precision),
-        estimate(row["q95"], precision),
-        number(row["mcse"], 2),
-        *(check.text if row["passed"] else check for check in checks),
-        number(float(f"{row['ess_bulk'] / seconds:.2g}"), 2) if seconds else NO_VALUE,
-    ]
+def _estimate(run: ShownRun, row: pd.Series, precision: float) -> _Row:
+    seconds = run.record.get("cpu_seconds")
+    checks = {f"{part} ESS": row[f"ess_{part}"] for part in ("bulk", "tail")}
+    return {
+        "sampler": Cell(shortened(run.name, 40), not row["passed"]),
+        **{title: estimate(row[name], precision) for title, name in _ESTIMATES.items()},
+        "MCSE": number(row["mcse"], 2),
+        "R-hat": _rhat(row),
+        **{
+            title: Cell(count(ess), not (row["passed"] or ess >= MINIMUM_ESS))
+            for title, ess in checks.items()
+        },
+        "ESS per second": number(float(f"{row['ess_bulk'] / seconds:.2g}"), 2) if seconds else NO_VALUE,
+    }
 
 
 def _pooled(row: pd.Series, differs: bool) -> _Row:
-    rhat = _rhat(row["rhat"])
-    failed = not row["passed"]
-    ess = Cell(count(row["ess_bulk"]), failed and not (rhat.failed and row["ess_bulk"] >= MINIMUM_ESS))
-    return [
-        Cell("pooled", failed or differs),
-        Cell("differs", True) if differs else "",
-        *[""] * 4,
-        rhat if failed else rhat.text,
-        ess,
-        *[""] * 4,
-    ]
+    rhat, failed = _rhat(row), not row["passed"]
+    return {
+        "sampler": Cell("pooled", failed or differs),
+        "mean": DIFFERS if differs else "",
+        "R-hat": rhat,
+        "bulk ESS": Cell(
+            count(row["ess_bulk"]), failed and not (rhat.failed and row["ess_bulk"] >= MINIMUM_ESS)
+        ),
+    }
 
 
 def _whole_run(run: ShownRun) -> _Row:
     accepted, diverging = run.stat("acceptance_rate"), run.stat("diverging")
     too_many = "diverged" in run.diagnosis.failures
-    return [
-        NO_VALUE if accepted is None else number(accepted.mean(), 2),
-        NO_VALUE if diverging is None else Cell(count(diverging.sum()), too_many),
-    ]
+    return {
+        "acceptance": NO_VALUE if accepted is None else number(accepted.mean(), 2),
+        "divergences": NO_VALUE if diverging is None else Cell(count(diverging.sum()), too_many),
+    }
 
 
-def _difference(row: Any) -> _Row:
+def _difference(row: Any) -> list[str | Cell]:
     finding = "differs" if row.differs else "within tolerance" if row.within else "too uncertain"
     return [
-        label(str(row.quantity)),
+        label(row.elements or [row.quantity]),
         row.statistic,
         Cell(finding, bool(row.differs)),
         f"{shortened(row.first, 40)} \u2212 {shortened(row.second, 40)}",

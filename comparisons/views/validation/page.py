@@ -9,7 +9,8 @@ import pandas as pd
 
 from comparisons.validation.results import Validation
 from comparisons.views.formatting import count, number, shortened
-from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Section, Table
+from comparisons.views.html import fragment
+from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Page, Section, Table
 from comparisons.views.plots import COLOURS, GREY, PALE, Panel, Plot, Series
 from comparisons.views.runs.chain_plots import CHANCE, chance_band
 from comparisons.views.terminal import printable
@@ -32,6 +33,15 @@ _FOLDED_ROWS = 400
 _MOST_PANELS = 6
 _BEFORE = Series("drawn from the model", PALE, kind="area")
 _AFTER = Series("after the sampler", COLOURS[1])
+
+
+def validation_page(result: Validation) -> Page:
+    title = f"Is this {'log density' if result.method == 'density' else 'sampler'} right?"
+    return Page(title, validation_opening(result), validation_sections(result), [("Seed", str(result.seed))])
+
+
+def validation_cell(result: Validation) -> str:
+    return fragment([*validation_opening(result), *evidence_tables(result)])
 
 
 def validation_opening(result: Validation) -> list[Block]:

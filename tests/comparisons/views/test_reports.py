@@ -20,7 +20,8 @@ from benchmarks.made_draws import DEFECTS
 from comparisons import Verdict, compare, diagnose, report
 from comparisons.validation.results import Validation
 from comparisons.views.formatting import count, estimate, number
-from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Table, fragment
+from comparisons.views.html import fragment
+from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Table
 from handwritten import gibbs
 from ppl_mixture import InputError, Mixture
 from ppl_mixture.support.trees import to_tree

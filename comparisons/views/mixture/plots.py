@@ -1,18 +1,19 @@
 """Plots for runs that record a mixture and its data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from comparisons.draws.runs import Run
 from comparisons.exact.quadrature import Grid, grid_posterior
 from comparisons.views.plots import GREY, INK, PALE, Panel, Plot, Series
 from comparisons.views.runs.arranging import ShownRun, finite_sample, plausible_range, thinned
 from comparisons.views.runs.posterior_plots import dots, scatter
 from handwritten.mixture.predictive import log_densities
 from ppl_mixture.prepare.rounding import find_step, on_grid_of
-from ppl_mixture.spec.mixture import Mixture, recorded_mixture
+from ppl_mixture.spec.mixture import Mixture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,19 +22,10 @@ _DENSITY_DRAWS = 400
 _SAMPLED_DATA = 200_000
 _GRID_POINTS = 260
 _MASSES = (0.99, 0.9, 0.5)
-
-
-def mixture_plots(runs: list[ShownRun]) -> list[Plot]:
-    for run in runs:
-        model, observed = recorded_mixture(run.record), run.diagnosis.run.children.get("observed_data", ())
-        if model is not None and "x" in observed:
-            x = run.diagnosis.run["observed_data"]["x"].to_numpy()
-            whole = [run for run in runs if all(name in run.variables for name in model.unknowns)]
-            if not whole:
-                return []
-            two_means = model.components == 2 and model.unknowns == ["mu"]
-            return [fitted_density(whole, model, x), *([contours(whole, model, x)] if two_means else [])]
-    return []
+# The least gap between values is taken for a rounding step if the data span more than so many of it ...
+_FEWEST_STEPS = 8
+# ... and a step combs the histogram if a bin holds fewer than so many.
+_STEPS_TO_A_BIN = 10
 
 
 def fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
@@ -43,7 +35,9 @@ def fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
     )
     if model.rounded:
         caption += f" Like the histogram, the curves are averaged over the rounding's step of {model.step:g}."
-    panels = [Panel("", partial(_fitted_density, runs, model, x), "x", "density")]
+    panels = [
+        Panel("", partial(draw_fitted_density, {run: run.series for run in runs}, model, x), "x", "density")
+    ]
     legend = [*(run.series for run in runs), Series("data", PALE, kind="area")]
     return Plot("fitted_density", "Fitted density", caption, panels, legend, (4.4, 2.7), 0.7)
 
@@ -64,21 +58,22 @@ def contours(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
     )
 
 
-def _fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray, axes: "Axes") -> None:
+def draw_fitted_density(runs: Mapping[Run, Series], model: Mixture, x: np.ndarray, axes: "Axes") -> None:
+    """Each run's posterior mean density, inside its 90% band, over the histogram of `x`."""
     sample = finite_sample(x, _SAMPLED_DATA)
     edges = _bin_edges(sample, *_with_margin([sample], 0.08))
     axes.stairs(np.histogram(sample, edges)[0] / len(sample) / np.diff(edges), edges, fill=True, color=PALE)
     # Quantiles put points on clusters that are too narrow for an even grid to meet.
     points = np.union1d(np.linspace(edges[0], edges[-1], 120), np.quantile(sample, np.linspace(0, 1, 60)))
     points = points[(edges[0] <= points) & (points <= edges[-1])]
-    for run in runs:
+    for run, series in runs.items():
         chain, draw = np.unravel_index(thinned(int(np.prod(run.shape)), _DENSITY_DRAWS), run.shape)
         draws = {name: run.variables[name][chain, draw] for name in model.unknowns}
         densities = np.exp(log_densities(model, draws, points))
         if len(densities := densities[np.isfinite(densities).all(axis=1)]):
             band = np.quantile(densities, [0.05, 0.95], axis=0)
-            axes.fill_between(points, *band, color=run.series.colour, alpha=0.14, linewidth=0)
-            axes.plot(points, densities.mean(axis=0), **run.series.line)
+            axes.fill_between(points, *band, color=series.colour, alpha=0.14, linewidth=0)
+            axes.plot(points, densities.mean(axis=0), **series.line)
     axes.set_ylim(bottom=0)
 
 
@@ -86,8 +81,10 @@ def _bin_edges(sample: np.ndarray, low: float, high: float) -> np.ndarray:
     width = (high - low) / np.clip(2 * np.sqrt(len(sample)), 12, 80)
     # Rounded data need bins of whole rounding steps, or the histogram becomes a comb.
     gaps = np.diff(np.unique(sample))
-    step = find_step(sample) or (gaps.min() if len(gaps) and gaps.min() < (high - low) / 8 else 0.0)
-    if step > width / 10:
+    step = find_step(sample) or (
+        gaps.min() if len(gaps) and gaps.min() < (high - low) / _FEWEST_STEPS else 0.0
+    )
+    if step > width / _STEPS_TO_A_BIN:
         width, origin = step * np.ceil(width / step), on_grid_of(sample)
         low = origin - step / 2 - width * np.ceil((origin - step / 2 - low) / width)
     return np.asarray(low + width * np.arange(np.ceil((high - low) / width) + 1))

@@ -3,16 +3,14 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-import xarray as xr
 
 from comparisons.analyses.choice.results import TIE, Choice, shortfalls
+from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
+from comparisons.views.mixture.plots import draw_fitted_density
 from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Section, Table
 from comparisons.views.plots import COLOURS, GREY, PALE, Panel, Plot, Series
-from comparisons.views.runs.mixture_plots import _bin_edges
-from handwritten.mixture.predictive import predictive_density
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.trees import record_of
 
@@ -32,7 +30,6 @@ _COLUMNS = {
 }
 # Scores that are further behind than this would flatten the part of a plot that matters.
 _SHOWN_WITHIN = 40.0
-_DENSITY_DRAWS = 100
 
 
 def shown_table(choice: Choice) -> tuple[list[str], list[list[str]]]:
@@ -83,11 +80,8 @@ def choice_page(choice: Choice) -> Page:
     )
     scores = Section("Scores", [Table(*shown_table(choice), caption=caption), _scores(choice)])
     prior = Section("Model", [Code("\n".join(prior_lines(choice))), Facts([("Seed", str(choice.seed))])])
-    return Page(
-        "How many components?",
-        [banner, Bullets(choice.notes)],
-        [scores, Section("Fits", [_densities(choice)]), prior],
-    )
+    sections = [scores, Section("Fits", [_densities(choice)]), prior]
+    return Page("How many components?", [banner, Bullets(choice.notes)], sections)
 
 
 def _scores(choice: Choice) -> Plot:
@@ -125,24 +119,11 @@ def _draw_scores(scores: pd.Series, errors: pd.Series, band: float, chosen: int,
 
 
 def _densities(choice: Choice) -> Plot:
-    panels = [
-        Panel(
-            f"K = {k}{', the choice' * (k == choice.components)}", partial(_draw_density, run), "x", "density"
-        )
-        for k, run in choice.runs.items()
-    ]
+    curve, panels = Series("predictive density", COLOURS[0]), []
+    for k, tree in choice.runs.items():
+        run = as_run(f"K = {k}{', the choice' * (k == choice.components)}", tree)
+        draw = partial(draw_fitted_density, {run: curve}, Mixture(**run.record["mixture"]), run.observed["x"])
+        panels.append(Panel(run.name, draw, "x", "density"))
     caption = "The predictive density for each K, inside its 90% band, over the histogram of the data."
-    legend = [Series("predictive density", COLOURS[0]), Series("data", PALE, kind="area")]
+    legend = [curve, Series("data", PALE, kind="area")]
     return Plot("densities", "Fitted densities", caption, panels, legend, left_margin=0.7, dense=True)
-
-
-def _draw_density(run: xr.DataTree, axes: "Axes") -> None:
-    step = max(run["posterior"].sizes["draw"] // _DENSITY_DRAWS, 1)
-    few = run.map_over_datasets(lambda group: group.isel(draw=slice(None, None, step), missing_dims="ignore"))
-    x, density = run["observed_data"]["x"].to_numpy(), predictive_density(few)
-    axes.stairs(
-        *np.histogram(x, _bin_edges(x, density.x[0], density.x[-1]), density=True), fill=True, color=PALE
-    )
-    axes.fill_between(density.x, density.low, density.high, color=COLOURS[0], alpha=0.2, linewidth=0)
-    axes.plot(density.x, density.mean, color=COLOURS[0], linewidth=1.2)
-    axes.set_ylim(bottom=0)

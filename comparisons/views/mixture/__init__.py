@@ -1,0 +1,1 @@
+"""What only a mixture has to show. The generic views know nothing of it."""
