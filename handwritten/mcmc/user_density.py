@@ -10,8 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import types
-from numba.core.errors import NumbaError, NumbaExperimentalFeatureWarning
+from numba import NumbaError, NumbaExperimentalFeatureWarning, types
 from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 

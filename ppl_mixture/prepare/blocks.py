@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.elementary import exp_of_negative, log_of_positive
-from ppl_mixture.support.compiling import REORDER_SUMS, hot
+from ppl_mixture.support.compiling import REORDER_SUMS, hot, inlined
 
 # A workspace of so many points stays in the processor's fastest cache.
 BLOCK = 256
@@ -18,16 +18,18 @@ PEAK, TOTAL = -2, -1
 _SAFE_PRODUCT = 128
 
 
-@hot(fastmath={"contract"})
+@inlined(fastmath={"contract"})
 def exponentiate(points: int, work: np.ndarray) -> None:
     """Turn each log term work[k, i] into the term over exp(work[PEAK, i]), and sum these in work[TOTAL, i].
 
     Taking out the largest term means that no point underflows, however far away it lies.
     """
-    peak, total = work[PEAK], work[TOTAL]
+    # One pass takes in both the first and the last component, so that two need no other.
+    peak, total, first, last = work[PEAK], work[TOTAL], work[0], work[PEAK - 1]
     for i in range(points):
-        peak[i], total[i] = -1e300, 0.0
-    for k in range(len(work) - 2):
+        larger = first[i] if first[i] > last[i] else last[i]
+        peak[i], total[i] = (larger if larger > -1e300 else -1e300), 0.0
+    for k in range(1, len(work) - 3):
         term = work[k]
         for i in range(points):
             peak[i] = term[i] if term[i] > peak[i] else peak[i]

@@ -56,7 +56,7 @@ def _interval_terms(
         out[i] = log_factor + log_probability((x[i] - mu) * inverse_sd, half)
 
 
-@hot(fastmath={"contract"})
+@inlined(fastmath={"contract"})
 def log_terms(x: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> None:
     """Set work[k, i] to log w_k N(x_i; mu_k, sigma2_k).
 
@@ -78,7 +78,7 @@ def log_terms(x: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -
             term[i] = log_height - 0.5 * z * z
 
 
-@inlined()
+@hot()
 def fill_block(x: np.ndarray, counts: np.ndarray, step: float, state: np.ndarray, work: np.ndarray) -> float:
     """Fill a workspace for points `x` that occur `counts` times, and return their log likelihood."""
     log_terms(x, step, state, work)

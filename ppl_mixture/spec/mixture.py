@@ -196,18 +196,17 @@ class Mixture:
 
     def in_full(self, draws: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """`mu`, `sigma2` and `weight`, each shaped (..., component): known and shared ones too."""
-        if missing := [name for name in self.unknowns if name not in draws]:
+        unknowns, own = self.unknowns, self.component_unknowns
+        if missing := [name for name in unknowns if name not in draws]:
             raise InputError(f"This model needs {' and '.join(missing)}, which {list(draws)} lack.")
-        full = {"sigma2": self.array("variances"), "weight": np.array(self.weights or 1.0)}
-        shape = (*np.shape(draws["mu"])[:-1], self.components)
-        for name in self.unknowns:
-            values, own = np.asarray(draws[name], dtype=float), name in self.component_unknowns
-            if values.shape != (expected := shape if own else shape[:-1]):
+        full = {name: np.asarray(draws[name], dtype=float) for name in unknowns}
+        shape = (*full["mu"].shape[:-1], self.components)
+        for name, values in full.items():
+            if values.shape != (expected := shape if name in own else shape[:-1]):
                 raise InputError(f"{name} has shape {values.shape}, but this model needs {expected}.")
-            full[name] = values if own else values[..., None]
-        return {
-            name: values if values.shape == shape else np.full(shape, values) for name, values in full.items()
-        }
+        if "sigma2" not in own:
+            full["sigma2"] = np.full(shape, self.variances or full["sigma2"][..., None])
+        return full if "weight" in own else full | {"weight": np.full(shape, self.weights or 1.0)}
 
     def ordered(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """One set of parameters, or draws of them, with each set of like components ordered by mean."""

@@ -1,16 +1,15 @@
 """How every Numba kernel of the project is compiled and cached.
 
 This is the one file that uses private parts of Numba: the option `_nrt`, the cache's stamp, the compiler's
-events, an array on the stack, and a generator's raw bits. tests/ppl_mixture/support/test_compiling.py
-tries each.
+events, an array on the stack, a generator's raw bits, and the global generators. Its tests try each.
 """
 
 import hashlib
 import inspect
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
 from numbers import Number
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import Any, overload
 
 import numba
 import numpy as np
-from numba import extending, types
+from numba import _helperlib, extending, types
 from numba.core import event
 from numba.np.arrayobj import populate_array
 from numba.np.random.generator_core import next_uint64
@@ -166,6 +165,16 @@ def fill_uniform(out: np.ndarray, rng: np.random.Generator) -> None:
         bits = next_uint64(rng.bit_generator)
         out[len(out) - 1 - i] = (np.int64(bits >> np.uint64(32)) + 0.5) * 2.0**-32
         out[i] = (np.int64(bits & np.uint64(2**32 - 1)) + 0.5) * 2.0**-32
+
+
+@contextmanager
+def seeded_compiled_code(rng: np.random.Generator) -> Iterator[None]:
+    """For a while, seed from `rng` what `np.random` and `random` draw from in this thread's compiled code."""
+    with ExitStack() as stack:
+        for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
+            stack.callback(_helperlib.rnd_set_state, state, _helperlib.rnd_get_state(state))
+            _helperlib.rnd_seed(state, int(rng.integers(2**32)))
+        yield
 
 
 class _CompilerWatch(event.Listener):

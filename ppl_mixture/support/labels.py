@@ -1,15 +1,14 @@
 """Putting the components of any mixture in order."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.special import gammaln
 
 # The average is fitted to this many draws, and then applied to all.
 _FITTED_DRAWS = 1500
-_ROUNDS = 30
-_BATCH = 5000
+# It usually settles in a few rounds. A batch of draws keeps their features within some tens of megabytes.
+_ROUNDS, _BATCH = 30, 5000
 # The average has settled when a round relabels less than this share of the draws.
 _SETTLED = 0.002
 
@@ -18,8 +17,10 @@ type Costs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """The orders that sort each set of like components (equal `kinds`) by `key`, shaped (..., component)."""
+    if len(distinct := set(kinds.tolist())) == 1:
+        return key.argsort(axis=-1)
     orders = np.empty(key.shape, int)
-    for kind in set(kinds.tolist()):
+    for kind in distinct:
         like = np.flatnonzero(kinds == kind)
         orders[..., like] = like[np.argsort(key[..., like], axis=-1)]
     return orders
@@ -27,7 +28,7 @@ def orders_by(key: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 
 def log_like_labellings(kinds: np.ndarray) -> float:
     """The log of the number of labellings that only exchange like components."""
-    return float(gammaln(np.bincount(kinds) + 1).sum())
+    return sum(map(math.lgamma, np.bincount(kinds) + 1))
 
 
 def reordered(
@@ -58,6 +59,8 @@ def closest_orders(
     draws: np.ndarray, features: Callable[[np.ndarray], np.ndarray], costs: Costs, kinds: np.ndarray
 ) -> np.ndarray:
     """`features` are shaped (draw, component, feature), and `costs` (draw, label, component)."""
+    from scipy.optimize import linear_sum_assignment  # slow to load, and every `Mixture` imports this file
+
     barred = np.where(kinds[:, None] == kinds, 0.0, np.inf)
 
     def assign(values: np.ndarray, average: np.ndarray) -> np.ndarray:

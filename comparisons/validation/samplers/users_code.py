@@ -16,8 +16,9 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleT
 from typing import Any
 
 import numpy as np
-from numba import _helperlib
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
+
+from ppl_mixture.support.compiling import seeded_compiled_code
 
 OUR_FOLDER = str(Path(__file__).parents[1])
 _INSTALLED = (
@@ -61,7 +62,7 @@ def _used_by(value: Any) -> list[Any]:
         return list(value.values())[:100]
     if isinstance(value, list | tuple):
         return [item for item in value[:100] if not isinstance(item, float | int | str)]
-    if isinstance(value, Dispatcher):
+    if is_jitted(value):
         return [value.py_func]
     if isinstance(value, FunctionType):
         return _used_by_function(value) if in_users_file(value.__code__) else []
@@ -114,10 +115,7 @@ def seeded_and_quiet(
     with _ONE_AT_A_TIME, ExitStack() as stack:
         for generator in [np.random, random, *own]:
             stack.callback(_reseed(generator, int(rng.integers(2**32))))
-        # Compiled code has global generators of its own, which Numba exposes only here.
-        for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
-            stack.callback(_helperlib.rnd_set_state, state, _helperlib.rnd_get_state(state))
-            _helperlib.rnd_seed(state, int(rng.integers(2**32)))
+        stack.enter_context(seeded_compiled_code(rng))
         stack.enter_context(redirect_stdout(_Sink()))
         stack.enter_context(redirect_stderr(_Sink()))
         stack.enter_context(warnings.catch_warnings(action="ignore"))

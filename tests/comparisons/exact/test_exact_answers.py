@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,6 +7,7 @@ from scipy.special import logsumexp
 
 from comparisons import enumerate_posterior, grid_posterior
 from ppl_mixture import InputError, Mixture
+from ppl_mixture.prepare import compression
 from tests.known_answers import ELEVEN_POINTS, TWO_LABELLINGS, Z_LIMIT, worst_z
 
 
@@ -18,6 +21,34 @@ def test_the_grid_gives_them_too():
     grid = grid_posterior(TWO_LABELLINGS, ELEVEN_POINTS)
     assert grid.log_evidence == pytest.approx(-24.869532, abs=1e-3)
     assert grid.mass_in_order == pytest.approx(0.7244, abs=3e-4)
+
+
+def test_the_grid_keeps_a_point_whose_density_underflows():
+    model = Mixture(2, weights=[0.4, 0.6], variances=1, prior_mean=[-1, 1], prior_precision=1e4)
+    x = [-1.2, 0.8, 1.1, 60.0]
+    exact = enumerate_posterior(model, x).log_evidence
+    assert exact < -1000
+    assert grid_posterior(model, x, points=1500).log_evidence == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("rounding", [1e-12, 1e-4])
+def test_a_fine_rounding_leaves_the_grid_as_it_was(rounding):
+    grid = grid_posterior(replace(TWO_LABELLINGS, rounding=rounding), ELEVEN_POINTS)
+    assert grid.log_evidence == pytest.approx(-24.869532, abs=1e-3)
+
+
+def test_the_grid_does_not_trust_compressed_data(monkeypatch):
+    x = TWO_LABELLINGS.simulate(300, mu=[-2, 2], seed=1).x
+    right, gather = grid_posterior(TWO_LABELLINGS, x, points=60), compression._gather
+
+    def too_heavy(*arguments):
+        data = gather(*arguments)
+        return data._replace(weights=1.001 * data.weights)
+
+    monkeypatch.setattr(compression, "_gather", too_heavy)
+    assert grid_posterior(TWO_LABELLINGS, x, points=60).log_evidence == pytest.approx(
+        right.log_evidence, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("shared", [False, True])

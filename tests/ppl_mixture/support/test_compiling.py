@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from ppl_mixture.support.compiling import cpu_seconds, fill_uniform, scratch
+from ppl_mixture.support.compiling import cpu_seconds, fill_uniform, scratch, seeded_compiled_code
 
 HEADER = "import numpy as np\nfrom ppl_mixture.support.compiling import compiled\n"
 
@@ -96,3 +96,15 @@ def test_the_clock_stands_still_while_numba_compiles():
     began, on_the_clock = time.process_time(), cpu_seconds()
     numba.njit(lambda x: x.sum())(np.ones(2))
     assert cpu_seconds() - on_the_clock < (time.process_time() - began) / 2
+
+
+def test_the_global_generator_of_compiled_code_is_seeded_and_put_back():
+    draw = numba.njit(lambda: np.random.random())
+
+    def seeded(seed):
+        with seeded_compiled_code(np.random.default_rng(seed)):
+            return draw()
+
+    assert seeded(1) == seeded(1) != seeded(2)
+    with seeded_compiled_code(np.random.default_rng(1)):
+        assert seeded(2) != draw() == seeded(1)
