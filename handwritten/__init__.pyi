@@ -12,6 +12,7 @@ from .mixture.predictive import membership as membership
 from .mixture.predictive import predictive_density as predictive_density
 from .mixture.predictive import with_predictions as with_predictions
 from .mixture.relabelling import relabel as relabel
+from .mixture.smc.sampler import smc as smc
 from .mixture.transitions import gibbs_step as gibbs_step
 from .mixture.transitions import label_step as label_step
 from .mixture.transitions import metropolis_step as metropolis_step

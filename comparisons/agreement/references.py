@@ -17,8 +17,6 @@ from comparisons.draws.reading import as_run
 from comparisons.draws.runs import Run, Shapes
 from comparisons.wording import listing
 
-REFERENCE = "PyMC"
-
 
 class Reference(ABC):
     """A model that we can fit."""
@@ -29,6 +27,8 @@ class Reference(ABC):
     """Of every variable that draws may hold."""
     axes: Axes = MappingProxyType({})
     notes: Sequence[str] = ()
+    label = "PyMC"
+    """Who sampled the latest fit."""
 
     def consider(self, runs: Sequence[Run], seed: int) -> None:  # noqa: B027
         """Let the runs show the reference any mass that its own search has missed."""
@@ -46,7 +46,6 @@ def against_reference(
     runs = in_common([fit_to_shapes(run, reference.shapes, "the model", reference.free) for run in runs])
     reference.consider(runs, seed)
     names, notes = list(runs[0].variables), []
-    label = REFERENCE if all(run.name != REFERENCE for run in runs) else f"{REFERENCE} reference"
     if absent := [name for name in reference.free if name not in names]:
         notes.append(
             f"The draws lack the model's {listing(absent, 8)}, so only {listing(names, 8)} could be compared."
@@ -54,6 +53,7 @@ def against_reference(
 
     def judged(look: Look) -> Comparison:
         tree = reference.fit(names, look.goal, tolerance, derived_seed(seed, look.surest), look.surest)
+        label = reference.label + " reference" * any(run.name == reference.label for run in runs)
         fitted = replace(as_run(label, tree), is_reference=True)
         shared = [name for name in names if name in fitted.variables]
         together = [run.only(shared) for run in (*runs, fitted)]

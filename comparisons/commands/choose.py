@@ -16,7 +16,7 @@ from ppl_mixture.support.errors import InputError
 @click.option("--min-components", "least", type=POSITIVE_COUNT, default=1, help="The smallest K to try.")
 @click.option("--max-components", "most", type=click.IntRange(min=2), help="The largest K. Default: 6.")
 @mixture_options
-@click.option("--check", is_flag=True, help="Estimate each evidence again, by PyMC's SMC. Far slower.")
+@click.option("--check", is_flag=True, help="Check each evidence by our SMC on PyMC's density. Far slower.")
 @job_options
 def choose(
     data_file: Path | None, least: int, most: int | None, mixture: MixtureOptions, check: bool, job: Job

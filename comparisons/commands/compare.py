@@ -13,7 +13,7 @@ from comparisons.commands.options import chains_option, draws_option, tolerance_
 from comparisons.files.writing import check_destination
 from ppl_mixture.support.errors import InputError
 
-_RUNS = ("gibbs", "metropolis", "nuts", "smc", "random walk", "pm.Metropolis")
+_RUNS = ("gibbs", "metropolis", "nuts", "handwritten.smc", "random walk", "pm.Metropolis")
 
 
 @click.command()

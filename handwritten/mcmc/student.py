@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from ppl_mixture.support.compiling import REORDER_SUMS, compiled, inlined
 
@@ -136,12 +137,17 @@ def log_pdf_many(proposal: StudentMixture, positions: np.ndarray) -> np.ndarray:
     return values
 
 
-def refit(bumps: Bumps, draws: np.ndarray, iterations: int = _EM_ITERATIONS) -> Bumps:
-    """Fit the bumps to draws shaped (draw, dimension), by EM for a Gaussian mixture. Empty bumps go."""
+def refit(
+    bumps: Bumps, draws: np.ndarray, iterations: int = _EM_ITERATIONS, dof: float | None = None
+) -> Bumps:
+    """Fit the bumps to draws shaped (draw, dimension), by EM for a Gaussian mixture. Empty bumps go.
+
+    With `dof` it is EM for t distributions, which draws far out in a heavy tail do not sway.
+    """
     d = draws.shape[1]
-    for _ in range(iterations if len(bumps.shares) > 1 else 1):
+    for _ in range(iterations if dof or len(bumps.shares) > 1 else 1):
         kept = []
-        for membership, old in zip(_memberships(bumps, draws), bumps.covariances, strict=True):
+        for membership, old in zip(_memberships(bumps, draws, dof), bumps.covariances, strict=True):
             count = membership.sum()
             if count >= min(d + 2, len(draws) / len(bumps.shares) / 2):
                 centre = membership @ draws / count
@@ -177,16 +183,19 @@ def by_labelling(bumps: Bumps, positions: np.ndarray) -> tuple[Bumps, np.ndarray
     return Bumps(*map(np.concatenate, zip(*parts, strict=True))), np.array(labels)
 
 
-def _memberships(bumps: Bumps, draws: np.ndarray) -> np.ndarray:
-    if len(bumps.shares) == 1:
+def _memberships(bumps: Bumps, draws: np.ndarray, dof: float | None = None) -> np.ndarray:
+    """How much each draw counts in each bump's fit, shaped (bump, draw)."""
+    if len(bumps.shares) == 1 and not dof:
         return np.ones((1, len(draws)))
     roots, inverse_roots = _roots(bumps.covariances)
-    terms = np.empty((len(bumps.shares), len(draws)))
-    for b, (share, centre) in enumerate(zip(bumps.shares, bumps.centres, strict=True)):
-        z = (draws - centre) @ inverse_roots[b].T
-        terms[b] = math.log(share) - np.log(np.diag(roots[b])).sum() - 0.5 * np.einsum("ij,ij->i", z, z)
-    odds = np.exp(terms - terms.max(axis=0))
-    memberships: np.ndarray = odds / odds.sum(axis=0)
+    z = inverse_roots @ (draws.T - bumps.centres[..., None])
+    distances = np.einsum("bdi,bdi->bi", z, z)
+    log_heights = np.log(bumps.shares) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+    falls = (dof + draws.shape[1]) * np.log1p(distances / dof) if dof else distances
+    memberships: np.ndarray = softmax(log_heights[:, None] - falls / 2, axis=0)
+    if dof:
+        pulls = memberships / (dof + distances)
+        memberships = pulls * (memberships.sum(axis=1) / pulls.sum(axis=1))[:, None]
     return memberships
 
 

@@ -20,7 +20,7 @@ from ppl_mixture.support.compiling import compiled, hot, inlined, scratch
 ERROR_LIMIT = 1e-4
 _PANEL_ERROR = 3e-7
 # A component is too narrow for a panel that is within REACH and wider than WIDTH, both in its sd.
-_REACH, _WIDTH = 7.0, 4.0
+REACH, WIDTH = 7.0, 4.0
 # The fit's panels must serve components this much narrower too, or many draws would take the slow way.
 _MARGIN = 0.8
 CHECKED_DRAWS = 12
@@ -81,15 +81,15 @@ def _gather(panels: Panels, usable: np.ndarray) -> Compressed:
     nodes += [panels.nodes[cut].ravel(), np.full(padding, panels.values[0])]
     weights += [panels.weights[cut].ravel(), np.zeros(padding)]
     widest = (panels.tree["high"][cut] - panels.tree["low"][cut]).max(initial=0.0)
-    safe = 2 * math.log(widest / _WIDTH) if cut else -math.inf
+    safe = 2 * math.log(widest / WIDTH) if cut else -math.inf
     return Compressed(np.concatenate(nodes), np.concatenate(weights), np.array(cut, np.int64), safe, panels)
 
 
 @inlined()
 def _too_narrow(state: np.ndarray, k: int, low: float, high: float, step: float, margin: float) -> bool:
     sd = math.exp(0.5 * state[LOG_VARIANCE, k])
-    reach = _REACH * sd / margin + step / 2
-    return bool(high - low > _WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach)
+    reach = REACH * sd / margin + step / 2
+    return bool(high - low > WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach)
 
 
 @hot()

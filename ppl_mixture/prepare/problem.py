@@ -1,7 +1,7 @@
 """A mixture with its data: the prior filled in, the modes found, and the starts chosen."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, Compressed, 
 from ppl_mixture.prepare.defaults import fill_priors, moments, with_rounding
 from ppl_mixture.prepare.modes import Landscape
 from ppl_mixture.prepare.panels import Panels, build_panels
+from ppl_mixture.prepare.refinement import FinerRows, finer_rows
 from ppl_mixture.prepare.state import (
     LOG_VARIANCE,
     LOG_WEIGHT,
@@ -146,15 +147,22 @@ class Problem:
         check: Callable[[Run], Checked],
         rng: np.random.Generator,
         compress: bool = True,
+        near: Mapping[str, np.ndarray] | None = None,
     ) -> tuple[Run, dict[str, float]]:
-        """`run_guarded`, on data that suit the modes. The `Checked` may hold its draws by name."""
+        """`run_guarded`, on data that suit the modes, or the draws `near`. A `Checked` may be by name."""
 
         def in_states(result: Run) -> Checked:
             checked = check(result)
             named = isinstance(checked.states, Mapping)
             return checked._replace(states=to_states(self.model, checked.states)) if named else checked
 
+        if near is not None:
+            return run_guarded(self.panels, to_states(self.model, near), run, in_states)
         return run_guarded(self.panels, self.probes(self.modes, rng) if compress else None, run, in_states)
+
+    def finer_rows(self, data: Compressed, draws: Mapping[str, np.ndarray]) -> Iterator[FinerRows]:
+        """What the `draws` that are too narrow for the `data` must add to them."""
+        return finer_rows(data, to_states(self.model, draws))
 
     def tree_of(
         self, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], size: RunSize, **record: Any

@@ -32,6 +32,12 @@ def address_of(function: Any) -> int:
     return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
+def without_gil(function: Any) -> Any:
+    """A PyTensor function's machine code. PyTensor's own wrapper holds the GIL, and serves one thread."""
+    kernel = function.vm.jit_fn
+    return numba.njit(nogil=True)(lambda *arguments: kernel(*arguments))
+
+
 @intrinsic
 def _call(typing_context: Any, address: Any, position: Any, data: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:

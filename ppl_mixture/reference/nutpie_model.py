@@ -1,8 +1,7 @@
 """A PyMC model, compiled for nutpie."""
 
 import math
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,6 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from nutpie.compile_pymc import CompiledPyMCModel
-from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import join_nonshared_inputs
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
@@ -27,7 +25,6 @@ class NutpieModel:
     shapes: dict[str, tuple[int, ...]]
     """Of what each draw keeps: the value variables, such as `sigma_log__`, then the model's own."""
     dimension: int
-    jittered_start: Callable[[int], np.ndarray]
     functions: tuple[Any, Any]
     data: dict[str, np.ndarray]
 
@@ -52,16 +49,14 @@ class NutpieModel:
         parts = [part for values in self.data.values() for part in (values.shape, values.ravel())]
         return np.concatenate([[], *parts], dtype=float)
 
-    def starting_at(self, start: np.ndarray | None) -> CompiledPyMCModel:
-        """What `nutpie.sample` takes. `start` is an unconstrained vector, or None for PyMC's jittered one."""
+    def starting_at(self, start: np.ndarray) -> CompiledPyMCModel:
+        """What `nutpie.sample` takes. `start` is an unconstrained vector."""
         data = self._data_vector()
         addresses = (*map(nutpie_bridge.address_of, self.functions), data.ctypes.data, data.size)
         return CompiledPyMCModel(
             compiled_logp_func=nutpie_bridge.log_density,
             compiled_expand_func=nutpie_bridge.expand,
-            initial_point_func=self.jittered_start
-            if start is None
-            else lambda _: np.array(start, dtype=float),
+            initial_point_func=lambda _: np.array(start, dtype=float),
             user_data=np.array([addresses], nutpie_bridge.LAYOUT),
             # These three keep alive what the addresses point to.
             shared_data={"data": data},
@@ -77,36 +72,30 @@ class NutpieModel:
         )
 
 
-def compile_model(
-    model: pm.Model, changing: Sequence[str] = (), starts: Mapping[str, np.ndarray] | None = None
-) -> NutpieModel:
+def compile_model(model: pm.Model, changing: Sequence[str] = ()) -> NutpieModel:
     """`changing` names the `pm.Data` that `with_data` may replace; the others are fixed as they are now."""
-    initial = make_initial_point_fn(
-        model=model, overrides=starts, jitter_rvs=set(model.free_RVs), return_transformed=True
-    )
     kept = {variable.name: variable for variable in [*model.value_vars, *model.unobserved_value_vars]}
-    return compile_graph(
-        model, model.value_vars, initial, model.logp(), kept, {name: model[name] for name in changing}
-    )
+    shared = {name: model[name] for name in changing}
+    point = model.initial_point(0)
+    return compile_graph(model.value_vars, point, model.logp(), kept, shared, model.check_bounds)
 
 
 def compile_graph(
-    model: pm.Model,
     values: Sequence[Any],
-    initial: Callable[[int], Mapping[str, np.ndarray]],
+    point: Mapping[str, np.ndarray],
     log_density: Any,
     kept: Mapping[str, Any],
     changing: Mapping[str, SharedVariable],
+    check_bounds: bool = True,
 ) -> NutpieModel:
-    """Compile a density that was derived from `model`.
+    """Compile a density that was derived from a model.
 
     values    the named inputs of `log_density` and of `kept`, in their order within a position
-    initial   from a seed to a value for each of them
+    point     a value for each of them, which shows its shape
     kept      what each draw stores, by name
     changing  the shared variables that `with_data` may replace, by name
     """
     with progress("Compiling the PyMC model"):
-        point = initial(0)
         outputs = [
             log_density,
             *(pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in kept.values()),
@@ -119,16 +108,13 @@ def compile_graph(
             mode=Mode("py", "fast_compile"),
             on_unused_input="ignore",
         )
-
-        def flat(point: Mapping[str, np.ndarray]) -> np.ndarray:
-            return np.concatenate([np.ravel(point[value.name]) for value in values], dtype=float)
-
-        shapes = {name: tuple(size.tolist()) for name, size in zip(kept, measure(flat(point)), strict=True)}
+        flat = np.concatenate([np.ravel(point[value.name]) for value in values], dtype=float)
+        shapes = {name: tuple(size.tolist()) for name, size in zip(kept, measure(flat), strict=True)}
         data = pt.dvector("data")
         log_density, *expanded = clone_replace(outputs, _data_from(data, changing, outputs))
-        rewrites = ["canonicalize", "stabilize"] + ["local_remove_check_parameter"] * (not model.check_bounds)
+        rewrites = ["canonicalize", "stabilize"] + ["local_remove_check_parameter"] * (not check_bounds)
         log_density = rewrite_graph(log_density, include=rewrites)
-        with model:
+        with pm.Model(check_bounds=check_bounds, model=None):
             density, expand = (
                 pm.compile(
                     [position, data],
@@ -144,14 +130,8 @@ def compile_graph(
         for function in (density, expand):
             nutpie_bridge.address_of(function)  # compiles here, and not while a run is being timed
 
-    one_at_a_time = threading.Lock()
-
-    def jittered_start(seed: int) -> np.ndarray:
-        with one_at_a_time:
-            return flat(initial(seed))
-
     current = {name: variable.get_value() for name, variable in changing.items()}
-    return NutpieModel(shapes, len(flat(point)), jittered_start, (density, expand), current)
+    return NutpieModel(shapes, len(flat), (density, expand), current)
 
 
 def _data_from(data: Any, changing: Mapping[str, SharedVariable], outputs: list[Any]) -> dict[Any, Any]:

@@ -31,7 +31,7 @@ class NutpieDraws(NamedTuple):
 
 def run_nutpie(
     compiled: NutpieModel,
-    starts: Sequence[np.ndarray | None],
+    starts: Sequence[np.ndarray],
     draws: int,
     warmup: int,
     rng: np.random.Generator,
@@ -39,7 +39,7 @@ def run_nutpie(
     walled: bool = False,
     **settings: Any,
 ) -> NutpieDraws:
-    """A chain per start, which is an unconstrained vector, or None for PyMC's jittered one.
+    """A chain per start, which is an unconstrained vector.
 
     Each chain is a sampler of its own, because nutpie cannot give chains different starts.
     `walled`: the support has an edge that no transform removes. A path that crosses it is rejected, as it
@@ -79,7 +79,7 @@ def run_nutpie(
     )
 
 
-def _launch(compiled: NutpieModel, start: np.ndarray | None, **settings: Any) -> Any:
+def _launch(compiled: NutpieModel, start: np.ndarray, **settings: Any) -> Any:
     # When it blocks, nutpie swallows Ctrl-C and returns the draws so far as if they were the whole run.
     return nutpie.sample(
         compiled.starting_at(start), blocking=False, progress_bar=False, return_raw_trace=True, **settings

@@ -105,7 +105,7 @@ def _may_be_off(run: Run) -> tuple[str, str] | None:
     """Why a run that passes its gates may still be a little biased, and what to do."""
     if run.record.get("sampler") == "nuts" and run.record.get("modes", 1) > 1:
         why = "this posterior has several modes, which NUTS seldom crosses"
-        return why, "Take smc as the reference instead."
+        return why, "Take SMC as the reference instead: `compare(draws, model, data=x)` does."
     if (
         run.is_reference or "divergent_share" in run.record
     ) and run.divergent_share > _TRUSTED_DIVERGENT_SHARE:

@@ -15,7 +15,9 @@ from comparisons.verdict import Verdict
 from comparisons.wording import listing
 from handwritten.mixture.bridge_sampling import Evidence, evidence
 from handwritten.mixture.em_fit import em
+from handwritten.mixture.smc.sampler import smc
 from ppl_mixture.prepare.defaults import with_defaults, with_rounding
+from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import PER_COMPONENT, Mixture
 from ppl_mixture.spec.observations import as_observations
 from ppl_mixture.support.errors import InputError, whole_number
@@ -51,7 +53,7 @@ def choose(
     model : Mixture, optional
         The settings for every K. Its own number of components is not used.
     check : bool
-        Estimate each evidence a second time, by SMC. This takes far longer.
+        Estimate each evidence a second time, by our SMC on PyMC's density. This takes far longer.
     seed : int, optional
         Repeats the runs. Without it a fresh seed is drawn, and recorded.
 
@@ -143,9 +145,11 @@ def _notes(table: pd.DataFrame, chosen: int) -> tuple[str, ...]:
 
 
 def _checked(result: Choice, models: Mapping[int, Mixture], x: np.ndarray) -> Choice:
-    from ppl_mixture.reference.mixture.smc_fit import smc
+    from ppl_mixture.reference.mixture.posterior import posterior_of
 
-    records = [record_of(smc(model, x, draws=500, seed=result.seed)) for model in models.values()]
+    problems = [Problem.of(model, x) for model in models.values()]
+    runs = (smc(one.model, one, draws=500, seed=result.seed, density=posterior_of(one)) for one in problems)
+    records = list(map(record_of, runs))
     table = result.table.assign(
         smc=[record["log_evidence"] for record in records],
         smc_se=[record["log_evidence_se"] for record in records],
@@ -159,5 +163,6 @@ def _checked(result: Choice, models: Mapping[int, Mixture], x: np.ndarray) -> Ch
     else:
         verdict = Verdict.AGREE
         note = f"SMC confirms every evidence, to within {(gaps / errors).max():.1f} standard errors."
+    who = "The SMC is ppl-mixture's own, run on PyMC's density of each model."
     decided = result.decided and verdict != Verdict.DISAGREE
-    return replace(result, table=table, verdict=verdict, decided=decided, notes=(note, *result.notes))
+    return replace(result, table=table, verdict=verdict, decided=decided, notes=(note, who, *result.notes))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
-from comparisons.analyses.mixture.guards import guarded
 from comparisons.draws.runs import LP, Run
 from handwritten.mixture.density import log_posterior
 from handwritten.mixture.predictive import log_densities
@@ -33,12 +32,7 @@ class KnownMixture(KnownModel):
     """False for a quick look at one run's gates."""
 
     def weighed(self, run: Run) -> Run:
-        if outside := _outside(run):
-            return replace(run, outside=outside)
-        if self.problem is None or not self.with_lp or not self._is_whole(run.variables):
-            return run
-        lp = log_posterior(self.problem.model, self.problem, run.variables, compress=True)
-        return replace(run, derived=run.derived | {LP: lp})
+        return replace(run, outside=_outside(run) or run.outside)
 
     def labelling(self, variables: Variables) -> Labelling | None:
         kinds, permute = self.model.kinds(), permuting(self.model.component_unknowns)
@@ -50,7 +44,15 @@ class KnownMixture(KnownModel):
         if "mu" not in runs[0].variables:
             return runs
         runs = runs if self.model.exchangeable else _add_ordered(runs, self.model)
-        return guarded(runs, self.problem) if self.with_lp and len(runs) > 1 else runs
+        if not self.with_lp:
+            return runs
+        problem = self.problem if self._is_whole(runs[0].variables) else None
+        if len(runs) == 1:  # nothing is judged, and R-hat is not worth the wait for PyMC
+            lp = {LP: log_posterior(self.model, problem, runs[0].variables, compress=True)} if problem else {}
+            return [replace(runs[0], derived=runs[0].derived | lp)]
+        from comparisons.analyses.mixture.guards import guarded, with_declared_lp  # loads PyMC
+
+        return guarded(with_declared_lp(runs, problem) if problem else runs, self.problem)
 
     def _is_whole(self, variables: Variables) -> bool:
         return all(name in variables for name in self.model.unknowns)

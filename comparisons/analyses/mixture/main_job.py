@@ -12,13 +12,16 @@ from comparisons.agreement.extending import Look, derived_seed, in_two_looks
 from comparisons.agreement.judging import judge
 from comparisons.agreement.limits import LEVEL, TOLERANCE
 from comparisons.agreement.results import Comparison
-from comparisons.analyses.mixture.fits import Attempt, Fitter
+from comparisons.analyses.mixture.fits import Attempt
 from comparisons.analyses.mixture.known_mixture import KnownMixture
+from comparisons.analyses.mixture.reference_fits import ReferenceFitter
 from comparisons.draws.reading import as_run
 from handwritten.mixture.gibbs_sampler import gibbs
 from handwritten.mixture.metropolis_sampler import metropolis
 from ppl_mixture.prepare.compression import DensityMismatch
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.reference.mixture.nuts_fit import nuts
+from ppl_mixture.reference.mixture.posterior import posterior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import number_between
 from ppl_mixture.support.run_size import CHAINS, WARMUP, RunSize
@@ -35,14 +38,42 @@ def compare_samplers(
     tolerance: float = TOLERANCE,
     seed: int | None = None,
 ) -> Comparison:
-    """Fit the mixture by hand and in PyMC, and compare the fits.
+    """Fit a mixture by Gibbs, by Metropolis and on PyMC's declaration, and compare the fits.
 
     Each sampler runs until differences of 0.1 posterior sd could be ruled out, or its budget ends.
-    `draws` fixes the length of the runs instead. The draws are in `result.diagnoses[name].run`.
+
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        The observations.
+    draws : int, optional
+        Fixes the length of every chain instead.
+    warmup, chains : int
+        Each sampler runs `chains`, which keep no draws from their first `warmup` iterations.
+    tolerance : float
+        The difference, in posterior sd, that "agree" rules out.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+
+    Returns
+    -------
+    Comparison
+        The verdict. Each sampler's draws are in `diagnoses[name].run`.
+
+    Examples
+    --------
+    >>> from comparisons import compare_samplers
+    >>> from ppl_mixture import Mixture
+    >>> x = Mixture(2).simulate(200, mu=[-3, 3], sigma2=1, weight=0.5, seed=1).x
+    >>> list(compare_samplers(Mixture(2), x, draws=200, seed=1).diagnoses)
+    ['gibbs', 'metropolis', 'nuts']
     """
     seed, tolerance = resolve_seed(seed), number_between("tolerance", tolerance, 0)
     size = RunSize(1 if draws is None else draws, warmup, chains)
     problem = Problem.of(model, x)
+    posterior_of(problem)  # a declaration that fails should do so before any sampling
 
     def verdict(attempts: list[Attempt], level: float, notes: list[str]) -> Comparison:
         doubt = next((attempt.doubt for attempt in attempts if attempt.doubt), None)
@@ -51,7 +82,6 @@ def compare_samplers(
         return judge(runs, tolerance, level, notes, seed, KnownMixture(problem.model, problem))
 
     if draws is not None:
-        from ppl_mixture.reference.mixture.nuts_fit import nuts
 
         def fixed(fit: Callable[..., xr.DataTree]) -> Attempt:
             return Attempt(fit.__name__, fit(problem.model, problem, **asdict(size), seed=seed))
@@ -61,7 +91,7 @@ def compare_samplers(
     attempts: list[Attempt] = []
 
     def judged(look: Look) -> Comparison:
-        fitter, notes = Fitter(problem, look.goal, tolerance, seed, size.chains, size.warmup), []
+        fitter, notes = ReferenceFitter(problem, look.goal, tolerance, seed, size.chains, size.warmup), []
         if look.first is not None:
             fitter = replace(fitter, seed=derived_seed(seed, "again"), warmup=2 * size.warmup)
             notes = [f"These are fresh runs, made because the first ones left a doubt: {look.first.reason}"]

@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from comparisons.agreement.references import Reference
-from comparisons.analyses.mixture.fits import Fitter
 from comparisons.analyses.mixture.known_mixture import KnownMixture, shapes_of
+from comparisons.analyses.mixture.reference_fits import ReferenceFitter
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.rounding import find_step
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
@@ -47,6 +47,8 @@ class MixtureReference(Reference):
         return cls(Problem.of(model, data))
 
     def fit(self, names: Sequence[str], goal: float, tolerance: float, seed: int, again: bool) -> xr.DataTree:
-        run = Fitter(self._problem, goal, tolerance, seed).reference(surest=again).run
-        assert run is not None
-        return run
+        attempt = ReferenceFitter(self._problem, goal, tolerance, seed).reference(surest=again)
+        assert attempt.run is not None
+        self.label = Reference.label if attempt.name == "nuts" else attempt.name
+        self.notes = [self.notes[0], *filter(None, [attempt.note])]
+        return attempt.run

@@ -20,9 +20,9 @@ from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
 from handwritten.mixture.metropolis_sampler import metropolis
+from ppl_mixture.prepare.defaults import moments
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_parameters, to_states
-from ppl_mixture.reference.mixture.joint import Units
+from ppl_mixture.prepare.state import to_parameters
 from ppl_mixture.reference.mixture.random_walk_fit import pymc_metropolis
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 from ppl_mixture.support.errors import InputError, number_between
@@ -32,7 +32,10 @@ from ppl_mixture.support.trees import record_of
 
 OURS, THEIRS = "random walk", "pm.Metropolis"
 _CHAINS, _DRAWS, _MAX_DRAWS = 8, 4000, 60_000
+# Enough for "agree" at the default tolerance, with a margin for the pilot's error.
 _GOAL_ESS = 2200
+# A pilot tunes the step for this long, to an acceptance rate near the best for a few dimensions.
+_TUNING, _ACCEPTANCE = 2000, 0.3
 # Each run is cut into this many parts, whose spread gives the Monte Carlo error of a rate.
 _PARTS = 16
 
@@ -47,17 +50,46 @@ def twin_test(
     tolerance: float = TOLERANCE,
     seed: int | None = None,
 ) -> Comparison:
-    """Run both walks, and judge them with `compare_twins`.
+    """Run our random walk and `pm.Metropolis` with one proposal, and compare their draws and efficiency.
 
-    Steps are N(0, proposal_variance I). If it is None, a pilot run tunes it, on standardised data so
-    that one step size can suit means and log variances alike. `draws=None` lets the pilot choose.
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        The observations.
+    proposal_variance : float, optional
+        Steps are N(0, proposal_variance I). If it is None, a pilot run tunes it, on standardised data so
+        that one step size can suit means and log variances alike.
+    draws : int, optional
+        In each of eight chains. None lets a pilot run choose.
+    warmup : int
+        Iterations before the first draw.
+    tolerance : float
+        The difference, in posterior sd, that "agree" rules out.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+
+    Returns
+    -------
+    Comparison
+        Its `efficiency` has both walks' acceptance rates and ESS per draw.
+
+    Examples
+    --------
+    >>> from comparisons import twin_test
+    >>> from ppl_mixture import Mixture
+    >>> result = twin_test(Mixture(1, variances=1), [0.3, -1.2, 0.8, 1.9], draws=200, warmup=50, seed=1)
+    >>> list(result.diagnoses)
+    ['random walk', 'pm.Metropolis']
     """
     seed, problem = resolve_seed(seed), Problem.of(model, x)
     notes = []
     if proposal_variance is None:
-        units = Units.of(problem)
-        problem = Problem.of(problem.model.rescaled(*units), (problem.x - units.centre) / units.scale)
-        notes.append(f"The data were standardised, as (x - {units.centre:.6g}) / {units.scale:.6g}.")
+        centre, variance = moments(problem.panels)
+        scale = float(np.sqrt(variance)) or 1.0
+        problem = Problem.of(problem.model.rescaled(centre, scale), (problem.x - centre) / scale)
+        notes.append(f"The data were standardised, as (x - {centre:.6g}) / {scale:.6g}.")
     # Neither twin can leave a mode, so all chains start in the same one.
     rng = np.random.default_rng([seed, *b"twin"])
     start = to_parameters(problem.model, problem.scatter(np.repeat(problem.modes[:1], _CHAINS, axis=0), rng))
@@ -67,7 +99,7 @@ def twin_test(
         return metropolis(problem.model, problem.x, draws=draws, **plain | options)  # type: ignore[arg-type]
 
     if proposal_variance is None:
-        pilot = ours(1, proposal_variance=1 / len(problem.x), target_acceptance=0.3, warmup=2000)
+        pilot = ours(1, proposal_variance=1 / len(problem.x), target_acceptance=_ACCEPTANCE, warmup=_TUNING)
         proposal_variance = record_of(pilot)["settings"]["step_sd"][0] ** 2
     proposal_variance = number_between("proposal_variance", proposal_variance, 0)
     if draws is None:
@@ -75,7 +107,7 @@ def twin_test(
         ess = min(estimates.bulk_ess(values) for values in pilot_run.quantities.values())
         draws = int(np.clip(4 * _DRAWS * _GOAL_ESS / ess, _DRAWS, _MAX_DRAWS))
     size = RunSize(draws, warmup, _CHAINS)
-    theirs = pymc_metropolis(problem, to_states(problem.model, start), proposal_variance, size, seed)
+    theirs = pymc_metropolis(problem, start, proposal_variance, size, seed)
     result = compare_twins(ours(size.draws, proposal_variance=proposal_variance), theirs, tolerance)
     notes.append(
         f"Both walks move all coordinates at once, with a proposal variance of {proposal_variance:.4g}."

@@ -4,10 +4,10 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 from pymc.exceptions import SamplingError
 
 from ppl_mixture.reference.general.chains import Chains
@@ -60,27 +60,17 @@ class CompoundSampler:
     ) -> Chains:
         graph = self._graph
         natural = graph.function(list(graph.natural.values()))
-        nuts = {"target_accept": self._least_acceptance} if self._least_acceptance > acceptance else None
-        try:
-            with progress("PyMC"), quiet_pymc():
-                # One process: worker processes would run a user's script again, where it has no main guard.
-                tree = pm.sample(
-                    draws * thin,
-                    tune=warmup,
-                    chains=len(starts),
-                    cores=1,
-                    random_seed=rng,
-                    nuts_sampler="pymc",
-                    initvals=[dict(zip(graph.natural, natural(start), strict=True)) for start in starts],
-                    progressbar=False,
-                    compute_convergence_checks=False,
-                    idata_kwargs={"include_transformed": True},
-                    model=graph.model,
-                    **({"nuts": nuts} if nuts else {}),
-                )
-        except SamplingError as error:
-            raise InputError(f"PyMC could not sample this model: {error}") from None
-        require_whole(tree, len(starts), draws * thin)
+        careful = self._least_acceptance > acceptance
+        tree = sample_quietly(
+            "PyMC",
+            [dict(zip(graph.natural, natural(start), strict=True)) for start in starts],
+            draws * thin,
+            warmup,
+            rng,
+            idata_kwargs={"include_transformed": True},
+            model=graph.model,
+            **({"nuts": {"target_accept": self._least_acceptance}} if careful else {}),
+        )
         variables = {name: tree["posterior"][name].values[:, ::thin] for name in graph.inputs | graph.natural}
         diverging = np.zeros((len(starts), draws, thin), bool)
         if "diverging" in tree["sample_stats"]:
@@ -106,7 +96,27 @@ def quiet_pymc() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def require_whole(tree: xr.DataTree, chains: int, draws: int) -> None:
-    """`pm.sample` swallows Ctrl-C, and returns what it has."""
-    if (tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]) != (chains, draws):
+def sample_quietly(
+    label: str, starts: list[Point], draws: int, warmup: int, rng: np.random.Generator, **options: Any
+) -> Any:
+    """`pm.sample` with a chain for each start, our progress bar, and a Ctrl-C that stops the job."""
+    try:
+        with progress(label), quiet_pymc():
+            tree = pm.sample(
+                draws,
+                tune=warmup,
+                chains=len(starts),
+                cores=1,  # worker processes would run a user's script again, where it has no main guard
+                random_seed=rng,
+                nuts_sampler="pymc",
+                initvals=starts,
+                progressbar=False,
+                compute_convergence_checks=False,
+                **options,
+            )
+    except SamplingError as error:
+        raise InputError(f"PyMC could not sample this model: {error}") from None
+    # It swallows Ctrl-C, and returns what it has.
+    if (tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]) != (len(starts), draws):
         raise KeyboardInterrupt
+    return tree

@@ -183,12 +183,10 @@ class NutsSampler:
     def _compile(
         self, inputs: list[Any], log_density: Any, kept: Any = None, shared: Any = None
     ) -> NutpieModel:
-        def initial(seed: int) -> Point:
-            point = self._graph.jittered_start(seed)
-            return {new.name: point[name] for name, new in zip(self._graph.continuous, inputs, strict=True)}
-
+        start = self._graph.jittered_start(0)
+        point = {new.name: start[name] for name, new in zip(self._graph.continuous, inputs, strict=True)}
         kept = {value.name: value for value in inputs} | (kept or self._kept)
-        return compile_graph(self._graph.model, inputs, initial, log_density, kept, shared or {})
+        return compile_graph(inputs, point, log_density, kept, shared or {}, self._graph.model.check_bounds)
 
     @cached_property
     def _standardising(self) -> Standardising:

@@ -12,10 +12,29 @@ from ppl_mixture.spec.observations import as_observations
 
 
 def pymc_model(model: Mixture, x: ArrayLike, *, allocations: bool = False) -> pm.Model:
-    """An ordinary `pm.Model` with the variables `mu`, `sigma2`, `weight` (where unknown) and the data `x`.
+    """Declare the mixture as an ordinary PyMC model. Every reference fit derives its density from this.
 
-    `allocations` declares each point's component as a variable `z`, instead of summing it out.
     Rounded data have the likelihood P(x - h/2 < X < x + h/2) / h, and are simulated on their own grid.
+
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        The observations.
+    allocations : bool
+        Declare each point's component as a variable `z`, instead of summing it out.
+
+    Returns
+    -------
+    pm.Model
+        With the variables `mu`, `sigma2` and `weight`, where unknown, and the observed `x`.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Mixture, pymc_model
+    >>> pymc_model(Mixture(2), [-2.1, -1.7, -2.4, 2.3, 3.1, 2.6]).free_RVs
+    [weight, sigma2, mu]
     """
     x = as_observations(x)
     model = with_defaults(model, x)
@@ -42,15 +61,16 @@ def pymc_model(model: Mixture, x: ArrayLike, *, allocations: bool = False) -> pm
         mu = pm.Normal("mu", setting("prior_mean"), sigma=variance_of_mu**0.5, dims="component")
 
         sigma = pm.math.sqrt(sigma2) * np.ones(model.components)  # PyMC takes standard deviations
-        rounded = rounded_normal(model.step, on_grid_of(x)) if model.rounded else None
+        step = np.float64(model.step)
+        rounded = rounded_normal(on_grid_of(x)) if model.rounded else None
         if allocations:
             z = pm.Categorical("z", p=weight, shape=len(x))
             if rounded:
-                pm.CustomDist("x", mu[z], sigma[z], **rounded, observed=x)
+                pm.CustomDist("x", mu[z], sigma[z], step, **rounded, observed=x)
             else:
                 pm.Normal("x", mu[z], sigma=sigma[z], observed=x)
         elif rounded:
-            components = pm.CustomDist.dist(mu, sigma, **rounded, class_name="RoundedNormal")
+            components = pm.CustomDist.dist(mu, sigma, step, **rounded, class_name="RoundedNormal")
             pm.Mixture("x", w=weight, comp_dists=components, observed=x)
         else:
             pm.NormalMixture("x", w=weight, mu=mu, sigma=sigma, observed=x)

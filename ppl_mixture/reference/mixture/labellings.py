@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl_mixture.prepare.compression import compress
-from ppl_mixture.prepare.modes import Landscape, relabelled
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.reference.mixture.posterior import posterior_of
 from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.labels import reordered
 
 MAX_SEARCHED, MAX_SUMMED = math.factorial(8), math.factorial(6)
 # Up to this many labellings are all summed. Of more, those so many nats below the best at every mode are not.
@@ -27,7 +28,8 @@ class TooManyLabellings(InputError):
 
 def labellings(problem: Problem) -> np.ndarray:
     """A row per labelling: component k takes the unknowns at row[k]. The identity comes first."""
-    kinds = problem.model.kinds().tolist()
+    posterior = posterior_of(problem)
+    kinds = posterior.kinds.tolist()
     count = math.factorial(len(kinds)) // math.prod(map(math.factorial, Counter(kinds).values()))
     if count > MAX_SEARCHED:
         raise TooManyLabellings(count, MAX_SEARCHED)
@@ -35,12 +37,12 @@ def labellings(problem: Problem) -> np.ndarray:
     if count <= _ALWAYS_SUMMED:
         return orders
 
-    landscape = Landscape(problem.model, problem.panels, "unconstrained")
     data, matters = compress(problem.panels, problem.modes), np.zeros(count, bool)
-    for mode in problem.modes:
-        heights = np.array(
-            [landscape.height(data, relabelled(problem.model, mode, order)) for order in orders]
-        )
+    modes = problem.modes_by_name
+    for mode in range(len(problem.modes)):
+        copies = {name: values[np.full(count, mode)] for name, values in modes.items()}
+        relabelled = reordered(copies, problem.model.component_unknowns, orders)
+        heights = posterior.log_densities(relabelled, data).sum(axis=0)
         matters |= heights >= heights.max() - _NEGLIGIBLE
     if matters.sum() > MAX_SUMMED:
         raise TooManyLabellings(int(matters.sum()), MAX_SUMMED)

@@ -13,16 +13,13 @@ type Tensor = Any
 _LEAST_HALF = 1e-5
 
 
-def rounded_normal(step: float, origin: float) -> dict[str, Any]:
+def rounded_normal(origin: float) -> dict[str, Any]:
     """What `pm.CustomDist` needs for Normal(mu, sigma), rounded to `origin` plus a multiple of `step`."""
 
-    def dist(mu: Tensor, sigma: Tensor, size: Tensor) -> Tensor:
+    def dist(mu: Tensor, sigma: Tensor, step: Tensor, size: Tensor) -> Tensor:
         return origin + step * pt.round((pm.Normal.dist(mu, sigma, size=size) - origin) / step)
 
-    def logp(value: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        return interval_logp(value, mu, sigma, step)
-
-    return {"dist": dist, "logp": logp}
+    return {"dist": dist, "logp": interval_logp}
 
 
 def interval_logp(value: Tensor, mu: Tensor, sigma: Tensor, step: Tensor) -> Tensor:

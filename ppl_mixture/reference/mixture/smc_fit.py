@@ -1,50 +1,28 @@
-"""The surest reference: sequential Monte Carlo, which carries particles from the prior to the posterior.
+"""PyMC's own sequential Monte Carlo, on the declaration."""
 
-It needs no path between modes, and it gives the marginal likelihood. Each chain is an independent run,
-so R-hat compares what separate runs found. Within a run, resampling makes copies. The last stage moves
-them until they have forgotten it, and relatives stay side by side, so that any likeness that is left
-shows in the ESS as autocorrelation.
-"""
-
-import math
-from typing import NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
+import pymc as pm
 import xarray as xr
-from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from pymc.model.transform.conditioning import change_value_transforms
 
-from ppl_mixture.prepare.compression import Compressed, run_guarded
+from ppl_mixture.prepare.compression import Compressed
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.reference.mixture.declared_density import check_states
-from ppl_mixture.reference.mixture.joint import Units
-from ppl_mixture.reference.mixture.particle_density import ParticleDensity, compiled_densities
-from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
-from ppl_mixture.reference.mixture.smc_kernel import MAX_ROUNDS, MixtureKernel
+from ppl_mixture.reference.general.compound_sampler import quiet_pymc
+from ppl_mixture.reference.mixture.formula import Standardised
+from ppl_mixture.reference.mixture.posterior import DeclaredPosterior, Draws, posterior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
-from ppl_mixture.support.cores import thread_pool
 from ppl_mixture.support.errors import whole_number
+from ppl_mixture.support.evidence import MIN_PARTICLES, PARTICLES, RUNS, pooled_evidence
 from ppl_mixture.support.progress import progress
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.seeds import resolve_seed
 
-PARTICLES, RUNS = 1000, 8
-MIN_PARTICLES = 100
-_COMPRESS_FROM = 120
-_LANDMARKS = 17
-# With fewer terms in a likelihood, threads only wait for each other.
-_THREADED_FROM = 200
-_MAX_SETTLINGS, _INDEPENDENT_SHARE = 12, 0.75
-# A change in the mean log likelihood of this many standard errors shows that the particles have not settled.
-_DRIFT = 3.0
-
-
-class _Runs(NamedTuple):
-    states: np.ndarray
-    lp: np.ndarray
-    kernels: list[MixtureKernel]
+# With no more distinct values than this, a call of the density takes longer than its sum over the data.
+_COMPRESS_FROM = 300
 
 
 def smc(
@@ -57,105 +35,118 @@ def smc(
     thin: int = 1,
     compress: bool = True,
 ) -> xr.DataTree:
-    """Sample the mixture's posterior by PyMC's SMC.
+    """Sample a mixture's posterior by `pm.sample_smc`, on `pymc_model` with its components unordered.
 
-    draws     particles in each run
-    chains    independent runs
-    thin      multiplies the number of moves at each stage
-    compress  False uses every data point at every move
+    PyMC's moves know nothing of mixtures. For many points or components, `handwritten.smc` mixes far better.
 
-    `record_of(result)` holds the `log_evidence` and its standard error, `log_evidence_se`.
+    Parameters
+    ----------
+    model : Mixture
+        Priors that it leaves open are set from the data.
+    x : array_like
+        The observations.
+    draws : int
+        Particles in each run.
+    chains : int
+        Independent runs.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+    thin : int
+        Multiplies the number of moves at each stage.
+    compress : bool
+        False uses every data point at every move.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws, with like components ordered by mean. `record_of` it holds the `log_evidence` and its
+        standard error, `log_evidence_se`.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Mixture, record_of, smc
+    >>> run = smc(Mixture(2), [-2.1, -1.7, -2.4, 2.3, 3.1, 2.6], draws=100, chains=2, seed=1)
+    >>> run["posterior"]["mu"].shape, record_of(run)["log_evidence"] < 0
+    ((2, 100, 2), True)
     """
     began, seed = cpu_seconds(), resolve_seed(seed)
     thin, problem = whole_number("thin", thin, 1, 1000), Problem.of(model, x)
-    compiling = cpu_seconds()
-    compiled_densities(problem.model.rounded)
-    began += cpu_seconds() - compiling
     size = RunSize(whole_number("draws", draws, MIN_PARTICLES), 0, chains)
     size.require_room(30 * problem.model.components)
-    rng, units, n = np.random.default_rng([seed, *b"smc"]), Units.of(problem), len(problem.x)
-    standard, modes = problem.model.rescaled(*units), units.standardise(problem.modes).transpose(1, 2, 0)
-    landmarks, points = _landmarks(problem, units), (problem.x - units.centre) / units.scale
+    posterior, rng = posterior_of(problem), np.random.default_rng([seed, *b"pm.sample_smc"])
 
-    def run(data: Compressed) -> _Runs:
-        density = ParticleDensity(standard, data, units)
-        with np.errstate(all="ignore"):
-            kernels = [
-                MixtureKernel(
-                    density, ComponentMoves(standard, landmarks, generator), modes, points, size.draws, thin
-                )
-                for generator in rng.spawn(size.chains)
-            ]
-        _finish(kernels, threaded=len(data.nodes) * standard.components >= _THREADED_FROM)
-        states = np.array([kernel.tempered_posterior for kernel in kernels])
-        lp = np.array([kernel.prior_logp + kernel.likelihood_logp for kernel in kernels])
-        lp += units.log_density_change(problem) - problem.log_jacobians(states)
-        return _Runs(units.restore(states), lp, kernels)
+    def run(data: Compressed) -> tuple[Draws, np.ndarray, xr.Dataset]:
+        with progress("PyMC's SMC"), quiet_pymc():
+            tree = pm.sample_smc(
+                size.draws,
+                _Repeating,
+                model=_sampled_model(posterior, data),
+                chains=size.chains,
+                cores=1,  # worker processes would run a user's script again, where it has no main guard
+                random_seed=rng,
+                progressbar=False,
+                compute_convergence_checks=False,
+                times=thin,
+            )
+        found = posterior.ordered({name: tree["posterior"][name].values for name in problem.model.unknowns})
+        flat = {name: np.concatenate(values) for name, values in found.items()}
+        lp = posterior.log_densities(flat, data).sum(axis=0).reshape(size.chains, -1)
+        return found, lp, tree["sample_stats"].to_dataset()
 
-    wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
-    (states, lp, kernels), compression = run_guarded(
-        problem.panels,
-        problem.probes(problem.modes, rng) if wanted else None,
+    (found, lp, by_stage), compression = problem.guarded(
         run,
-        lambda runs: check_states(problem, runs.states, runs.lp),
+        lambda fit: posterior.check(fit[0], fit[1]),
+        rng,
+        compress and len(problem.panels.values) > _COMPRESS_FROM,
     )
-    log_evidences = np.array([kernel.log_marginal_likelihood for kernel in kernels]) - n * math.log(
-        units.scale
+    # A row for each run, as long as that run had stages.
+    evidences, rates, moves = (
+        by_stage[name].values if size.chains > 1 else [by_stage[name].values.ravel()]
+        for name in ("log_marginal_likelihood", "mean_accept_rate", "moves")
     )
-    log_evidence = float(logsumexp(log_evidences) - math.log(size.chains))
-    # The spread of a few runs can be small by chance. Related particles about double the least variance.
-    variance = max(
-        float(np.exp(log_evidences - log_evidence).var(ddof=size.chains > 1)),
-        2 * float(np.mean([kernel.least_variance for kernel in kernels])),
-    )
-    return problem.to_tree(
-        states,
-        {"lp": lp, "acceptance_rate": np.array([kernel.accepted / kernel.moves_made for kernel in kernels])},
+    stages = [len(row) for row in moves]
+    return problem.tree_of(
+        found,
+        {"lp": lp, "acceptance_rate": np.array([np.full(size.draws, row[-1]) for row in rates])},
         size,
         sampler="smc",
         seed=seed,
         settings={"thin": thin},
-        log_evidence=log_evidence,
-        log_evidence_se=math.sqrt(variance / size.chains),
-        log_evidence_by_run=log_evidences.tolist(),
-        stages=[kernel.iteration for kernel in kernels],
-        moves=[kernel.moves_made for kernel in kernels],
+        # Each stage halves the effective particles, which adds one over their number to the variance.
+        **pooled_evidence([row[-1] for row in evidences], [count / size.draws for count in stages]),
+        stages=stages,
+        moves=[int(sum(row)) for row in moves],
         compression=compression,
         cpu_seconds=cpu_seconds() - began,
     )
 
 
-def _finish(kernels: list[MixtureKernel], threaded: bool) -> None:
-    """Take every run to the posterior, and move its particles until settled and nearly independent."""
-
-    @np.errstate(all="ignore")  # wild proposals overflow, and are refused
-    def advance(kernel: MixtureKernel) -> None:
-        if kernel.beta == 1:
-            kernel.settle()
-        else:
-            kernel.update_beta_and_weights()
-            kernel.step()
-
-    # A task is one stage, so that Ctrl-C has not long to wait.
-    with progress("SMC"), thread_pool(len(kernels) if threaded else 1) as pool:
-        while unfinished := [kernel for kernel in kernels if kernel.beta < 1]:
-            list(pool.map(advance, unfinished))
-        features = np.array([kernel.features() for kernel in kernels])
-        for settling in range(1, MAX_ROUNDS + 1):
-            list(pool.map(advance, kernels))
-            before, features = features, np.array([kernel.features() for kernel in kernels])
-            # A narrow mode can gain its mass all at once, and the particles take a while to flow there.
-            gains = features[:, -1] - before[:, -1]
-            if abs(gains.sum()) > _DRIFT * np.linalg.norm(gains):
-                continue
-            ess = array_stats.ess(features, method="bulk", chain_axis=0, draw_axis=2)
-            if settling >= _MAX_SETTLINGS or ess.min() > _INDEPENDENT_SHARE * features[:, 0].size:
-                break
+def _sampled_model(posterior: DeclaredPosterior, data: Compressed) -> pm.Model:
+    """The declaration in standard units. Compressed data take the place of its observed variable."""
+    standardised = {name: way for name, way in posterior.transforms.items() if isinstance(way, Standardised)}
+    model = change_value_transforms(posterior.declared, standardised)
+    if len(data.cut):
+        (observed,) = model.observed_RVs
+        with pm.do(model, {observed: model.rvs_to_values[observed].data}) as model:
+            values = {name: model[name] for name in posterior.transforms}
+            pm.Potential("compressed", posterior.graphs(values, data)[1])
+    return model
 
 
-def _landmarks(problem: Problem, units: Units) -> np.ndarray:
-    """The data's quantiles, and an even grid over their range for the gaps and the tails."""
-    values, counts = problem.panels[:2]
-    quantiles = values[np.searchsorted(np.cumsum(counts), np.linspace(0, counts.sum(), _LANDMARKS))]
-    quantiles = (quantiles - units.centre) / units.scale
-    return np.union1d(quantiles, np.linspace(quantiles[0] - 0.1, quantiles[-1] + 0.1, _LANDMARKS))
+class _Repeating(pm.smc.kernels.MH):
+    """PyMC's Metropolis kernel, which makes each stage's moves so many `times`, and counts them."""
+
+    stats_dtypes_shapes: ClassVar = pm.smc.kernels.MH.stats_dtypes_shapes | {"moves": (int, [])}
+
+    def __init__(self, times: int, **options: Any) -> None:
+        super().__init__(**options)
+        self._times = times
+
+    def mutate(self) -> None:
+        self._moves = 0
+        for _ in range(self._times):
+            super().mutate()
+            self._moves += self.n_steps - 1
+
+    def sample_stats(self) -> dict[str, Any]:
+        return dict(super().sample_stats(), moves=self._moves)

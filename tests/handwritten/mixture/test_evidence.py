@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from comparisons import enumerate_posterior, read_column
-from handwritten import evidence
-from ppl_mixture import Mixture, record_of, smc
+from handwritten import evidence, smc
+from ppl_mixture import Mixture, record_of
 from tests.known_answers import ELEVEN_POINTS, TWO_LABELLINGS, Z_LIMIT, z_score
 
 X = np.array([-2.9, -2.1, -1.7, -2.4, 0.2, 0.6, 2.3, 3.1, 2.6])

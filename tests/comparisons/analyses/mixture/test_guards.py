@@ -97,8 +97,8 @@ def one_point_lost(original, x, *step):
 def plant(monkeypatch, original, fault):
     """In every module that has imported the function."""
     # One that came to be imported under the fault would keep it for good.
-    for late in ("smc_fit", "nuts_fit"):
-        importlib.import_module(f"ppl_mixture.reference.mixture.{late}")
+    for late in ("guards", "main_job"):
+        importlib.import_module(f"comparisons.analyses.mixture.{late}")
     for name, module in list(sys.modules.items()):
         ours = name.startswith(("ppl_mixture.", "handwritten.", "comparisons."))
         if ours and vars(module).get(original.__name__) is original:

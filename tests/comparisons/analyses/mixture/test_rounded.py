@@ -29,10 +29,11 @@ from handwritten import (
     log_posterior,
     membership,
     metropolis,
+    smc,
     with_predictions,
 )
 from handwritten.mixture.normal.unrounding import truncated_normal
-from ppl_mixture import InputError, Mixture, nuts, pymc_model, record_of, smc, with_defaults
+from ppl_mixture import InputError, Mixture, nuts, pymc_model, record_of, with_defaults
 from ppl_mixture.prepare.intervals import moments_within
 from ppl_mixture.prepare.likelihood import log_likelihood
 from ppl_mixture.reference.densities import natural_log_density

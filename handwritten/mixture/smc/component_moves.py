@@ -1,23 +1,52 @@
 """Proposals that change one or two components of every particle at once.
 
-Each changes a population in place, and returns the log Hastings ratios. None evaluates the posterior:
-PyMC's density alone decides what is accepted.
+Each changes a population in place, and returns the log Hastings ratios. None evaluates the posterior.
+A *population* is shaped (3, component, particle), with the rows of a state.
+
+They share no Hastings term with `gibbs` or `metropolis`. SMC can be the reference that those are held to,
+and a fault in a term that both had would end in a wrong "agree".
 """
 
 import numpy as np
 from scipy.special import log_expit
 
+from handwritten.mixture.density import log_priors
+from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.labels import orders_by
 
 # Of a fresh pair of components: the scales of its log weight ratio, its gap in sd, its log variance ratio.
 _PAIR_SCALES = np.array([[1.2], [1.2], [0.8]])
+# Ranges of the logs of step lengths, which are drawn at random since no one length suits all particles.
+_LOG_NUDGES, _LOG_RESHAPINGS = (-0.3, 1.0), (-2.0, 0.5)
 
 
 def normalise_weights(population: np.ndarray) -> None:
     log_weight = population[LOG_WEIGHT]
     log_weight -= log_weight.max(axis=0)
     log_weight -= np.log(np.exp(log_weight).sum(axis=0))
+
+
+def free_coordinates(population: np.ndarray, model: Mixture) -> np.ndarray:
+    """The means, log variances and centred log weights that are unknown, shaped (coordinate, particle)."""
+    parts = [population[MEAN]]
+    if model.unknown_variances:
+        parts.append(population[LOG_VARIANCE, : 1 if model.shared_variance else None])
+    if model.unknown_weights:
+        parts.append((population[LOG_WEIGHT] - population[LOG_WEIGHT].mean(axis=0))[:-1])
+    return np.concatenate(parts)
+
+
+def log_prior_of_logs(population: np.ndarray, problem: Problem) -> np.ndarray:
+    """The density that `from_prior` draws from: of the means, log variances and log weights."""
+    log_jacobian = population[LOG_VARIANCE, : problem.prior.free_variances].sum(axis=0)
+    log_jacobian += problem.model.unknown_weights * population[LOG_WEIGHT].sum(axis=0)
+    return np.asarray(log_priors(states_of(population), problem.prior) + log_jacobian)
+
+
+def states_of(population: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(population.transpose(2, 0, 1))
 
 
 def _log_normal(deviation: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -31,8 +60,11 @@ def _log_logistic(z: np.ndarray) -> np.ndarray:
 class ComponentMoves:
     """`landmarks` are increasing places among the data, between which components are proposed."""
 
-    def __init__(self, model: Mixture, landmarks: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: Mixture, landmarks: np.ndarray, rng: np.random.Generator, kinds: np.ndarray | None = None
+    ) -> None:
         self.model, self.rng, self._landmarks = model, rng, landmarks
+        self.kinds = model.kinds() if kinds is None else kinds
         self._parts = prior_of(model).components
         self._own_variances = model.unknown_variances and not model.shared_variance
         self.points = 0.0
@@ -52,6 +84,10 @@ class ComponentMoves:
         population[MEAN] = self.rng.normal(parts["alpha"], self._prior_sd(population[LOG_VARIANCE], k))
         return population
 
+    def ordered(self, population: np.ndarray) -> np.ndarray:
+        """Order like components by mean. It is no wall: a move may cross it, and is then renamed."""
+        return np.take_along_axis(population, orders_by(population[MEAN].T, self.kinds).T[None], axis=1)
+
     def scales(self, components: np.ndarray, k: np.ndarray) -> np.ndarray:
         """Rough posterior sds of the three rows of components with labels `k`, given the allocations."""
         held, gamma = self.points * np.exp(components[LOG_WEIGHT]), self._parts["gamma"][k]
@@ -67,7 +103,7 @@ class ComponentMoves:
         """A random walk for one component, in steps that suit its own width and weight."""
         k, each = self._any_component(population)
         moving = np.array([[True], [self.model.unknown_variances], [self.model.unknown_weights]])
-        length = np.exp(self.rng.uniform(-0.3, 1.0, len(k)))
+        length = np.exp(self.rng.uniform(*_LOG_NUDGES, len(k)))
         forth = length * self.scales(population[:, k, each], k)
         steps = moving * forth * self.rng.standard_normal(forth.shape)
         population[:, k, each] += steps
@@ -132,7 +168,7 @@ class ComponentMoves:
         """Change how two neighbours divide their joint weight, mean and variance, by a random walk."""
         i, j, each = self._neighbours(population)
         shape, log_sd = self._merge(population, i, j, each)
-        shape += np.exp(self.rng.uniform(-2.0, 0.5, len(i))) * self.rng.standard_normal(shape.shape)
+        shape += np.exp(self.rng.uniform(*_LOG_RESHAPINGS, len(i))) * self.rng.standard_normal(shape.shape)
         log_jacobian = self._split(population, i, j, each, shape) - log_sd
         return np.where(self._adjacent(population, i, j, each), log_jacobian, -np.inf)
 

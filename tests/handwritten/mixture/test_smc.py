@@ -6,15 +6,13 @@ from scipy import special, stats
 
 from benchmarks.rounded import draw_data
 from comparisons import enumerate_posterior
-from ppl_mixture import Mixture, smc
-from ppl_mixture.prepare.compression import uncompressed
-from ppl_mixture.prepare.panels import build_panels
+from handwritten import smc
+from handwritten.mixture.smc.allocation_move import sweeps
+from handwritten.mixture.smc.component_moves import ComponentMoves
+from handwritten.mixture.smc.population_moves import PopulationMoves
+from ppl_mixture import Mixture
+from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.prepare.state import to_states
-from ppl_mixture.reference.mixture.allocation_move import move_by_allocations
-from ppl_mixture.reference.mixture.joint import Units
-from ppl_mixture.reference.mixture.particle_density import ParticleDensity
-from ppl_mixture.reference.mixture.particle_moves import ComponentMoves
-from ppl_mixture.reference.mixture.population_moves import PopulationMoves
 from tests.known_answers import Z_LIMIT, draws_of, worst_z
 
 X = np.array([-2.9, -2.1, -1.7, -2.4, 0.2, 0.6, 2.3, 3.1, 2.6])
@@ -122,12 +120,16 @@ def test_without_its_hastings_terms_it_does_not(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_move_by_allocations_keeps_the_posterior(name):
     model = MODELS[name]
-    density = ParticleDensity(model, uncompressed(build_panels(FEW)), Units(0.0, 1.0))
+    problem = Problem.of(model, FEW)
     start, moves = exact_population(model, PARTICLES, 1), component_moves(model)
     population = start.copy()
-    for _ in range(STEPS):
-        assert move_by_allocations(population, FEW, density, moves).mean() > 0.5
+    log_hastings = sweeps(population, problem, moves, STEPS)
+    assert (population != start).any(axis=(0, 1)).mean() > 0.5
     assert drift(model, start, population) < Z_LIMIT
+    # So a density that equals the hand-written one accepts every such move, and any other corrects it.
+    np.testing.assert_allclose(
+        log_hastings, log_target(model, start) - log_target(model, population), atol=1e-8
+    )
 
 
 def test_particles_finish_moving_to_a_spike_that_gains_its_mass_at_the_last_power():
