@@ -120,7 +120,7 @@ def regress(
     if predictions and analysis.predictions is not None:
         write_csv(beside_their_rows(new_rows, analysis.predictions), predictions, job.inputs)
     page = job.report(analysis)
-    verdict = None if analysis.status in ("converged", "exact") else Verdict.INCONCLUSIVE
+    verdict = None if analysis.fit.status in ("converged", "exact") else Verdict.INCONCLUSIVE
     verdict = analysis.cross_check.verdict if analysis.cross_check else verdict
     content = (
         analysis_json(analysis) | {"report": page, "predictions_file": predictions} if job.as_json else {}

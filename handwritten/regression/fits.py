@@ -57,6 +57,11 @@ class Fit(ABC):
         """A sentence for each reason why this is no ordinary fit. Empty if it is one."""
 
     @property
+    @abstractmethod
+    def status(self) -> str:
+        """ "converged" for an ordinary fit; else "separation", "boundary", "not converged" or "exact"."""
+
+    @property
     def title(self) -> str:
         family = _TITLES.get(self.family, self.family.replace("_", " ").capitalize())
         return f"{family} family, {self.link.replace('_', ' ')} link"

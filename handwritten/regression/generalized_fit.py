@@ -53,7 +53,6 @@ class GeneralizedFit(Fit):
 
     @property
     def status(self) -> str:
-        """ "converged" for an ordinary fit; else "separation", "boundary" or "not converged"."""
         return next(iter(self.findings), "converged")
 
     @property
@@ -187,13 +186,16 @@ class GeneralizedFit(Fit):
         single = (data.trials is None or data.trials.max() == 1) and np.isin(data.y, (0, 1)).all()
         return data.family.fitted_as == "binomial" and bool(single)
 
+    @property
+    def has_known_spread(self) -> bool:
+        """Can its residuals be held to the family's variance? That takes counts, or several trials a row."""
+        return not (self.data.family.has_dispersion or self.is_ungrouped) and self.df_residual > 0
+
     def dispersion_check(self) -> counts.DispersionCheck:
         if self.data.family.has_dispersion:
             raise InputError(f"The {self.family} family estimates its dispersion, so there is none to check.")
-        if self.is_ungrouped or not self.df_residual:
-            raise InputError(
-                "A dispersion check needs counts, or successes in several trials, and residual df."
-            )
+        if not self.has_known_spread:
+            raise InputError("A dispersion check needs residual df, and counts or several trials a row.")
         return counts.check_dispersion(self.data, self.deviance, self.pearson, self.df_residual)
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:

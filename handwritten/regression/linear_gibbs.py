@@ -105,9 +105,8 @@ def regression_gibbs(
     for draw in range(size.draws):
         betas[:, draw], sigma2 = sweep(given, sigma2, rng)
         variances[:, draw] = sigma2
-    return model.to_tree(
-        betas, variances, size, sampler="gibbs", seed=seed, cpu_seconds=cpu_seconds() - began
-    )
+    seconds = cpu_seconds() - began
+    return model.to_tree(betas, variances, size, sampler="gibbs", seed=seed, cpu_seconds=seconds)
 
 
 def regression_step(model: Regression) -> Callable[..., dict[str, Any]]:

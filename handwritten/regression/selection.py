@@ -198,8 +198,13 @@ class Subsets:
             raise InputError(f"{criterion} cannot be computed for any subset. Choose another criterion.")
         return fit_of_terms(self.full, self.table["terms"][losses.idxmin()])
 
+    @property
+    def in_words(self) -> pd.DataFrame:
+        """The table, with each subset as the text of a formula."""
+        return self.table.assign(terms=self.table["terms"].map(" + ".join))
+
     def __repr__(self) -> str:
-        return self.table.assign(terms=self.table["terms"].map(" + ".join)).to_string()
+        return self.in_words.to_string()
 
 
 def best_subsets(formula: Any, data: Any, **options: Any) -> Subsets:

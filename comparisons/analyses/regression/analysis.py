@@ -41,9 +41,3 @@ class Analysis(Result):
         if self.selection:
             notes.append("The terms were chosen on these data, so p-values and intervals are too optimistic.")
         return tuple(notes)
-
-    @property
-    def status(self) -> str:
-        """ "converged" for an ordinary fit; else "separation", "boundary", "not converged" or "exact"."""
-        ordinary = "converged" if not self.fit.problems else "exact" if hasattr(self.fit, "sigma") else None
-        return str(getattr(self.fit, "status", ordinary or "not converged"))

@@ -63,15 +63,33 @@ class LinearPosterior:
 
 
 def regression_posterior(model: Regression) -> LinearPosterior:
-    """The normal and inverse-gamma posterior of a linear model, in closed form."""
+    """Compute the normal and inverse-gamma posterior of a linear model, in closed form.
+
+    Parameters
+    ----------
+    model
+        A `Regression` of the gaussian family, with the identity link.
+
+    Returns
+    -------
+    LinearPosterior
+        With `table()`, `log_evidence`, and `sample()` for independent draws.
+
+    Examples
+    --------
+    >>> from comparisons import regression_posterior
+    >>> from ppl_mixture import Regression
+    >>> model = Regression("y ~ 1", {"y": [1, 2, 5]}, prior_mean=0, prior_precision=1)
+    >>> regression_posterior(model).mean.round(3)
+    array([2.])
+    """
     require_regression(model)
     model.require_linear("The closed form")
     data, prior, roots = model.data, model.prior, np.sqrt(model.data.weights)
     # beta - prior mean is a ridge regression of what the prior mean leaves of y.
     x = np.vstack([model.columns.T * roots[:, None], np.diag(np.sqrt(prior.precision))])
-    y = np.append(
-        roots * (data.y - data.design.offset - prior.mean @ model.columns), np.zeros_like(prior.mean)
-    )
+    left = data.y - data.design.offset - prior.mean @ model.columns
+    y = np.append(roots * left, np.zeros_like(prior.mean))
     projected, r = scipy.linalg.qr_multiply(x, y)
     shift = scipy.linalg.solve_triangular(r, projected)
     residuals = y - x @ shift

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from handwritten.regression.classification import TIE_DIGITS
 from handwritten.regression.linear import LinearFit
 from handwritten.regression.penalised import PenalisedFit
 
@@ -31,7 +32,7 @@ def prediction_table(
         table["count_mean"], table["extra_zero"] = (fit.predict(rows, scale=s) for s in ("count", "zero"))
     if fit.family == "binomial":
         no, yes = fit.data.labels or ("0", "1")
-        says_yes = table["mean"].round(12) >= threshold  # Rounded as for the confusion table.
+        says_yes = table["mean"].round(TIE_DIGITS) >= threshold
         table["class"] = says_yes.map({True: yes, False: no}).where(table["mean"].notna(), "")
     return table
 

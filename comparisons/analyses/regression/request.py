@@ -1,17 +1,19 @@
 """From what `ppl-mixture regress` was asked to an analysis."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from comparisons.analyses.regression.analysis import Analysis
+from comparisons.analyses.regression.cross_check import compare_regression
 from comparisons.analyses.regression.predictions import prediction_table
 from comparisons.wording import listing
 from handwritten.regression.fits import FitWarning
 from handwritten.regression.generalized import glm
-from handwritten.regression.hypotheses import HypothesisTest, constraints
+from handwritten.regression.hypotheses import constraints
 from handwritten.regression.linear import lm
 from handwritten.regression.penalised import lasso, ridge
 from handwritten.regression.selection import prune_by_vif, select_by_f, subsets_of
@@ -19,57 +21,30 @@ from handwritten.regression.tables import ContingencyTable, contingency
 from ppl_mixture.spec.regression.expressions import columns_read
 from ppl_mixture.spec.regression.families import family_and_link
 from ppl_mixture.spec.regression.formulas import find_column, parse
+from ppl_mixture.spec.regression.model import Regression
 from ppl_mixture.spec.regression.tidying import LevelWarning
 from ppl_mixture.support.errors import InputError, number_between
 
 _PRIOR = ("prior_mean", "prior_precision", "variance_dof", "variance_scale")
+_ITERATIVE = ("method", "information", "max_iterations")
 _STEPWISE = ("forward", "backward", "both")
 _CASES = "(cases)"
 
 
-@dataclass(frozen=True)
-class Request:
-    """The command's options, by their names. None where one was not given."""
+class Request(SimpleNamespace):
+    """The options that the command declares, as attributes. None where one was not given."""
 
-    formula: str
-    family: str | None
-    link: str | None
-    weights: str | None
-    trials: str | None
-    offset: str | None
-    level: float
-    method: str | None
-    information: str | None
-    max_iterations: int | None
-    iterations: bool
-    test: tuple[str, ...]
-    against: str | None
-    select: str | None
-    enter: float | None
-    remove: float | None
-    criterion: str | None
-    vif_limit: float | None
-    shrink: str | None
-    penalty: float | None
-    raw_scale: bool
-    folds: int | None
-    threshold: float | None
-    independence: bool
-    cross_check: bool
-    draws: int | None
-    prior_mean: float | None
-    prior_precision: float | None
-    variance_dof: float | None
-    variance_scale: float | None
-    seed: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
         number_between("--level", self.level, 0, 1)
-        family, linear = self.family_and_link[0], self.is_linear
-        if self.independence and self.family_and_link != ("poisson", "log"):
-            raise InputError(
-                "--independence fits the poisson family with the log link. Leave out --family and --link."
-            )
+        default = "poisson" if self.independence else "gaussian"
+        kind, self.link = family_and_link(options["family"] or default, options["link"])
+        self.family = family = kind.name
+        if self.independence and (family, self.link) != ("poisson", "log"):
+            raise InputError("--independence fits a Poisson log-linear model. Leave out --family and --link.")
+        # Asking for iterations makes even the gaussian family a GLM.
+        iterative = self.given(*_ITERATIVE, "iterations")
+        self.is_linear = linear = (family, self.link) == ("gaussian", "identity") and not iterative
         self._only(linear, "a linear model by least squares", "select", "shrink", "folds")
         self._only(family in ("binomial", "quasibinomial"), "--family binomial or quasibinomial", "trials")
         self._only(family == "binomial", "--family binomial", "threshold")
@@ -80,19 +55,6 @@ class Request:
         self._only(not self.shrink, "a fit without --shrink", "select", "test", "against", "cross_check")
         self._only(not self.independence, "a fit without --independence", "weights", "offset")
         self._only(self.cross_check, "--cross-check", "draws", *_PRIOR)
-
-    @property
-    def family_and_link(self) -> tuple[str, str]:
-        family, link = family_and_link(
-            self.family or ("poisson" if self.independence else "gaussian"), self.link
-        )
-        return family.name, link
-
-    @property
-    def is_linear(self) -> bool:
-        """Asking for iterations makes even the gaussian family a GLM."""
-        iterative = self.method or self.information or self.max_iterations or self.iterations
-        return self.family_and_link == ("gaussian", "identity") and not iterative
 
     def given(self, *names: str) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in names}
@@ -112,64 +74,52 @@ def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None
         warnings.simplefilter("ignore", LevelWarning)
         fit = _fit(request, _about(table, request.formula), frame)
         other = request.against and _fit(request, _about(table, request.against), frame)
-    threshold = 0.5 if request.threshold is None else request.threshold
-    analysis = Analysis(fit, request.level, threshold, request.seed, notes, contingency=table)
-    if request.select:
-        analysis = _selected(request, analysis)
-        fit = analysis.fit
+    fit, selection = _selected(request, fit) if request.select else (fit, None)
     folds = None if request.shrink else request.folds
-    analysis = replace(
-        analysis,
+    analysis = Analysis(
+        fit,
+        **request.given("level", "threshold", "seed"),
+        data_notes=notes,
         tests={text: _test(fit, text, request.level) for text in request.test},
         nested=fit.anova(other) if other else None,
+        selection=selection,
         cross_validation=fit.cross_validate(folds, request.seed) if folds else None,
+        contingency=table,
     )
     if new_rows is not None:
         analysis = _with_predictions(request, analysis, new_rows)
-    if request.cross_check:
-        from comparisons.analyses.regression.cross_check import compare_regression
-        from ppl_mixture.spec.regression.model import Regression
-
-        model = Regression(fit.data, link=request.family_and_link[1], **request.given(*_PRIOR))
-        analysis = replace(
-            analysis, cross_check=compare_regression(model, draws=request.draws, seed=request.seed)
-        )
-    return analysis
+    if not request.cross_check:
+        return analysis
+    model = Regression(fit.data, link=request.link, **request.given(*_PRIOR))
+    return replace(analysis, cross_check=compare_regression(model, **request.given("draws", "seed")))
 
 
 def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
     columns = request.given("weights", "trials", "offset")
     if request.shrink:
-        settings: dict[str, Any] = {
-            "standardize": not request.raw_scale,
-            "folds": request.folds,
-            "seed": request.seed,
-        }
-        return {"ridge": ridge, "lasso": lasso}[request.shrink](
-            formula, frame, request.penalty, **settings, **columns
-        )
+        shrink = ridge if request.shrink == "ridge" else lasso
+        options = request.given("penalty", "folds", "seed") | columns
+        return shrink(formula, frame, standardize=not request.raw_scale, **options)
     if request.is_linear:
         return lm(formula, frame, **columns)
-    settings = request.given("method", "information", "max_iterations")
-    family, link = request.family_and_link
-    return glm(formula, frame, family, link, **settings, **columns)
+    return glm(formula, frame, request.family, request.link, **request.given(*_ITERATIVE), **columns)
 
 
-def _selected(request: Request, analysis: Analysis) -> Analysis:
+def _selected(request: Request, full: Any) -> tuple[Any, Any]:
+    """The chosen fit, and how it was chosen."""
     if request.select == "subsets":
-        subsets = subsets_of(analysis.fit)
-        return replace(analysis, fit=subsets.best(**request.given("criterion")), selection=subsets)
+        subsets = subsets_of(full)
+        return subsets.best(**request.given("criterion")), subsets
     if request.select == "vif":
-        chosen = prune_by_vif(analysis.fit, *request.given("vif_limit").values())
+        chosen = prune_by_vif(full, *request.given("vif_limit").values())
     else:
-        chosen = select_by_f(analysis.fit, str(request.select), **request.given("enter", "remove"))
-    return replace(analysis, fit=chosen.fit, selection=chosen)
+        chosen = select_by_f(full, request.select, **request.given("enter", "remove"))
+    return chosen.fit, chosen
 
 
-def _test(fit: Any, text: str, level: float) -> HypothesisTest:
+def _test(fit: Any, text: str, level: float) -> Any:
     several = len(constraints(text, 0.0, fit.names)[1]) > 1
-    test: HypothesisTest = fit.joint_test(text) if several else fit.test(text, level=level)
-    return test
+    return fit.joint_test(text) if several else fit.test(text, level=level)
 
 
 def _contingency(formula: str, frame: pd.DataFrame) -> ContingencyTable:

@@ -1,7 +1,7 @@
 """A table of results as rows of text, for the terminal and the report alike."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -22,17 +22,11 @@ _HEADINGS = {
 }
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LOCATIONS = ("estimate", "mean", "low", "high", "prediction_low", "prediction_high")
-_SMALLEST_P = 2e-16
+_SMALLEST_P = 2e-16  # As R prints it.
 
 
-class Cells(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    labels: int
-    """How many columns on the left hold names."""
-
-
-def cells_of(table: pd.DataFrame) -> Cells:
+def cells_of(table: pd.DataFrame) -> tuple[list[str], list[list[str]], int]:
+    """The header, the rows, and how many columns on the left hold names."""
     wald = next((name for name in ("t", "z") if name in table and "se" in table), None)
     headings = _HEADINGS | ({"p": f"Pr(>|{wald}|)"} if wald else {})
     header = [str(name or "") for name in table.index.names]
@@ -42,12 +36,10 @@ def cells_of(table: pd.DataFrame) -> Cells:
         named = dict(zip(table.columns, values, strict=True))
         error = named.get("se", named.get("sd"))
         row = [str(part) for part in (label if table.index.nlevels > 1 else [label])]
-        row += [
-            _text(name, value, error, bool(wald)) for name, value in zip(table.columns, values, strict=True)
-        ]
+        row += [_text(name, x, error, bool(wald)) for name, x in zip(table.columns, values, strict=True)]
         rows.append([*row, next((s for limit, s in _STARS if named["p"] < limit), "")] if wald else row)
     leading_text = next((i for i, dtype in enumerate(table.dtypes) if dtype.kind in "fiu"), 0)
-    return Cells([*header, ""] if wald else header, rows, table.index.nlevels + leading_text)
+    return [*header, ""] if wald else header, rows, table.index.nlevels + leading_text
 
 
 def _text(column: str, value: Any, error: float | None, say_missing: bool) -> str:

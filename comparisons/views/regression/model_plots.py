@@ -1,6 +1,7 @@
 """Plots of a model as a whole: penalty paths, counts, classification, and intervals by method."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,16 +9,15 @@ import pandas as pd
 
 from comparisons.views.formatting import shortened
 from comparisons.views.plots import COLOURS, GREY, INK, PALE, Panel, Plot, Series, series_for
-from comparisons.views.terminal import printable
 from handwritten.regression.estimates import typical_sizes
 from handwritten.regression.penalised import PenalisedFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NAMED_PATHS, _MOST_PATHS = 8, 60
-_MOST_INTERVALS = 12
-_CURVE_POINTS = 600
+_NAMED_PATHS, _MOST_PATHS = len(COLOURS), 60  # More pale lines would merge into a band.
+_MOST_INTERVALS = 12  # A screenful of panels.
+_CURVE_POINTS = 600  # About one to a pixel.
 
 
 def paths(fits: Sequence[PenalisedFit]) -> Plot:
@@ -77,9 +77,7 @@ def frequencies(fit: Any) -> Plot:
         ticks = range(last, -1, -1) if last < 12 else [*range(0, last - 2, 5), last]
         axes.set_xticks(ticks, [f"{tick}+" if tick == last else str(tick) for tick in ticks])
 
-    caption = (
-        "More zeros and large counts than expected mean overdispersion; more zeros alone, zero inflation."
-    )
+    caption = "Excess zeros and large counts mean overdispersion; excess zeros alone, zero inflation."
     return Plot("frequencies", "Counts", caption, [Panel("", draw, "count", "rows")], legend, (4.5, 2.6))
 
 
@@ -110,21 +108,16 @@ def roc(fit: Any, threshold: float) -> Plot:
 def intervals(table: pd.DataFrame, level: float) -> Plot:
     """`table` has a row for each parameter and method."""
 
-    def panel(parameter: str, rows: pd.DataFrame) -> Panel:
-        def draw(axes: "Axes") -> None:
-            colours = [INK, *COLOURS]  # After the classical fit, the runs look as they do in the other plots.
-            for place, (estimate, _, low, high) in enumerate(rows.to_numpy()):
-                axes.plot([low, high], [-place, -place], color=colours[place])
-                axes.plot(estimate, -place, "o", color=colours[place], markersize=4)
-            methods = rows.index.get_level_values("method")
-            axes.set_yticks(-np.arange(len(rows)), [printable(name).replace(" ", "\n") for name in methods])
-            axes.set_ylim(0.5 - len(rows), 0.5)
-            axes.locator_params(axis="x", nbins=4)
+    def draw(rows: pd.DataFrame, axes: "Axes") -> None:
+        colours = [INK, *COLOURS]  # After the classical fit, the runs look as they do in the other plots.
+        for place, (estimate, _, low, high) in enumerate(rows.to_numpy()):
+            axes.plot([low, high], [-place, -place], color=colours[place])
+            axes.plot(estimate, -place, "o", color=colours[place], markersize=4)
+        axes.set_yticks(-np.arange(len(rows)), [method.replace(" ", "\n") for _, method in rows.index])
+        axes.set_ylim(0.5 - len(rows), 0.5)
+        axes.locator_params(axis="x", nbins=4)
 
-        return Panel(parameter, draw)
-
-    panels = [panel(str(name), rows) for name, rows in table.groupby(level=0, sort=False)]
+    groups = list(table.groupby(level=0, sort=False))[:_MOST_INTERVALS]
+    panels = [Panel(str(name), partial(draw, rows)) for name, rows in groups]
     caption = f"Estimates and posterior medians, with {100 * level:g}% intervals."
-    return Plot(
-        "intervals", "The fit beside the posterior", caption, panels[:_MOST_INTERVALS], (), (3.3, 1.7), 0.9
-    )
+    return Plot("intervals", "The fit beside the posterior", caption, panels, (), (3.3, 1.7), 0.9)

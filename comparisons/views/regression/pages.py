@@ -9,16 +9,17 @@ from comparisons.analyses.regression.cross_check import RegressionComparison
 from comparisons.verdict import Verdict
 from comparisons.views.formatting import shortened
 from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Folded, Page, Section, Table
-from comparisons.views.regression import exhibits, model_plots, residual_plots
+from comparisons.views.regression import model_plots, residual_plots, topics
 from comparisons.views.regression.cells import cells_of
-from comparisons.views.regression.exhibits import Exhibit
+from comparisons.views.regression.topics import Topic
+from comparisons.views.runs.page import RunsReport
 from handwritten.regression.fits import Fit, FitWarning
 from handwritten.regression.linear import LinearFit
 from handwritten.regression.penalised import PenalisedFit, penalised_fit
 from ppl_mixture.support.errors import InputError
 
-_MOST_ROWS = 200
-_MOST_PATH_COEFFICIENTS = 200
+_MOST_ROWS = 200  # Of a table: more would bury the rest of the page.
+_MOST_PATH_COEFFICIENTS = 200  # Past this, the paths that nobody asked for take longer than the fit.
 _HEADLINES = {
     "separation": "Separation",
     "boundary": "On the boundary",
@@ -34,36 +35,29 @@ def regression_text(result: Analysis | RegressionComparison) -> str:
     return f"{result.table().to_string(float_format='{:.5g}'.format, na_rep='')}\n\n{result.comparison}"
 
 
-def regression_page(fit: Any) -> Page:
-    """The report of a fit by `lm`, `glm`, `ridge` or `lasso`. Its `figures` are the plots by name."""
-    if isinstance(fit, RegressionComparison):
-        return page_of(Analysis(fit.fit, cross_check=fit))
-    if isinstance(fit, Analysis):
-        return page_of(fit)
-    if not isinstance(fit, Fit | PenalisedFit):
+def regression_page(result: Any) -> Page:
+    """The report of an analysis, a comparison, or a fit by `lm`, `glm`, `ridge` or `lasso`."""
+    if isinstance(result, RegressionComparison):
+        result = Analysis(result.fit, cross_check=result)
+    analysis = result if isinstance(result, Analysis) else Analysis(result)
+    if not isinstance(fit := analysis.fit, Fit | PenalisedFit):
         raise InputError(f"Give the result of lm, glm, ridge or lasso, not a {type(fit).__name__}.")
-    return page_of(Analysis(fit))
-
-
-def page_of(analysis: Analysis) -> Page:
-    fit = analysis.fit
-    opening: list[Block] = [Code(fit.data.formula), f"{exhibits.title_of(fit)}, on {len(fit.data.y):,} rows."]
+    opening: list[Block] = [Code(fit.data.formula), f"{fit.title}, on {len(fit.data.y):,} rows."]
     if fit.problems:
-        opening.append(Banner(Verdict.INCONCLUSIVE, " ".join(fit.problems), "", _HEADLINES[analysis.status]))
-    sections = [Section(exhibit.title, _blocks(exhibit)) for exhibit in exhibits.main_exhibits(analysis)]
+        opening.append(Banner(Verdict.INCONCLUSIVE, " ".join(fit.problems), "", _HEADLINES[fit.status]))
+    shown = list(topics.main_topics(analysis))
     if analysis.predictions is not None:
-        sections.append(Section("Predictions", _blocks(exhibits.predictions(analysis, _MOST_ROWS))))
+        shown.append(topics.predictions(analysis.predictions, analysis, _MOST_ROWS))
+    sections = [Section(topic.title, _blocks(topic)) for topic in shown]
     sections += _plots(analysis)
-    further = [exhibit for exhibit in exhibits.further_exhibits(analysis) if _blocks(exhibit)]
+    further = [topic for topic in topics.further_topics(analysis) if _blocks(topic)]
     sections += [Section(e.title, _blocks(e)) for e in further if e.key not in _FOLDED]
     if folded := [Folded(e.title, _blocks(e)) for e in further if e.key in _FOLDED]:
         sections.append(Section("Details", folded))
     if check := analysis.cross_check:
-        from comparisons.views.runs.page import RunsReport
-
         runs, table = RunsReport(check.comparison), check.table(analysis.level)
         opening += runs.opening()
-        beside = [model_plots.intervals(table, analysis.level), *_blocks(Exhibit("", "", table))]
+        beside = [model_plots.intervals(table, analysis.level), *_blocks(Topic("", "", table))]
         sections.append(Section("By hand and in PyMC", beside))
         sections += [Section(f"Sampling: {s.title.lower()}", s.blocks) for s in runs.sections()]
         sections.append(Section("Sampling: the runs", [Facts(runs.origins())]))
@@ -71,16 +65,14 @@ def page_of(analysis: Analysis) -> Page:
     return Page(title, [*opening, Bullets(analysis.notes)], sections)
 
 
-def _blocks(exhibit: Exhibit) -> list[Block]:
+def _blocks(topic: Topic) -> list[Block]:
     blocks: list[Block] = []
-    if (table := exhibit.table) is not None:
+    if (table := topic.table) is not None:
         cut = f" These are the first {_MOST_ROWS} of {len(table):,} rows." if len(table) > _MOST_ROWS else ""
-        blocks.append(
-            Table(*cells_of(table.iloc[:_MOST_ROWS]), exhibit.caption + cut, table.index.nlevels > 1)
-        )
-    if exhibit.facts:
-        blocks.append(Facts(exhibit.facts))
-    return [*blocks, exhibit.caption] if table is None and exhibit.caption else blocks
+        blocks += [Table(*cells_of(table.iloc[:_MOST_ROWS]), topic.caption + cut, table.index.nlevels > 1)]
+    if topic.facts:
+        blocks.append(Facts(topic.facts))
+    return [*blocks, topic.caption] if table is None and topic.caption else blocks
 
 
 def _plots(analysis: Analysis) -> Iterable[Section]:
@@ -101,7 +93,7 @@ def _plots(analysis: Analysis) -> Iterable[Section]:
         blocks: list[Block] = [residual_plots.deviance_residuals(fit)]
         if fit.data.family.counts and not analysis.contingency:
             blocks.insert(0, model_plots.frequencies(fit))
-        if fit.family == "binomial" and 0 < fit.data.y.mean() < 1:
+        if topics.classifies(fit):
             blocks.insert(0, model_plots.roc(fit, analysis.threshold))
         yield Section("Plots", blocks)
 

@@ -5,57 +5,53 @@ from typing import Any
 import pandas as pd
 
 from comparisons.analyses.regression.analysis import Analysis
-from comparisons.views.regression import exhibits
+from comparisons.views.regression import topics
 from comparisons.views.regression.cells import cells_of
-from comparisons.views.regression.exhibits import Exhibit
+from comparisons.views.regression.topics import Topic
+from comparisons.views.runs.printing import print_runs, runs_json
 from comparisons.views.terminal import print_table, say
 
 
 def print_analysis(analysis: Analysis, everything: bool, iterations: bool, predictions: int | None) -> None:
     """`predictions` is the most rows of them to print; None: all."""
     fit = analysis.fit
-    say(f"{exhibits.title_of(fit)}: {fit.data.formula}", "bold")
+    say(f"{fit.title}: {fit.data.formula}", "bold")
     say(f"{len(fit.data.y):,} rows")
     for note in analysis.notes:
         say(f"Note: {note}")
     for problem in fit.problems:
         say(f"WARNING: {problem}", "bold yellow")
-    shown = list(exhibits.main_exhibits(analysis))
+    shown = list(topics.main_topics(analysis))
     if everything:
-        shown += exhibits.further_exhibits(analysis)
+        shown += topics.further_topics(analysis)
     elif iterations:
-        shown.append(exhibits.iterations(fit))
+        shown.append(Topic("iterations", "Iterations", fit.iterations))
     if analysis.predictions is not None:
-        shown.append(exhibits.predictions(analysis, predictions))
-    for exhibit in shown:
-        _print_exhibit(exhibit)
+        shown.append(topics.predictions(analysis.predictions, analysis, predictions))
+    for topic in shown:
+        _print_topic(topic)
     if check := analysis.cross_check:
-        from comparisons.views.runs.printing import print_runs
-
         say()
         say("Prior", "bold")
-        for line in check.model.describe()[1:]:
-            say(line)
-        caption = "A posterior's estimate is its median."
-        _print_exhibit(
-            Exhibit("posterior", "The fit beside the posterior", check.table(analysis.level), caption=caption)
-        )
+        say("\n".join(check.model.describe()[1:]))
+        table, caption = check.table(analysis.level), "A posterior's estimate is its median."
+        _print_topic(Topic("posterior", "The fit beside the posterior", table, caption))
         say()
         print_runs(check.comparison)
 
 
-def _print_exhibit(exhibit: Exhibit) -> None:
-    if exhibit.table is None and not (exhibit.facts or exhibit.caption):
+def _print_topic(topic: Topic) -> None:
+    if topic.table is None and not (topic.facts or topic.caption):
         return
     say()
-    if exhibit.table is not None or exhibit.caption or exhibit.key == "tests":
-        say(exhibit.title, "bold")
-    if exhibit.table is not None and len(exhibit.table):
-        print_table(*cells_of(exhibit.table))
-    for name, text in exhibit.facts:
+    if topic.table is not None or topic.caption or topic.key == "tests":
+        say(topic.title, "bold")
+    if topic.table is not None and len(topic.table):
+        print_table(*cells_of(topic.table))
+    for name, text in topic.facts:
         say(f"{name}: {text}")
-    if exhibit.caption:
-        say(exhibit.caption, "dim")
+    if topic.caption:
+        say(topic.caption, "dim")
 
 
 def analysis_json(analysis: Analysis) -> dict[str, Any]:
@@ -63,24 +59,22 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
     content: dict[str, Any] = {
         "formula": data.formula,
         "family": data.family.name,
-        "link": getattr(fit, "link", "identity"),
+        "link": fit.link,
         "n": len(data.y),
         "left_out": data.left_out,
-        "status": analysis.status,
+        "status": fit.status,
         "problems": fit.problems,
-        "aliased": getattr(fit, "aliased", ()),
+        "aliased": fit.aliased,
         "notes": analysis.notes,
         "level": analysis.level,
     }
-    for exhibit in (*exhibits.main_exhibits(analysis), *exhibits.further_exhibits(analysis)):
-        table = None if exhibit.table is None else _by_label(exhibit.table)
+    for topic in (*topics.main_topics(analysis), *topics.further_topics(analysis)):
+        table = None if topic.table is None else _by_label(topic.table)
         beside = {} if table is None else {"table": table}
-        content[exhibit.key] = {**exhibit.values, **beside} if exhibit.values else table
+        content[topic.key] = {**topic.values, **beside} if topic.values else table
     if analysis.predictions is not None:
         content["predictions"] = analysis.predictions.reset_index().to_dict("records")
     if check := analysis.cross_check:
-        from comparisons.views.runs.printing import runs_json
-
         details = {"model": check.model.describe(), "table": _by_label(check.table(analysis.level))}
         content |= {"verdict": str(check.verdict), "cross_check": runs_json(check.comparison) | details}
     return content

@@ -20,10 +20,25 @@ _INVERSE_LINKS = {
 }
 
 
-def regression_model(model: Regression, *, whitened: bool = False) -> pm.Model:
-    """An ordinary `pm.Model` with `beta`, the family's `sigma2`, `phi` or `kappa`, and the data `y`.
+def regression_model(model: Regression) -> pm.Model:
+    """Declare a regression in PyMC. This is the model that `regression_nuts` samples.
 
-    `whitened` gives the same posterior in coordinates that NUTS finds easy whatever the predictors' units.
+    Parameters
+    ----------
+    model
+        The regression, with its data and prior.
+
+    Returns
+    -------
+    pymc.Model
+        With `beta`, the family's `sigma2`, `phi` or `kappa`, and the data `y`.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Regression, regression_model
+    >>> model = Regression("y ~ x", {"x": [1, 2, 3, 4, 5, 6], "y": [2, 3, 5, 4, 8, 9]})
+    >>> [variable.name for variable in regression_model(model).free_RVs]
+    ['sigma2', 'beta']
     """
     require_regression(model)
     data, prior, k = model.data, model.prior, len(model.columns)
@@ -36,14 +51,7 @@ def regression_model(model: Regression, *, whitened: bool = False) -> pm.Model:
             extra = pm.InverseGamma(model.extra, prior.dof / 2, pm.Data("half_scale", prior.scale / 2))
         phi = extra if data.family.has_dispersion else 1.0
         sd = pt.sqrt(phi / pm.Data("prior_precision", prior.precision))
-        mean = pm.Data("prior_mean", prior.mean)
-        if whitened:
-            centre, root = pm.Data("centre", model.whitening.centre), pm.Data("root", model.whitening.root)
-            z = pm.Flat("z", dims="coefficient")
-            beta = pm.Deterministic("beta", centre + root @ z, dims="coefficient")
-            pm.Potential("prior", pm.logp(pm.Normal.dist(mean, sd), beta))  # The Jacobian is a constant.
-        else:
-            beta = pm.Normal("beta", mean, sd, dims="coefficient")
+        beta = pm.Normal("beta", pm.Data("prior_mean", prior.mean), sd, dims="coefficient")
 
         eta = pm.Data("X", model.columns.T.copy()) @ beta[:k] + pm.Data("offset", data.design.offset)
         if model.link in ("sqrt", "inverse_squared"):

@@ -1,7 +1,6 @@
 """A Bayesian regression: its data, family, link and prior. Samplers on both sides start from this."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
 from numbers import Real
@@ -25,7 +24,7 @@ MAX_SAMPLED_COEFFICIENTS = 200
 MAX_SAMPLED_CELLS = 20_000_000
 
 _PRIOR_REACHES = 5.0  # The default prior sd of a coefficient, in units of `RoughFit.reach`.
-_DISPERSAL = 1.5  # Of the starts, in posterior sd: wide enough for R-hat to mean something.
+DISPERSAL = 1.5  # Of the starts, in posterior sd: wide enough for R-hat to mean something.
 _EXTRAS = {"gaussian": "sigma2", "gamma": "phi", "inverse_gaussian": "phi", "negative_binomial": "kappa"}
 
 
@@ -96,9 +95,8 @@ class Regression:
         instead = "negative_binomial" if kind.quasi_of == "poisson" else kind.quasi_of
         kind.require_likelihood("A posterior", f"Fit it without sampling, or sample the {instead} family.")
         self.data: Dataset = formula if ready else make_dataset(formula, data, kind, **options)
-        self.family = kind.name
-        self.extra = _EXTRAS.get(kind.name)
-        """The name of the one parameter besides beta, if the family has one."""
+        self.family, self.extra = kind.name, _EXTRAS.get(kind.name)
+        """`extra` names the one parameter besides beta, if the family has one."""
         _check_size(self.data)
         if not kind.has_dispersion and (variance_dof, variance_scale) != (None, None):
             raise InputError(f"The {kind.name} family has no dispersion for variance_dof or variance_scale.")
@@ -183,7 +181,7 @@ class Regression:
     def starts(self, chains: int, rng: np.random.Generator) -> np.ndarray:
         """Dispersed points, a row for each chain: z, and then the logarithm of the extra parameter."""
         centre, root = self.whitening
-        points = _DISPERSAL * rng.standard_normal((chains, len(centre)))
+        points = DISPERSAL * rng.standard_normal((chains, len(centre)))
         for z in points:
             while not self._gives_valid_means(centre + root @ z):
                 z /= 2
@@ -192,18 +190,11 @@ class Regression:
         typical = self.prior.log_kappa_mean if self.extra == "kappa" else math.log(self._rough[0].dispersion)
         return np.column_stack([points, typical + rng.uniform(-0.5, 0.5, chains)])
 
-    def to_tree(
-        self,
-        beta: np.ndarray,
-        extra: np.ndarray | None,
-        size: RunSize,
-        stats: Mapping[str, np.ndarray] | None = None,
-        settings: Mapping[str, Any] | None = None,
-        **record: Any,
-    ) -> xr.DataTree:
-        record["settings"] = asdict(size) | {"thin": 1, **(settings or {})}
+    def to_tree(self, beta: Any, extra: Any, size: RunSize, stats: Any = None, **record: Any) -> xr.DataTree:
+        """A run of this model. `record` says who sampled it and how; `size` joins its settings."""
+        record["settings"] = asdict(size) | {"thin": 1} | record.get("settings", {})
         return to_tree(
-            {"beta": beta} | ({self.extra: extra} if self.extra and extra is not None else {}),
+            {"beta": beta, self.extra: extra} if self.extra else {"beta": beta},
             stats=stats,
             observed={"y": self.observed},
             dims={"beta": ["coefficient"]},

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,10 +13,12 @@ from pytensor.compile import Mode
 from scipy import stats
 
 from comparisons import compare, compare_regression, regression_posterior, validate
+from comparisons.agreement.limits import TOLERANCE
 from comparisons.analyses.regression.cross_check import judge_runs
 from handwritten import lm, regression_gibbs, regression_log_posterior, regression_metropolis, regression_step
 from ppl_mixture import InputError, Regression, regression_model
 from ppl_mixture.reference.densities import natural_log_density
+from ppl_mixture.reference.regression.nuts_fit import RegressionNuts
 from tests.handwritten.regression.r_values import GEN, LIN
 from tests.known_answers import Z_LIMIT, draws_of, z_score
 
@@ -130,7 +133,22 @@ def test_metropolis_and_nuts_agree_on_counts_and_a_wrong_family_is_caught():
     wrong = result.runs["metropolis"].copy()
     poisson = regression_metropolis(Regression(formula, GEN, "poisson"), draws=1500, seed=1)
     wrong["posterior"]["beta"] = poisson["posterior"]["beta"]
-    assert judge_runs(model, {"wrong": wrong, "nuts": result.runs["nuts"]}).verdict == "disagree"
+    runs = {"wrong": wrong, "nuts": result.runs["nuts"]}
+    assert judge_runs(reference := RegressionNuts(model), runs, TOLERANCE, 1).verdict == "disagree"
+    wrong["posterior"]["kappa"].values[0, 0] = -1
+    by_hand = regression_log_posterior(model, draws_of(wrong))
+    assert_allclose(reference.log_posterior(wrong), by_hand, rtol=1e-9)
+    assert by_hand[0, 0] == -np.inf
+
+
+def test_the_reference_is_the_declaration(monkeypatch):
+    normal = pm.Normal
+
+    def shifted(name, mu, sigma, **options):
+        return normal(name, mu + float(name == "beta"), sigma, **options)
+
+    monkeypatch.setattr("ppl_mixture.reference.regression.declaration.pm.Normal", shifted)
+    assert compare_regression(SMALL, draws=1500, seed=1).verdict == "disagree"
 
 
 @pytest.mark.parametrize(("slope", "origin"), [(1, 0), (1e6, 0), (1e-3, 1e9)])
