@@ -5,7 +5,14 @@ from typing import NamedTuple, Self
 
 
 class Verdict(StrEnum):
-    """Each equals its name as a string."""
+    """One of the three answers: "agree", "disagree" or "inconclusive". Each equals its name as a string.
+
+    Examples
+    --------
+    >>> from comparisons import Verdict
+    >>> Verdict.AGREE == "agree"
+    True
+    """
 
     AGREE = "agree"
     DISAGREE = "disagree"

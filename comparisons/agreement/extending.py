@@ -7,7 +7,7 @@ Budgets count iterations, not seconds, so that a seed always gives the same resu
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -40,8 +40,8 @@ _STORED_TO_AN_EFFECTIVE = 2.3
 _REFERENCE_AGAIN, _AFTER_A_DIFFERENCE, _AFTER_TOO_FEW = 2, 1.5, 3
 
 
-class Fit(Protocol):
-    def __call__(self, *, draws: int, thin: int, seed: int) -> xr.DataTree: ...
+type Fit = Callable[..., xr.DataTree]
+"""Makes a fresh run, given `draws`, `thin` and `seed` by name."""
 
 
 class Look(NamedTuple):

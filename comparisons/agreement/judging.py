@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from comparisons.agreement.align import UNKNOWN, KnownModel, align
 from comparisons.agreement.gate.together import gate
-from comparisons.agreement.match.digits import rounded_alike
+from comparisons.agreement.match.resolution import rounded_alike
 from comparisons.agreement.results import Comparison
 from comparisons.agreement.test.evidence import run_tests
 from comparisons.agreement.verdict.rulings import rule

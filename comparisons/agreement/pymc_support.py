@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from comparisons.draws.precision import Precision
+from comparisons.draws.precision import SUM_TO_ONE, Precision
 from comparisons.draws.runs import LP, Run
 from comparisons.wording import listing
 from ppl_mixture.reference.any_model import ModelFitter
@@ -118,5 +118,5 @@ def _as_stored(values: np.ndarray, transform: str | None) -> np.ndarray:
         values = np.where(values == 1, 1 - 1e-16, values)
     if transform == "simplex":
         totals = values.sum(axis=-1, keepdims=True)
-        values = values / np.where(np.abs(totals - 1) < 0.01, totals, 1.0)
+        values = values / np.where(np.abs(totals - 1) < SUM_TO_ONE, totals, 1.0)
     return values

@@ -18,17 +18,35 @@ type Gate = _Broken | Literal["rhat", "stuck", "ess", "diverged", "unweighed"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Result):
-    """One run, judged on its own."""
+    """One run, judged on its own. `diagnose` returns one, and a `Comparison` holds one for each run.
+
+    Parameters
+    ----------
+    run
+        The draws as judged: burn-in dropped, labels aligned, `lp` recomputed where the model is known.
+    table
+        A row per quantity (`mu[0]`): mean, sd, q05, q50, q95, mcse, rhat, ess_bulk, ess_tail, passed.
+    failures
+        The gates that failed, gravest first, each with a clause on how. `problems` has just the clauses.
+    notes
+        What was done to the draws, and what else a reader should know.
+    name
+        What a report calls a run that it shows alone.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import diagnose
+    >>> found = diagnose({"mu": np.random.default_rng(1).normal(size=(4, 1000, 2))})
+    >>> found.passed, list(found.table.index)
+    (True, ['mu[0]', 'mu[1]'])
+    """
 
     run: xr.DataTree
-    """The draws as judged: burn-in dropped, labels aligned, `lp` recomputed where the model is known."""
     table: pd.DataFrame
-    """A row per quantity (`mu[0]`): mean, sd, q05, q50, q95, mcse, rhat, ess_bulk, ess_tail, passed."""
     failures: Mapping[Gate, str]
-    """The gates that failed, gravest first, each with a clause on how."""
     notes: tuple[str, ...] = ()
     name: str | None = None
-    """What a report calls a run that it shows alone."""
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -59,30 +77,57 @@ class Diagnosis(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """Several runs, judged against each other."""
+    """Several runs, judged against each other. `compare` returns one.
+
+    Parameters
+    ----------
+    verdict
+        "agree", "disagree" or "inconclusive".
+    reason
+        What was found, in a sentence or two.
+    advice
+        What to do next.
+    diagnoses
+        Each run's own, by its name.
+    pooled
+        A row per quantity, over all runs' chains: rhat, ess_bulk, ess_expected, passed.
+    differences
+        A row per test, worst first: first, second, quantity, statistic, size, low, high, z, differs.
+        `size` is the first run minus the second, in posterior sd; `low` and `high` bound it simultaneously.
+        `value_first` and `value_second` are the two runs' median, sd, quantile, frequency or correlation.
+        `elements` are what the quantity is made of: itself, a pair, or none for a combination of many.
+    tolerance
+        In posterior sd: the largest difference that "agree" may leave open.
+    notes
+        What was done to the draws, and what was left out.
+    seed
+        What repeats the runs that the comparison made itself, if it made any.
+    efficiency
+        From the twin test: the two walks' acceptance rates and ESS per draw, with p and differs.
+    doubted
+        A guard found a fault that all the runs may share, and that fresh runs would not mend.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import compare
+    >>> mine, theirs = np.random.default_rng(1).normal(size=(2, 4, 1000))
+    >>> result = compare({"mine": {"mu": 2 * mine}, "theirs": {"mu": theirs}})
+    >>> result.verdict, result.differences["statistic"][0]
+    ('disagree', 'spread')
+    """
 
     verdict: Verdict
     reason: str
     advice: str
-    """What to do next."""
     diagnoses: Mapping[str, Diagnosis]
     pooled: pd.DataFrame
-    """A row per quantity, over all runs' chains: rhat, ess_bulk, ess_expected, passed."""
     differences: pd.DataFrame
-    """A row per test, worst first: first, second, quantity, statistic, size, low, high, z, differs.
-
-    `size` is the first run minus the second, in posterior sd; `low` and `high` bound it simultaneously.
-    `value_first` and `value_second` are the two runs' median, sd, quantile, frequency or correlation.
-    `elements` are what the quantity is made of: itself, a pair, or none for a combination of many.
-    """
     tolerance: float
     notes: tuple[str, ...] = ()
     seed: int | None = None
-    """What repeats the runs that the comparison made itself, if it made any."""
     efficiency: pd.DataFrame | None = None
-    """From the twin test: the two walks' acceptance rates and ESS per draw, with p and differs."""
     doubted: bool = False
-    """A guard found a fault that all the runs may share, and that fresh runs would not mend."""
 
     @property
     def largest_not_ruled_out(self) -> float:

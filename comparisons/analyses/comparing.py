@@ -1,4 +1,4 @@
-"""`compare` and `diagnose`: the ways in."""
+"""`compare` and `diagnose`: they read the draws, find their model, and hand both to `agreement`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from comparisons.agreement.match.names import in_common
 from comparisons.agreement.references import Reference, against_reference
 from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.analyses.mixture.recorded import recorded_model
-from comparisons.draws.reading import as_run, is_whole_run, tree_of
+from comparisons.draws.reading import are_several_runs, as_run, tree_of
 from comparisons.draws.runs import Run
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
@@ -35,27 +35,52 @@ def compare(
     level: float = LEVEL,
     seed: int | None = None,
 ) -> Comparison:
-    """Do these runs describe one posterior?
+    """Judge whether runs describe one posterior, against each other or against a model.
 
-    runs          {name: draws} for two or more runs. With a model: that, or just one run's draws.
-                  Draws: a DataTree, a dict of arrays shaped (chain, draw, ...), a DataFrame or a matrix
-    model         a `pm.Model`, or a `Mixture` with its `data`. We fit it, as the reference
-    names         the columns of a matrix, such as ["mu[0]", "mu[1]", "tau"]
-    warmup        draws to drop from the start of each of your chains
-    exchangeable  with no model: the variables whose last axis is a mixture's interchangeable components.
-                  Labels are never aligned on a guess
-    tolerance     "agree" rules out differences above this many posterior standard deviations
-    level         the chance that right runs are said to disagree
-    seed          for the reference fit
+    Parameters
+    ----------
+    runs
+        `{name: draws}` for two or more runs. With a model: that, or just one run's draws. Draws are a
+        DataTree, a dict of arrays shaped (chain, draw, ...), a DataFrame or a matrix.
+    model
+        A `pm.Model`, or a `Mixture` with its `data`. It is fitted, as the reference.
+    data
+        The observations of a `Mixture`. By default, those that a run carries.
+    names
+        The columns of a matrix, such as `["mu[0]", "mu[1]", "tau"]`.
+    warmup
+        The number of draws to drop from the start of each of your chains.
+    exchangeable
+        With no model: the variables whose last axis is a mixture's interchangeable components.
+        Labels are never aligned on a guess.
+    tolerance
+        "Agree" rules out differences above this many posterior standard deviations.
+    level
+        The chance that right runs are said to disagree.
+    seed
+        For the reference's fit.
+
+    Returns
+    -------
+    Comparison
+        The verdict with its reason and advice, each run's diagnosis, and every test.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import compare
+    >>> rng = np.random.default_rng(1)
+    >>> mine, theirs = rng.normal(0.5, 1, (4, 1000)), rng.normal(0, 1, (4, 1000))
+    >>> compare({"mine": {"mu": mine}, "theirs": {"mu": theirs}}).verdict
+    'disagree'
     """
     tolerance, level = number_between("tolerance", tolerance, 0), number_between("level", level, 0, 0.5)
     given = _named_runs(runs)
     if model is None:
-        if given is None or len(given) < 2:
+        if len(given) < 2:
             raise InputError(
-                "compare needs two or more runs, as in compare({'mine': a, 'other': b}), "
-                "or draws and a model, "
-                "as in compare(draws, model). To check one run alone, use diagnose(draws)."
+                "compare needs two or more runs, as in compare({'mine': a, 'other': b}), or draws and a "
+                "model, as in compare(draws, model). To check one run alone, use diagnose(draws)."
             )
         if data is not None:
             raise InputError("data goes with a Mixture: compare(draws, Mixture(...), data=x).")
@@ -64,8 +89,7 @@ def compare(
         return judge(read, tolerance, level, notes, model=known)
     if exchangeable is not None:
         raise InputError("exchangeable is for runs without a model. A model's own symmetry is found from it.")
-    seed, given = resolve_seed(seed), given or {"draws": runs}
-    reference = _reference(model, data, given)
+    seed, reference = resolve_seed(seed), _reference(model, data, given)
     read = [as_run(name, draws, names, warmup, reference.shapes) for name, draws in given.items()]
     return against_reference(read, reference, tolerance, level, seed)
 
@@ -77,7 +101,34 @@ def diagnose(
     warmup: int = 0,
     exchangeable: Sequence[str] | None = None,
 ) -> Diagnosis:
-    """One run's summary and gates. A run can pass them all and still have the wrong posterior."""
+    """Summarise one run, and check its R-hat and ESS.
+
+    A run can pass every check and still have the wrong posterior.
+
+    Parameters
+    ----------
+    draws
+        A DataTree, a dict of arrays shaped (chain, draw, ...), a DataFrame or a matrix.
+    names
+        The columns of a matrix.
+    warmup
+        The number of draws to drop from the start of each chain.
+    exchangeable
+        The variables whose last axis is a mixture's interchangeable components, to be aligned first.
+
+    Returns
+    -------
+    Diagnosis
+        The table of estimates, and each check that failed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import diagnose
+    >>> noise = np.random.default_rng(1).normal(size=(4, 1000))
+    >>> diagnose({"mu": noise}).passed, diagnose({"mu": noise.cumsum(axis=1)}).passed
+    (True, False)
+    """
     read = [as_run("draws", draws, names, warmup)]
     found = own_gates(*align(read, _model_of(read, exchangeable)[0]))
     if not found.constant:
@@ -90,7 +141,30 @@ def diagnose(
 
 
 def assert_agree(runs: Any, model: Any = None, **options: Any) -> Comparison:
-    """`compare`, for a test: anything but "agree" fails, with the explanation as its message."""
+    """Run `compare` in a test, which fails on anything but "agree", with the explanation as its message.
+
+    Parameters
+    ----------
+    runs
+        The draws, as for `compare`.
+    model
+        The reference, if there is one.
+    **options
+        Any other arguments of `compare`.
+
+    Returns
+    -------
+    Comparison
+        The result, if it is "agree".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import assert_agree
+    >>> mine, theirs = np.random.default_rng(1).normal(size=(2, 4, 1000))
+    >>> assert_agree({"mine": {"mu": mine}, "theirs": {"mu": theirs}}).verdict
+    'agree'
+    """
     __tracebackhide__ = True
     result = compare(runs, model, **options)
     if result.verdict != Verdict.AGREE:
@@ -117,12 +191,5 @@ def _reference(model: Any, data: ArrayLike | None, given: Mapping[str, Any]) -> 
     return ModelReference(model)
 
 
-def _named_runs(runs: Any) -> dict[str, Any] | None:
-    """None if this is a single run."""
-    if (
-        not isinstance(runs, Mapping)
-        or tree_of(runs) is not None
-        or not any(map(is_whole_run, runs.values()))
-    ):
-        return None
-    return {str(name): run for name, run in runs.items()}
+def _named_runs(runs: Any) -> dict[str, Any]:
+    return {str(name): run for name, run in runs.items()} if are_several_runs(runs) else {"draws": runs}

@@ -8,6 +8,8 @@ import numpy as np
 import xarray as xr
 
 from comparisons.draws.axes import Axes, arranged
+from comparisons.draws.trees import with_arrays
+from comparisons.draws.vocabulary import DIVERGING
 from comparisons.files.columns import listed
 from ppl_mixture.support.errors import InputError, whole_number
 
@@ -19,7 +21,7 @@ NAMED_CHAINS_PER_DRAW = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Chains:
+class RawRun:
     where: str
     """For messages: a file's path, or a run's name in quotes."""
     arrays: Arrays
@@ -36,10 +38,10 @@ class Chains:
     def shape(self) -> tuple[int, ...]:
         return next(iter(self.arrays.values())).shape[:2]
 
-    def noted(self, *notes: str) -> "Chains":
+    def noted(self, *notes: str) -> "RawRun":
         return replace(self, notes=(*self.notes, *notes))
 
-    def after(self, warmup: int) -> "Chains":
+    def after(self, warmup: int) -> "RawRun":
         """Without the first `warmup` draws of each chain."""
         chains, draws = self.shape
         if not whole_number("warmup", warmup, 0):
@@ -78,7 +80,7 @@ def stack_chains(chains: Mapping[str, Arrays]) -> Arrays:
     return {name: np.stack([chain[name] for chain in chains.values()]) for name in first}
 
 
-def joined(parts: Sequence[Chains], where: str) -> Chains:
+def joined(parts: Sequence[RawRun], where: str) -> RawRun:
     """The chains of all `parts` as one run, with their elements in the first part's order."""
     first, chains = parts[0], {}
     for part in parts:
@@ -89,26 +91,22 @@ def joined(parts: Sequence[Chains], where: str) -> Chains:
         for chain in range(part.shape[0]):
             label = part.where if part.shape[0] == 1 else f"chain {chain} of {part.where}"
             chains[label] = {name: values[chain] for name, values in arrays.items()}
-    arrays, tree = stack_chains(chains), xr.DataTree()
+    arrays = stack_chains(chains)
     # Divergences count against a run, so they are kept even if only some parts record them.
     groups = [part.tree.children.get("sample_stats", xr.DataTree()).to_dataset() for part in parts]
-    statistics = {
-        name: (
-            ("chain", "draw"),
-            np.concatenate([g.get(name, np.zeros(p.shape)) for g, p in zip(groups, parts, strict=True)]),
-        )
-        for name in dict.fromkeys(name for group in groups for name in group)
-        if all(g[name].shape == p.shape for g, p in zip(groups, parts, strict=True) if name in g)
-        and (all(name in group for group in groups) or name == "diverging")
-    }
-    if statistics:
-        tree["sample_stats"] = xr.DataTree(xr.Dataset(statistics))
+    statistics = {}
+    for name in dict.fromkeys(str(name) for group in groups for name in group):
+        found = [g.get(name, np.zeros(p.shape)) for g, p in zip(groups, parts, strict=True)]
+        by_draw = [x.shape for x in found] == [part.shape for part in parts]
+        if by_draw and (name == DIVERGING or all(name in group for group in groups)):
+            statistics[name] = np.concatenate(found)
+    tree = with_arrays(xr.DataTree(), "sample_stats", statistics)
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     paths = tuple(path for part in parts for path in part.paths)
-    return Chains(where, arrays, notes, paths, tree, first.axes, first.parameters)
+    return RawRun(where, arrays, notes, paths, tree, first.axes, first.parameters)
 
 
-def check_axes(run: Chains, chains_per_draw: float = 1) -> Chains:
+def check_axes(run: RawRun, chains_per_draw: float = 1) -> RawRun:
     """Read as (chain, draw), draws saved as (draw, chain) would look perfectly mixed."""
     if not run.arrays or any(values.size == 0 for values in run.arrays.values()):
         raise InputError(f"{run.where} holds no draws.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from comparisons.draws.chains import Arrays, Chains, stack_chains
+from comparisons.draws.chains import Arrays, RawRun, stack_chains
 from comparisons.files.columns import numbers_in
 from comparisons.files.tables import read_table
 from ppl_mixture.support.errors import InputError
@@ -15,7 +15,7 @@ from ppl_mixture.support.errors import InputError
 _CHAIN_NAME = re.compile(r"(.*)chain(\d+)(\.\w+)")
 
 
-def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[Chains]:
+def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[RawRun]:
     """The runs among these tables that are CODA. One half of a pair finds the other by JAGS's names."""
     indices = {path: table for path, table in tables.items() if _is_index(table)}
     members: dict[Path, list[Path]] = {path: [] for path in indices}
@@ -39,7 +39,7 @@ def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[Chains]:
             str(path): _cut(tables[path] if path in tables else read_table(path), indices[index])
             for path in paths
         }
-        runs.append(Chains(str(index), stack_chains(chains), paths=(index, *paths)))
+        runs.append(RawRun(str(index), stack_chains(chains), paths=(index, *paths)))
     return runs
 
 

@@ -9,16 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.draws.axes import axes_from
-from comparisons.draws.chains import KEEP_REJECTIONS, Chains, check_axes, set_aside
+from comparisons.draws.chains import KEEP_REJECTIONS, RawRun, check_axes, set_aside
 from comparisons.draws.from_tables import from_table
-from comparisons.draws.names import Shapes, flatten, split_name
+from comparisons.draws.names import Shapes, distinct, flatten, split_name
 from comparisons.draws.trees import name_of
 from comparisons.draws.vocabulary import CHAIN, is_reserved, named
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.trees import record_of
 
 
-def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> Chains:
+def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> RawRun:
     """`posterior` stands in for the tree's own: a Dataset can hold names that a tree cannot."""
     if posterior is None and "posterior" not in tree.children:
         if not tree.data_vars:
@@ -42,7 +42,7 @@ def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None
     if keeps_statistics_apart:
         statistics = tree["sample_stats"].to_dataset()
         tree["sample_stats"] = xr.DataTree(statistics.transpose("chain", "draw", ..., missing_dims="ignore"))
-    run = Chains(
+    run = RawRun(
         where,
         {name: variable.to_numpy() for name, variable in draws.items()},
         set_aside(where, [name for name in variables if name not in draws], "not numbers by chain and draw"),
@@ -54,7 +54,7 @@ def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None
     return check_axes(run, np.inf if ours else 1)
 
 
-def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains:
+def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> RawRun:
     """Arrays shaped (chain, draw, ...), or those of one chain, shaped (draw, ...).
 
     `shapes`, the variables' shapes in a known model, tell one chain of vectors from several of numbers.
@@ -70,8 +70,8 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains
     )
     single = single or (bool(shapes) and all(values.shape[1:] == (1,) for values in arrays.values()))
     if not single:
-        return check_axes(Chains(where, arrays))
-    run = check_axes(Chains(where, {name: values[None] for name, values in arrays.items()}))
+        return check_axes(RawRun(where, arrays))
+    run = check_axes(RawRun(where, {name: values[None] for name, values in arrays.items()}))
     if not (columns := {name: values for name, values in arrays.items() if values.ndim == 1}):
         return run
     others = {name: values for name, values in arrays.items() if name not in columns}
@@ -80,7 +80,7 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Chains
     return replace(run, arrays=in_order | run.arrays)
 
 
-def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Chains:
+def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> RawRun:
     """A matrix shaped (draw, column) or (chain, draw, column), whose columns are called `names`."""
     matrix = _real(draws, "the matrix", where) if np.iterable(draws) and not isinstance(draws, str) else None
     if matrix is None or matrix.ndim > 3:
@@ -103,23 +103,12 @@ def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Sha
             )
         names = [name for found in elements for name in found]
     columns = distinct([(name, matrix[..., column]) for column, name in enumerate(names)])
-    return from_mapping(columns, where, shapes) if matrix.ndim == 2 else check_axes(Chains(where, columns))
-
-
-def distinct[T](columns: Sequence[tuple[str, T]]) -> dict[str, T]:
-    arrays: dict[str, T] = {}
-    for name, values in columns:
-        if name in arrays:
-            raise InputError(f"The name {name!r} stands for two columns of draws. Give each its own name.")
-        arrays[name] = values
-    return arrays
+    return from_mapping(columns, where, shapes) if matrix.ndim == 2 else check_axes(RawRun(where, columns))
 
 
 def _real(values: Any, name: str, where: str) -> np.ndarray:
     if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
-        lengths = list(
-            dict.fromkeys(len(chain) for chain in values if np.ndim(np.array(chain, dtype=object)))
-        )
+        lengths = list({len(chain): None for chain in values if np.ndim(np.array(chain, dtype=object))})
         if len(lengths) > 1:
             raise InputError(
                 f"In {where}, the chains of {name} have different lengths: "

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, Arrays, Chains, check_axes, joined, set_aside
+from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, Arrays, RawRun, check_axes, joined, set_aside
 from comparisons.draws.coda import from_coda
 from comparisons.draws.from_arrays import from_mapping, from_tree
 from comparisons.draws.from_tables import from_table
@@ -36,13 +36,13 @@ _END_OF_STAN_WARMUP = b"# Adaptation terminated"
 
 def read_runs(
     paths: Sequence[AnyPath], *, warmup: int = 0, rename: Mapping[str, str] | None = None
-) -> dict[str, Chains]:
+) -> dict[str, RawRun]:
     """The runs in these files, named after them.
 
     A file of several chains is a run. Files of one chain each form a run together.
     """
     renaming = Renaming(rename or {})
-    groups: dict[object, list[Chains]] = defaultdict(list)
+    groups: dict[object, list[RawRun]] = defaultdict(list)
     for file in _read_files([Path(path) for path in paths], renaming):
         groups[record_of(file.tree).get("sampler") if file.shape[0] == 1 else file].append(file)
     renaming.refuse_unused()
@@ -59,7 +59,7 @@ def read_runs(
     return runs
 
 
-def _name(files: list[Chains]) -> str:
+def _name(files: list[RawRun]) -> str:
     """What the files' names share, without a chain's number or CODA's "index"."""
     if len(files) == 1 and len(files[0].paths) == 1:
         return files[0].paths[0].stem
@@ -68,7 +68,7 @@ def _name(files: list[Chains]) -> str:
     return (stems.pop() if len(stems) == 1 else "") or "draws"
 
 
-def _read_files(paths: list[Path], renaming: Renaming) -> list[Chains]:
+def _read_files(paths: list[Path], renaming: Renaming) -> list[RawRun]:
     if not paths:
         raise InputError("Name at least one file of draws.")
     if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
@@ -85,7 +85,7 @@ def _read_files(paths: list[Path], renaming: Renaming) -> list[Chains]:
     return sorted(files, key=lambda file: min(paths.index(path) for path in file.paths if path in paths))
 
 
-def _from_arrays(path: Path) -> Chains | None:
+def _from_arrays(path: Path) -> RawRun | None:
     """None for a table."""
     if any((path / name).is_file() for name in _ZARR_GROUPS):
         return from_tree(_load_zarr(path), str(path))
@@ -107,7 +107,7 @@ def _is_netcdf(path: Path) -> bool:
         return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
 
 
-def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> Chains:
+def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> RawRun:
     notes = [f"In {path.name}: {note}" for note in table.attrs["notes"]]
     if named(table.columns, ("lp__",)) and (warmup := int((table.index < _end_of_warmup(path)).sum())):
         refuse_stray_text(table, table.columns)
@@ -139,7 +139,7 @@ def _load_zarr(path: Path) -> xr.DataTree:
     raise InputError(f"{path} holds pickled Python objects, which are never loaded, since they can run code.")
 
 
-def _from_npz(path: Path) -> Chains:
+def _from_npz(path: Path) -> RawRun:
     """Such a file often holds a seed, data or a rate for each chain as well. Those are set aside."""
     saved = _load_npz(path)
     arrays = {name: a for name, a in saved.items() if a.ndim and a.size and a.dtype.kind in "biuf"}

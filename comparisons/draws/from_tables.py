@@ -8,7 +8,7 @@ import pandas as pd
 from comparisons.draws.chains import (
     NAMED_CHAINS_PER_DRAW,
     Arrays,
-    Chains,
+    RawRun,
     check_axes,
     set_aside,
     stack_chains,
@@ -24,9 +24,13 @@ _ROW_NAMES = "Unnamed: 0"  # as pandas.read_csv calls them
 _RISING_SHARE = 0.75
 # Groups of fewer rows than this can be of one size by chance.
 _LEAST_GROUP = 20
+# A column counts rows only if it takes so many equal steps in each chain: fewer can be chance ...
+_FEWEST_STEPS = 3
+# ... and only below this size, beyond which adding one changes nothing.
+_LARGEST_COUNT = 2**53
 
 
-def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> Chains:
+def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> RawRun:
     """A DataFrame, with its columns typed as those of its file would be."""
     row_names = frame[_ROW_NAMES] if _ROW_NAMES in frame else frame.index.get_level_values(-1)
     levels = [level for level in frame.index.names if str(level).casefold() in CHAIN + ITERATION]
@@ -46,7 +50,7 @@ def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()
 
 def from_table(
     table: pd.DataFrame, where: str, parameters: Collection[str] = (), arrays: Arrays | None = None
-) -> Chains:
+) -> RawRun:
     """Sort the rows into chains. The table's columns hold numbers or text.
 
     Columns among `parameters` are never taken to count chains or iterations. `arrays` are further variables,
@@ -75,7 +79,7 @@ def from_table(
         stacked = stack_chains({label: {n: v[at] for n, v in numbers.items()} for label, at in rows.items()})
     except InputError as error:
         raise InputError(f"{error}{_if_a_parameter((chains or counts)[0])}") from None
-    run = Chains(where, stacked, notes)
+    run = RawRun(where, stacked, notes)
     return check_axes(run if len(rows) > 1 else _side_by_side(run, parameters), NAMED_CHAINS_PER_DRAW)
 
 
@@ -117,9 +121,8 @@ def _whole_numbers(table: pd.DataFrame, name: str) -> np.ndarray | None:
 
 
 def _may_label_chains(table: pd.DataFrame, name: str) -> bool:
-    return (
-        is_reserved(name) or not is_meant_as_numbers(table[name]) or _whole_numbers(table, name) is not None
-    )
+    is_text = not is_meant_as_numbers(table[name])
+    return is_reserved(name) or is_text or _whole_numbers(table, name) is not None
 
 
 def _same_groups(first: pd.Series, second: pd.Series) -> bool:
@@ -133,7 +136,8 @@ def _counts_iterations(table: pd.DataFrame, name: str) -> bool:
     distinct, times = np.unique(steps, return_counts=True)
     if is_reserved(name) or len(distinct) < 2 or (steps[1:] > steps[:-1]).mean() > _RISING_SHARE:
         return True
-    in_order = (steps[1:] >= steps[:-1]).all() and len(distinct) > len(steps) ** 0.5  # chains in turn
+    # Chains in turn: then there are more iterations than chains.
+    in_order = (steps[1:] >= steps[:-1]).all() and len(distinct) ** 2 > len(steps)
     return bool(in_order or (np.ptp(distinct[1:] - distinct[:-1]) == 0 and np.ptp(times) <= 1))
 
 
@@ -153,9 +157,8 @@ def _refuse_missing(table: pd.DataFrame, names: list[str], where: str) -> None:
 
 
 def _if_a_parameter(name: str) -> str:
-    return (
-        "" if is_reserved(name) else f" If {name} is a parameter, give it another name (--rename {name}=NEW)."
-    )
+    hint = f" If {name} is a parameter, give it another name (--rename {name}=NEW)."
+    return "" if is_reserved(name) else hint
 
 
 def _rows_by_chain(
@@ -200,13 +203,14 @@ def _refuse_stacked(table: pd.DataFrame, names: list[str], chain: np.ndarray, wh
 
 def _counts_rows(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
     """Does the column rise by one whole number from draw to draw? No parameter does."""
-    if not np.abs(values).max() < 2**53:  # Beyond that, adding one changes nothing.
+    if not np.abs(values).max() < _LARGEST_COUNT:
         return False
     steps = np.concatenate([np.diff(values[index]) for index in rows.values()])
-    return len(steps) >= 3 * len(rows) and bool((values % 1 == 0).all() and 0 < steps.min() == steps.max())
+    enough = len(steps) >= _FEWEST_STEPS * len(rows)
+    return enough and bool((values % 1 == 0).all() and 0 < steps.min() == steps.max())
 
 
-def _side_by_side(run: Chains, parameters: Collection[str]) -> Chains:
+def _side_by_side(run: RawRun, parameters: Collection[str]) -> RawRun:
     """Several chains, if every name is a chain's number and a parameter."""
     matches = {
         name: m for name in run.arrays if name not in parameters and (m := CHAIN_PREFIX.fullmatch(name))
@@ -227,4 +231,4 @@ def _side_by_side(run: Chains, parameters: Collection[str]) -> Chains:
         f"{columns} were read as R writes chains side by side: {len(chains)} of {listed(names)}. If they are "
         "parameters, rename them."
     )
-    return Chains(run.where, stack_chains(chains), (*run.notes, note))
+    return RawRun(run.where, stack_chains(chains), (*run.notes, note))

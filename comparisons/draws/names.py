@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from comparisons.wording import listing
 from ppl_mixture.support.errors import InputError
 
 type Shapes = Mapping[str, tuple[int, ...]]
-type _Elements = dict[tuple[int, ...], np.ndarray]
 
 _BRACKETS = re.compile(r"(.+?)\s*\[\s*(\d+(?:\s*,\s*\d+)*)\s*\]")
 # Stan writes S[1,2] as S.1.2. R's data.frame makes it S.1.2., and NIMBLE's S[1, 2] becomes S.1..2.
@@ -29,18 +29,22 @@ def element_name(variable: str, index: Sequence[int]) -> str:
     return f"{variable}[{', '.join(map(str, index))}]" if len(index) else variable
 
 
-def assemble(columns: Mapping[str, np.ndarray] | Iterable[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Gather columns shaped (chain, draw) into variables shaped (chain, draw, ...).
-
-    Indices count from 0 if the variable has an index 0, and otherwise from 1.
-    """
-    elements: dict[str, _Elements] = defaultdict(dict)
-    for name, values in columns.items() if isinstance(columns, Mapping) else columns:
-        variable, index = split_name(str(name))
-        if index in elements[variable]:
+def distinct[T](columns: Iterable[tuple[str, T]]) -> dict[str, T]:
+    arrays: dict[str, T] = {}
+    for name, values in columns:
+        if name in arrays:
             raise InputError(f"The name {name!r} stands for two columns of draws. Give each its own name.")
-        elements[variable][index] = np.asarray(values)
-    return {variable: _stack(variable, parts) for variable, parts in elements.items()}
+        arrays[name] = values
+    return arrays
+
+
+def assemble(columns: Iterable[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """`gathered`, for elements such as `mu[1]` that must make up whole arrays, counted from 0 or 1."""
+    arrays = gathered(distinct(columns), {})
+    if loose := [name for name in arrays if split_name(name)[1]]:
+        whole = split_name(loose[0])[0]
+        raise InputError(f"The draws have only {listing(loose, 8)}. Give every element of {whole}.")
+    return arrays
 
 
 def gathered(
@@ -62,7 +66,8 @@ def gathered(
         if len(parts) < len(indices):
             raise InputError(f"One name stands for two columns of draws, among {', '.join(indices)}.")
         if rank and ranks[variable] == 1 and (shape := _whole_shape(indices, shapes.get(variable))):
-            arrays[variable] = _stacked(parts, shape)
+            stacked = np.stack([parts[index] for index in sorted(parts)], axis=-1)
+            arrays[variable] = stacked.reshape(*stacked.shape[:-1], *shape)
         else:
             arrays |= {name: columns[name] for name in indices}
     return arrays
@@ -79,32 +84,9 @@ def _whole_shape(indices: Mapping[str, tuple[int, ...]], known: tuple[int, ...] 
 
 
 def flatten(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The reverse of `assemble`, counting from 0."""
+    """The reverse of `gathered`, counting from 0."""
     return {
         element_name(variable, index): values[(slice(None), slice(None), *index)]
         for variable, values in variables.items()
         for index in np.ndindex(values.shape[2:])
     }
-
-
-def _stack(variable: str, parts: _Elements) -> np.ndarray:
-    if len(Counter(map(len, parts))) > 1:
-        examples = ", ".join(element_name(variable, index) for index in {len(i): i for i in parts}.values())
-        raise InputError(f"The columns {examples} have different numbers of indices. Rename one of them.")
-    if () in parts:
-        return parts[()]
-    first = 0 if any(0 in index for index in parts) else 1
-    shape = tuple(max(axis) - first + 1 for axis in zip(*parts, strict=True))
-    if math.prod(shape) != len(parts):
-        # The first gap comes within len(parts) steps, however large the indices are.
-        grid = np.ndindex(*(min(length, len(parts) + 1) for length in shape))
-        gap = next(index for cell in grid if (index := tuple(i + first for i in cell)) not in parts)
-        raise InputError(
-            f"The draws have no column {element_name(variable, gap)}. Give every element of {variable}."
-        )
-    return _stacked(parts, shape)
-
-
-def _stacked(parts: _Elements, shape: tuple[int, ...]) -> np.ndarray:
-    stacked = np.stack([parts[index] for index in sorted(parts)], axis=-1)
-    return stacked.reshape(*stacked.shape[:-1], *shape)

@@ -8,9 +8,14 @@ import numpy as np
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(float).eps)
 # A single-precision number is printed with at most this many digits.
 _SINGLE_DIGITS = 9
+# With more digits than this, a number counts as not rounded.
 _MOST_DIGITS = 12
 # A few operations leave an error of this many units in the last place.
 _LAST_PLACES = 8
+# A grid has at least so many repeated points, and over this share of them are evenly spaced.
+_FEWEST_POINTS, _EVEN_SHARE = 3, 0.5
+# Weights that were normalised and then saved with few digits sum to one within this.
+SUM_TO_ONE = 0.01
 # So many values show how all were written.
 _SAMPLE = 300
 # Powers of ten beyond these underflow or overflow in the arithmetic here.
@@ -97,7 +102,6 @@ def grid_of(draws: np.ndarray) -> np.ndarray | None:
     width = ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]
     starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > SAME_POINT * width)
     points, repeated = ordered[starts], np.diff(starts, append=len(ordered)) > 1
-    # A grid has at least two gaps, most draws repeat a point, and most repeated points are evenly spaced.
-    if repeated.sum() < 3 or len(points) > len(ordered) / 2:
+    if repeated.sum() < _FEWEST_POINTS or len(points) > len(ordered) / 2:
         return None
-    return points if evenly_spaced(points)[repeated].mean() > 0.5 else None
+    return points if evenly_spaced(points)[repeated].mean() > _EVEN_SHARE else None

@@ -1,4 +1,4 @@
-"""The one reader. Every source is first sorted into `Chains`, and then its names are read."""
+"""The one reader. Every source is first sorted into `RawRun`, and then its names are read."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +10,12 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from comparisons.draws import vocabulary
-from comparisons.draws.chains import Arrays, Chains, joined
-from comparisons.draws.from_arrays import distinct, from_mapping, from_matrix, from_tree
+from comparisons.draws.chains import Arrays, RawRun, joined
+from comparisons.draws.from_arrays import from_mapping, from_matrix, from_tree
 from comparisons.draws.from_files import read_runs
 from comparisons.draws.from_tables import from_frame
-from comparisons.draws.names import Shapes, gathered, split_name
+from comparisons.draws.names import Shapes, distinct, gathered, split_name
+from comparisons.draws.precision import SUM_TO_ONE
 from comparisons.draws.runs import Run
 from comparisons.draws.trees import arrays_in, with_arrays
 from comparisons.draws.vocabulary import LP, is_reserved, named
@@ -24,18 +25,36 @@ from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.run_size import MAX_STORED_NUMBERS
 from ppl_mixture.support.trees import FORMAT_VERSION, record_of, update_record, versions
 
+# The diagnostics take some milliseconds for each quantity, so more than this would seem to hang.
 MAX_QUANTITIES = 5000
 _NOTES = "notes_on_reading"
-# Weights that were normalised and then saved with few digits sum to one within this.
-_SUM_TO_ONE = 0.01
 
 
 def read_draws(*paths: AnyPath, warmup: int = 0, rename: Mapping[str, str] | None = None) -> xr.DataTree:
-    """Read one run: netCDF, Zarr, .npz, a table, JAGS's CODA files, or a file for each chain.
+    """Read one run's draws from the files of any program.
 
-    `warmup` draws are dropped from the start of each chain. `rename` maps the file's names to others.
-    The result is an ArviZ DataTree. Its record keeps the notes on how the files were read, which
-    `compare`, `diagnose` and `report` show.
+    Parameters
+    ----------
+    *paths
+        netCDF, Zarr, .npz, a table, JAGS's CODA files, or a file for each chain.
+    warmup
+        The number of draws to drop from the start of each chain.
+    rename
+        Maps the files' names, of whole variables or of single columns, to others.
+
+    Returns
+    -------
+    xarray.DataTree
+        In ArviZ's layout. Its record keeps the notes on how the files were read, which `compare`,
+        `diagnose` and `report` show.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from comparisons import read_draws
+    >>> np.savez("mine.npz", m=np.random.default_rng(1).normal(size=(4, 1100)))
+    >>> read_draws("mine.npz", warmup=100, rename={"m": "mu"})["posterior"]["mu"].shape
+    (4, 1000)
     """
     runs = read_runs(paths, warmup=warmup, rename=rename)
     if len(runs) > 1:
@@ -68,8 +87,8 @@ def as_run(
 
 def tree_of(draws: Any) -> xr.DataTree | None:
     """The groups that come with `draws`, if it is a tree, a file's chains or ArviZ 0.x's InferenceData."""
-    if isinstance(draws, Chains | xr.DataTree):
-        return draws.tree if isinstance(draws, Chains) else draws
+    if isinstance(draws, RawRun | xr.DataTree):
+        return draws.tree if isinstance(draws, RawRun) else draws
     if not isinstance(getattr(draws, "posterior", None), xr.Dataset):
         return None
     groups = {name: getattr(draws, name, None) for name in ("sample_stats", "observed_data")}
@@ -81,8 +100,13 @@ def is_whole_run(draws: Any) -> bool:
     return isinstance(draws, Mapping | pd.DataFrame) or tree_of(draws) is not None
 
 
-def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Chains:
-    if isinstance(draws, Chains):
+def are_several_runs(draws: Any) -> bool:
+    """True for runs by name, and False for one run's variables by name."""
+    return isinstance(draws, Mapping) and tree_of(draws) is None and any(map(is_whole_run, draws.values()))
+
+
+def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> RawRun:
+    if isinstance(draws, RawRun):
         return draws
     if (tree := tree_of(draws)) is not None:
         return from_tree(tree, where, None if tree is draws else draws.posterior)
@@ -104,7 +128,7 @@ def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shap
     return from_matrix(draws, where, names, shapes)
 
 
-def _interpreted(name: str, chains: Chains, shapes: Shapes) -> Run:
+def _interpreted(name: str, chains: RawRun, shapes: Shapes) -> Run:
     """Tell parameters from counters, weights and statistics, and gather the elements of arrays."""
     record = record_of(chains.tree)
     declared = chains.parameters | shapes.keys()
@@ -159,7 +183,7 @@ def _equal_weights(arrays: Arrays, where: str) -> tuple[list[str], list[str]]:
         with np.errstate(all="ignore"):
             logs = scalars[name] if is_log else np.log(scalars[name])
             totals = (logsumexp(logs), logsumexp(logs, axis=1))
-        if not (is_reserved(name) or any((np.abs(total) < _SUM_TO_ONE).all() for total in totals)):
+        if not (is_reserved(name) or any((np.abs(total) < SUM_TO_ONE).all() for total in totals)):
             notes += [f"{name!r} was read as a parameter. If it weights the draws, resample them."] * is_log
         elif (logs == logs.flat[0]).all():
             equal.append(name)

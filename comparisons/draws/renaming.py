@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from comparisons.draws.chains import Chains
-from comparisons.draws.from_arrays import distinct
-from comparisons.draws.names import element_name, flatten, split_name
+from comparisons.draws.chains import RawRun
+from comparisons.draws.names import distinct, element_name, flatten, split_name
 from comparisons.files.columns import listed
 from comparisons.wording import near_matches
 from ppl_mixture.support.errors import InputError
@@ -25,7 +24,7 @@ class Renaming:
         names = distinct([(self._new(name), name) for name in table])
         return table.set_axis(list(names), axis="columns")
 
-    def of_arrays(self, run: Chains, done: Collection[str] = ()) -> Chains:
+    def of_arrays(self, run: RawRun, done: Collection[str] = ()) -> RawRun:
         """Names among `done` are new ones already."""
         by_element = {variable for variable, index in self._targets if index}
         columns = []

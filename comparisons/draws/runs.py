@@ -114,6 +114,9 @@ class Run:
     def only(self, names: Sequence[str]) -> "Run":
         return replace(self, variables={name: self.variables[name] for name in names})
 
+    def holding(self, name: str, values: np.ndarray) -> "Run":
+        return replace(self, variables=self.variables | {name: values})
+
     def noted(self, note: str, **changes: Any) -> "Run":
         return replace(self, notes=(*self.notes, note), **changes)
 

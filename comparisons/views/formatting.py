@@ -3,6 +3,10 @@
 import math
 
 NO_VALUE = "\u2013"
+# Between these powers of ten a number is written out. Beyond, its zeros would hide it, or exceed a double.
+_SMALLEST, _LARGEST = -5, 15
+# The same for the last digit of an estimate.
+_FINEST, _COARSEST = -8, 12
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -12,7 +16,7 @@ def number(value: float | None, digits: int = 3) -> str:
     if math.isinf(value) or value == 0:
         return f"{value:g}"
     magnitude = math.floor(math.log10(abs(value)))
-    if not -5 < magnitude < 15:
+    if not _SMALLEST < magnitude < _LARGEST:
         return f"{value:.{digits - 1}e}"
     return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
 
@@ -22,7 +26,7 @@ def estimate(value: float, error: float) -> str:
     if not (math.isfinite(value) and math.isfinite(error) and error > 0):
         return number(value, 4)
     last = math.floor(math.log10(error))
-    if -8 < last < 12 and abs(value) < 1e15:
+    if _FINEST < last < _COARSEST and abs(value) < 10.0**_LARGEST:
         return f"{value:z.{max(-last, 0)}f}"
     digits = math.floor(math.log10(abs(value) or error)) - last + 1
     return number(value, min(max(digits, 2), 16)).replace(",", "")

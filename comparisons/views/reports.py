@@ -7,7 +7,7 @@ from typing import Any
 
 from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.comparing import diagnose
-from comparisons.draws.reading import is_whole_run
+from comparisons.draws.reading import are_several_runs, is_whole_run
 from comparisons.files.writing import AnyPath, check_destination
 from comparisons.result import Result
 from comparisons.views.formatting import versions_text
@@ -67,9 +67,9 @@ def report(
                 f"A report is a web page, so end {path} with .html. For one plot alone, use "
                 'report(result).figures["traces"].save("traces.pdf").'
             )
+    if are_several_runs(result):
+        raise InputError("These are several runs. Compare them first: report(compare(runs)).")
     if is_whole_run(result):
-        if type(result) is dict and any(map(is_whole_run, result.values())):
-            raise InputError("These are several runs. Compare them first: report(compare(runs)).")
         result = diagnose(result)
     # A regression by hand is no `Result`, since its package knows nothing of pages.
     if not (isinstance(result, Result) or hasattr(result, "coef")):

@@ -17,6 +17,7 @@ _CLEARLY_BETTER = 0.25
 
 # A quantity that has one value in this share of its draws leaves it too seldom to show a period.
 _MOSTLY = 0.8
+# A period must come round this often to be seen, and ensembles are seldom larger than this.
 _FEWEST_CYCLES, _LONGEST_PERIOD = 20, 2000
 # An autocorrelation is believed at this many standard errors, since thousands of them are looked at ...
 _ERRORS = 6
@@ -37,7 +38,7 @@ def mixes_when_sorted(values: np.ndarray) -> bool:
 
 def odd_chain(draws: np.ndarray) -> int | None:
     """The one chain whose place or width accounts for the R-hat of `draws`, if there is such a one."""
-    if len(draws) < 3:
+    if len(draws) <= 2:  # of two chains, neither is the odd one
         return None
     scores = estimates.normal_scores([draws])[0]
     features = np.stack([scores.mean(axis=1), np.abs(scores).mean(axis=1)])

@@ -8,6 +8,7 @@ from comparisons.agreement.results import Gate
 from comparisons.draws.runs import Quantities, Run
 from comparisons.wording import listing
 
+# Shorter chains give no autocorrelation, and so no Monte Carlo error.
 _MINIMUM_DRAWS = 20
 # Copies and walkers show in most quantities, so a few are enough to look at.
 SAMPLED_QUANTITIES = 40

@@ -30,21 +30,7 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
     if len(strangers) == len(run.variables):
         raise InputError(f"{run.name} has {listing(strangers)}, but {owner} has {listing(list(shapes), 12)}.")
 
-    variables = {}
-    for name in (name for name in shapes if name in run.variables):
-        values = run.variables[name]
-        if [n for n in values.shape[2:] if n != 1] != [n for n in shapes[name] if n != 1]:
-            others = sorted(n for n in shapes[name] if n != 1)
-            moved = any(
-                sorted(n for n in rest if n != 1) == others for rest in (values.shape[2:], values.shape[1:-1])
-            )
-            raise InputError(
-                f"In {run.name}, each draw of {name} has shape {values.shape[2:]}, but in {owner} it has "
-                f"{shapes[name]}. The expected shape of the whole is {('chain', 'draw', *shapes[name])}."
-                + " Its axes seem to be in another order: transpose it."
-                * moved
-            )
-        variables[name] = values.reshape(*run.shape, *shapes[name])
+    variables = {name: _in_shape(run, name, shapes[name], owner) for name in shapes if name in run.variables}
     run = replace(run, variables=variables, uncompared=(*run.uncompared, *strangers, *absent))
     if strangers and absent:
         return run.questioned(
@@ -55,6 +41,21 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
         )
     return (
         run.noted(f"Not compared, since {owner} lacks them: {listing(strangers, 8)}.") if strangers else run
+    )
+
+
+def _in_shape(run: Run, name: str, shape: tuple[int, ...], owner: str) -> np.ndarray:
+    """Only axes of length one may differ."""
+    values, wanted = run.variables[name], [n for n in shape if n != 1]
+    after, between = ([n for n in axes if n != 1] for axes in (values.shape[2:], values.shape[1:-1]))
+    if after == wanted:
+        return values.reshape(*run.shape, *shape)
+    moved = sorted(wanted) in (sorted(after), sorted(between))
+    raise InputError(
+        f"In {run.name}, each draw of {name} has shape {values.shape[2:]}, but in {owner} it has "
+        f"{shape}. The expected shape of the whole is {('chain', 'draw', *shape)}."
+        + " Its axes seem to be in another order: transpose it."
+        * moved
     )
 
 

@@ -20,12 +20,13 @@ from comparisons.agreement.test import joint
 from comparisons.draws.runs import LP, Quantities
 
 QUANTILES = {"5% quantile": 0.05, "median": 0.5, "95% quantile": 0.95}
-DEPENDENCE, SCALE_DEPENDENCE, SHARED_SCALE = PAIRWISE = "dependence", "dependence in scale", "shared scale"
+DEPENDENCE, SCALE_DEPENDENCE, SHARED_SCALE = "dependence", "dependence in scale", "shared scale"
 FREQUENCY = "frequency of "
 # Of more pairs than this, those whose correlations differ most are tested. All count toward the correction.
 _MAX_PAIRS = {DEPENDENCE: 120, SCALE_DEPENDENCE: 30, SHARED_SCALE: 15}
 # If the sd of y grows by a small share for each sd of x, x and |y| have this many times that correlation.
 _CORRELATION_TO_A_SLOPE = 1.32
+# Draws are kept of no more combinations than a report can plot.
 _PLOTTED_COMBINATIONS = 9
 # An ESS is itself an estimate, worth about one degree of freedom in this many effective draws.
 _DRAWS_TO_A_DEGREE, _FEWEST_DEGREES = 8, 3.0
@@ -217,7 +218,7 @@ def _event(
     return _Statistic(name, event, estimates, unit, unit)
 
 
-def _place_and_width(combination: joint.Combination, ess: Sequence[float]) -> Iterator[_Statistic]:
+def _place_and_width(combination: joint.Projection, ess: Sequence[float]) -> Iterator[_Statistic]:
     return itertools.islice(_marginal(*combination, ess), 2)
 
 

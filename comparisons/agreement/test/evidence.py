@@ -16,8 +16,8 @@ _TAILS_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Evidence(Gated):
-    """What the gates and the tests found, before any verdict."""
+class Tested(Gated):
+    """Runs that are gated and tested: all that was found, before any verdict."""
 
     differences: pd.DataFrame
     combinations: Mapping[str, Quantities]
@@ -25,9 +25,9 @@ class Evidence(Gated):
     far: Sequence[FarDraws]
 
 
-def run_tests(gated: Gated, level: float) -> Evidence:
+def run_tests(gated: Gated, level: float) -> Tested:
     """`level` is the chance that any test finds a difference between right runs."""
     differences, combinations = find_differences(gated, level * (1 - _TAILS_SHARE))
     pairs = itertools.permutations(gated.sound, 2)
     far = [found for pair in pairs for found in far_draws(gated, *pair, level * _TAILS_SHARE)]
-    return Evidence(**vars(gated), differences=differences, combinations=combinations, far=far)
+    return Tested(**vars(gated), differences=differences, combinations=combinations, far=far)

@@ -17,6 +17,7 @@ from comparisons.draws.precision import Precision, grid_of
 type Series = list[np.ndarray]
 """One array for each run, shaped (chain, draw, ...)."""
 
+# The joint tests cost the cube of the number of quantities.
 MAX_JOINT = 1000
 # A ridge narrower than this many rounding steps is an exact constraint, such as weights that sum to one.
 _STEPS_TO_A_RIDGE = 3
@@ -32,7 +33,7 @@ _WILDEST = 1e6
 _LEADING, _MOST_NAMED = 1 / 3, 3
 
 
-class Combination(NamedTuple):
+class Projection(NamedTuple):
     name: str
     draws: Series
     """All of them, for a plot."""
@@ -60,7 +61,7 @@ def joint_names(raw: Mapping[str, Series]) -> list[str]:
 
 def combinations(
     names: Sequence[str], raw: Mapping[str, Series], scores: Mapping[str, Series]
-) -> tuple[list[Combination], list[Combination]]:
+) -> tuple[list[Projection], list[Projection]]:
     """The whitened coordinates, and the combinations in which the runs' first halves differ most.
 
     Ranks straighten a ridge such as that of a product, and bend one such as that of a sum. So the second
@@ -74,7 +75,7 @@ def combinations(
     ranked = _space([scores[name] for name in names], widths + _NARROWEST_IN_RANKS)
     sought = itertools.chain(_most_different(plain), _most_different(ranked))
     return list(_whitened(names, ranked)), [
-        Combination(f"combination {number} of {_leading(names, weights)}", draws, normal_scores(tested))
+        Projection(f"combination {number} of {_leading(names, weights)}", draws, normal_scores(tested))
         for number, (weights, draws, tested) in enumerate(sought, 1)
     ]
 
@@ -110,7 +111,7 @@ def _axes(bulk: list[np.ndarray], narrowest: np.ndarray) -> tuple[np.ndarray, np
     return axes[:, real], np.sqrt(variances[real])
 
 
-def _whitened(names: Sequence[str], space: _Space) -> Iterator[Combination]:
+def _whitened(names: Sequence[str], space: _Space) -> Iterator[Projection]:
     """Symmetric whitening keeps each coordinate near its quantity, so the two halves' coordinates match."""
     halves, closeness = [], []
     for fitting, tested in (space.halves[::-1], space.halves):
@@ -123,7 +124,7 @@ def _whitened(names: Sequence[str], space: _Space) -> Iterator[Combination]:
             [np.concatenate(pair, axis=1) for pair in zip(*series, strict=True)]
             for series in (parts, map(normal_scores, parts))
         )
-        yield Combination(f"whitened {names[int(index)]}", draws, scores)
+        yield Projection(f"whitened {names[int(index)]}", draws, scores)
 
 
 def _most_different(space: _Space) -> Iterator[tuple[np.ndarray, Series, Series]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from comparisons.agreement.limits import SMALL
-from comparisons.agreement.test.evidence import Evidence
+from comparisons.agreement.test.evidence import Tested
 from comparisons.agreement.verdict import causes, words
 from comparisons.draws.runs import LP, Leeway, Run
 from comparisons.verdict import Ruling, Verdict
@@ -25,7 +25,7 @@ _APART = 1
 _SOUGHT = 10
 
 
-def differing(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
+def differing(evidence: Tested, tolerance: float) -> Iterator[Ruling]:
     """Far draws convict first, but a difference in the bulk says more about the cause."""
     far = next((ruling for ruling, decisive in far_out(evidence) if decisive), None)
     bulk = _in_the_bulk(evidence, tolerance)
@@ -36,7 +36,7 @@ def differing(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
     yield from filter(None, (far, bulk))
 
 
-def far_out(evidence: Evidence) -> Iterator[tuple[Ruling, bool]]:
+def far_out(evidence: Tested) -> Iterator[tuple[Ruling, bool]]:
     """Each ruling on far draws, and whether it is decisive. One that is not only bars "agree"."""
     for far in evidence.far:
         run, other, reason = evidence.runs[far.run], evidence.runs[far.other], words.far_beyond(far, evidence)
@@ -64,7 +64,7 @@ def far_out(evidence: Evidence) -> Iterator[tuple[Ruling, bool]]:
             yield Ruling.inconclusive(reason, f"Look at that draw. {advice}"), False
 
 
-def _in_the_bulk(evidence: Evidence, tolerance: float) -> Ruling | None:
+def _in_the_bulk(evidence: Tested, tolerance: float) -> Ruling | None:
     sound, table = evidence.sound, evidence.differences
     found = table[table["differs"] & table["first"].isin(sound) & table["second"].isin(sound)]
     if found.empty:
@@ -115,7 +115,7 @@ def _may_be_off(run: Run) -> tuple[str, str] | None:
     return None
 
 
-def _excuse(row: pd.Series, evidence: Evidence) -> Leeway | None:
+def _excuse(row: pd.Series, evidence: Tested) -> Leeway | None:
     """The leeway of either run that covers this row of the table of differences."""
     joint = row["quantity"] == LP or row["quantity"] not in evidence.names
     for leeway in (evidence.runs[row[side]].leeway for side in ("first", "second")):

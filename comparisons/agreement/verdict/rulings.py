@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from comparisons.agreement.limits import RHAT_LIMIT
-from comparisons.agreement.test.evidence import Evidence
+from comparisons.agreement.test.evidence import Tested
 from comparisons.agreement.verdict import words
 from comparisons.agreement.verdict.causes import angle_ranges
 from comparisons.agreement.verdict.differing import differing, far_out
@@ -21,7 +21,7 @@ _MOSTLY = 0.5
 _WIDEST = 1e6
 
 
-def rule(evidence: Evidence, tolerance: float) -> Ruling:
+def rule(evidence: Tested, tolerance: float) -> Ruling:
     """Slips of storage must not end in "disagree", and only runs that leave no doubt can "agree"."""
     rulings = itertools.chain(
         _angle_convention(evidence),  # before the support, which an angle in another convention leaves
@@ -37,7 +37,7 @@ def rule(evidence: Evidence, tolerance: float) -> Ruling:
     return Ruling(verdict, reason[0].upper() + reason[1:] if starts_with_ours else reason, advice)
 
 
-def _angle_convention(evidence: Evidence) -> Iterator[Ruling]:
+def _angle_convention(evidence: Tested) -> Iterator[Ruling]:
     runs = sorted((run for run in evidence.runs.values() if run.finite), key=lambda run: run.is_reference)
     for run, other in itertools.combinations(runs, 2):
         mine, theirs = flatten(run.variables), flatten(other.variables)
@@ -49,7 +49,7 @@ def _angle_convention(evidence: Evidence) -> Iterator[Ruling]:
                 yield Ruling.inconclusive(f"{name} seems to be an angle, {stored}.", advice)
 
 
-def _impossible(evidence: Evidence) -> Iterator[Ruling]:
+def _impossible(evidence: Tested) -> Iterator[Ruling]:
     for run in (run for run in evidence.runs.values() if run.outside):
         yield Ruling.disagree(
             f"{run.name} cannot be right: {run.outside}.",
@@ -68,7 +68,7 @@ def _impossible(evidence: Evidence) -> Iterator[Ruling]:
                 )
 
 
-def _counts_from_one(evidence: Evidence) -> Iterator[Ruling]:
+def _counts_from_one(evidence: Tested) -> Iterator[Ruling]:
     for run, other in itertools.permutations(evidence.runs.values(), 2):
         for name in (name for name in run.variables if name in other.variables):
             mine, theirs = run.variables[name], other.variables[name]
@@ -81,7 +81,7 @@ def _counts_from_one(evidence: Evidence) -> Iterator[Ruling]:
                 )
 
 
-def _not_judged(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
+def _not_judged(evidence: Tested, tolerance: float) -> Iterator[Ruling]:
     """A question that only the user can settle, or else each run that fails its own gates."""
     for question, answer in filter(None, (run.question for run in evidence.runs.values())):
         yield Ruling.inconclusive(f"{question}.", answer)
@@ -97,7 +97,7 @@ def _not_judged(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
         yield Ruling.inconclusive(" ".join(reasons), " ".join(advice))
 
 
-def _doubts(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
+def _doubts(evidence: Tested, tolerance: float) -> Iterator[Ruling]:
     """Why runs that pass their gates, and that no test tells apart, may still be wrong."""
     for doubt in filter(None, (run.doubt for run in evidence.runs.values())):
         advice = "Do not use these draws: longer runs would not mend this."
@@ -117,7 +117,7 @@ def _doubts(evidence: Evidence, tolerance: float) -> Iterator[Ruling]:
         )
 
 
-def _resolution(evidence: Evidence, tolerance: float) -> Ruling:
+def _resolution(evidence: Tested, tolerance: float) -> Ruling:
     """Nothing differs, but "agree" also needs every interval to lie within the tolerance."""
     if (table := evidence.differences).empty:
         reason = "The runs share no quantity that varies."

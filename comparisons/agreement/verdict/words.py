@@ -10,7 +10,7 @@ from comparisons.agreement.gate.together import Gated
 from comparisons.agreement.limits import RHAT_APART, ess_to_resolve
 from comparisons.agreement.results import Diagnosis, Gate
 from comparisons.agreement.test.differences import DEPENDENCE, FREQUENCY, SCALE_DEPENDENCE, SHARED_SCALE
-from comparisons.agreement.test.evidence import Evidence
+from comparisons.agreement.test.evidence import Tested
 from comparisons.agreement.test.joint import MAX_JOINT
 from comparisons.agreement.test.tails import FarDraws
 from comparisons.draws.runs import LP, Run
@@ -41,7 +41,7 @@ def spoken(quantity: str) -> str:
     return "the log posterior" if quantity == LP else quantity
 
 
-def difference(row: Any, evidence: Evidence) -> str:
+def difference(row: Any, evidence: Tested) -> str:
     """A clause on a row of the table of differences."""
     first, second, quantity, statistic = row["first"], row["second"], row["quantity"], row["statistic"]
     a, b, size, name = row["value_first"], row["value_second"], abs(row["size"]), spoken(quantity)

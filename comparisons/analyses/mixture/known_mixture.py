@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
+from comparisons.draws.precision import SUM_TO_ONE
 from comparisons.draws.runs import LP, Run
 from handwritten.mixture.density import log_posterior
 from handwritten.mixture.predictive import log_densities
@@ -91,7 +92,7 @@ def _outside(run: Run) -> str | None:
         return f"sigma2 reaches {sigma2.min():g}, outside the model's support, where variances are positive"
     if weight is not None and weight.min() < 0:
         return f"weight reaches {weight.min():g}, outside the model's support, where no weight is negative"
-    if weight is not None and (errors := np.abs(weight.sum(axis=-1) - 1)).max() >= 0.01:
+    if weight is not None and (errors := np.abs(weight.sum(axis=-1) - 1)).max() >= SUM_TO_ONE:
         total = weight.sum(axis=-1).flat[errors.argmax()]
         return f"the weights of a draw sum to {total:g}, outside the model's support, where they sum to 1"
     return None

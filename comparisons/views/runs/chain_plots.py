@@ -33,6 +33,8 @@ _GROWTH_DRAWS = 32_000
 _MOST_LINES = 24
 # An autocorrelation below this has faded, and the plot ends at twice that lag.
 _FADED = 0.05
+# Shorter chains have no ESS worth plotting.
+_FEWEST_DRAWS = 10
 
 
 def panels_of(
@@ -171,7 +173,7 @@ def _ess_growth(quantity: str, draws: Draws, axes: "Axes") -> None:
     for run, chains in draws:
         # Ranking costs most on the longest stretches, and the whole run's ESS is known already.
         longest = min(chains.shape[1] // 2, _GROWTH_DRAWS // len(chains))
-        lengths = [n for step in (3, 2, 1, 0) if (n := longest // 2**step) >= 10]
+        lengths = [n for step in (3, 2, 1, 0) if (n := longest // 2**step) >= _FEWEST_DRAWS]
         with np.errstate(all="ignore"):
             ess = [bulk_ess(chains[:, :n]) for n in lengths]
         ess.append(run.diagnosis.table["ess_bulk"].get(quantity, np.nan))

@@ -1,6 +1,5 @@
 """The tables of a report on runs."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +16,8 @@ from comparisons.views.runs.arranging import ShownRun, first_few, label
 _OPEN_QUANTITIES = 20
 _OPEN_DIFFERENCES = 10
 _FOLDED_ROWS = 400
+# Of an R-hat, as it is shown.
+_LAST_DIGIT = 0.001
 
 _ESTIMATES = {"mean": "mean", "sd": "sd", "5%": "q05", "95%": "q95"}
 _CHECKS = ["MCSE", "R-hat", "bulk ESS", "tail ESS"]
@@ -106,11 +107,10 @@ def _more(shown: int, left: int, what: str) -> str:
 
 def _rhat(row: pd.Series) -> Cell:
     value = row["rhat"]
+    failed = not (row["passed"] or value <= RHAT_LIMIT)
     # A failing 1.0104 must not read as 1.010.
-    shown = math.ceil(value * 1000) / 1000 if RHAT_LIMIT < value < RHAT_LIMIT + 0.001 else value
-    return Cell(
-        number(shown, 4) if not shown < 10 else f"{shown:.3f}", not (row["passed"] or value <= RHAT_LIMIT)
-    )
+    shown = max(value, RHAT_LIMIT + _LAST_DIGIT) if failed else value
+    return Cell(f"{shown:.3f}" if shown < 1 else number(shown, 4), failed)
 
 
 def _estimate(run: ShownRun, row: pd.Series, precision: float) -> _Row:
