@@ -10,17 +10,15 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from comparisons.validation.default_start_and_types import whatever_the_types, with_its_default_start
+from comparisons.validation.checking import check_sampler
 from comparisons.validation.densities.checking import check_density
-from comparisons.validation.fewer_observations import with_fewer_observations
 from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.loop import Loop
 from comparisons.validation.samplers.protocol import Sampler
 from comparisons.validation.samplers.sweep import Step, Sweep
-from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, CheckSettings, Quantity
-from comparisons.validation.strategy import Strategy
+from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, CheckSettings, OwnQuantities
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError, number_between, whole_number
@@ -39,7 +37,7 @@ def validate(
     conditionals: Mapping[Any, Callable[..., Any]] | None = None,
     names: Sequence[str] | None = None,
     warmup: int | None = None,
-    quantities: Mapping[str, Quantity] | None = None,
+    quantities: OwnQuantities | None = None,
     data: ArrayLike | None = None,
     allocations: bool = False,
     reference: Any = None,
@@ -92,6 +90,7 @@ def validate(
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
             "For a Dask client, pass client.get_executor(pure=False)."
         )
+    target = TargetModel(_declared(model, data, allocations))
     settings = CheckSettings(
         resolve_seed(seed),
         number_between("false_alarm_rate", false_alarm_rate, 0, 0.5),
@@ -99,23 +98,18 @@ def validate(
         None if max_transitions is None else whole_number("max_transitions", max_transitions, 1_000),
         {str(name): function for name, function in (quantities or {}).items()},
         executor,
+        None if warmup is None else whole_number("warmup", warmup, 0, 1_000_000),
+        None if reference is None else _as_reference(reference, target),
     )
-    warmup = None if warmup is None else whole_number("warmup", warmup, 0, 1_000_000)
-    target = TargetModel(_declared(model, data, allocations))
 
     def sampler_for(target: TargetModel) -> Sampler:
-        return Sweep(step, target.variables) if step is not None else Loop(run, target, names)
+        return Sweep(step, target) if step is not None else Loop(run, target, names)
 
     with progress("Validating"):
         if of_a_density:
-            result = check_density(target, settings, log_density, conditionals, inside_support=inside_support)
-            result = replace(result, false_alarm_rate=0.0)
+            result = check_density(target, settings, log_density, conditionals, inside_support)
         else:
-            trusted = None if reference is None else _as_reference(reference, target)
-            strategy = Strategy(target, sampler_for(target), settings, warmup, trusted)
-            whole = strategy.outcome()
-            result = with_fewer_observations(whole, sampler_for, warmup)
-            result = whatever_the_types(whole.trial, with_its_default_start(strategy, whole.trial, result))
+            result = check_sampler(target, sampler_for, settings)
     with suppress(Exception):  # PyMC cannot print every model.
         result = replace(result, model=target.model.str_repr())
     return result

@@ -4,63 +4,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.validation.invariance.own_data import TOLERANCES, is_quick, look_at_own_data
-from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.model.starts import placeholder_data
+from comparisons.validation.invariance.probes import same_rows
+from comparisons.validation.invariance.trial import Outcome, Trial
 from comparisons.validation.model.values import take
-from comparisons.validation.results import Validation
-from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.protocol import Stopped
-from comparisons.validation.strategy import Strategy
+from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.strategy import on_own_data
 from comparisons.verdict import Verdict
 
 
-def with_its_default_start(strategy: Strategy, checked: Trial, result: Validation) -> Validation:
+def with_its_default_start(result: Outcome) -> Outcome:
     """A loop whose start is optional has code of its own for going without one."""
-    target, settings, loop = checked.target, checked.settings, checked.sampler
-    own = loop.without_its_start() if isinstance(loop, Loop) else None
-    if result.verdict != Verdict.AGREE or own is None or placeholder_data(target):
+    checked, own = result.trial, result.trial.sampler.without_its_start()
+    if not result.agrees or own is None or checked.target.placeholder_data:
         return result
-    if own.try_out(target, target.with_observed(checked.starts.sample), settings.next_seed()):
+    try:
+        own.try_out(checked.target, checked.target.with_observed(checked.starts.sample), checked.settings)
+    except Fault:
         return result  # The default is not meant to be used.
-    trial = Trial(target, own, checked.starts, settings, free=True)
-    trial.lag = checked.lag
-    if not (is_quick(trial) and look_at_own_data(trial).clears(settings.tolerance)):
-        coarse = replace(settings, tolerance=TOLERANCES * settings.tolerance)
-        again = replace(strategy, sampler=own, settings=coarse)
-        found = again.on_observed_data("the loop chose its own start", result.transitions + trial.transitions)
-        if found.ran and found.result.verdict != Verdict.AGREE:
-            advice = "From a start that it is given it showed no fault, so look at how it sets its own."
-            reason = f"from its default start, {found.result.reason}"
-            return replace(found.result, reason=reason, advice=f"{advice} {found.result.advice}")
-    return replace(result, transitions=result.transitions + round(trial.transitions))
+    trial = Trial(own, checked.starts, checked.settings, free=True, lag=checked.lag)
+    _, found = on_own_data(trial, "the loop chose its own start")
+    if found is None or found.agrees or not found.ran:
+        return result
+    advice = "From a start that it is given it showed no fault, so look at how it sets its own."
+    return replace(found, reason=f"from its default start, {found.reason}", advice=f"{advice} {found.advice}")
 
 
-def whatever_the_types(trial: Trial, result: Validation) -> Validation:
+def whatever_the_types(result: Outcome, trial: Trial) -> Outcome:
     """PyMC forgets whether the data were integers or booleans. A verdict that depends on it is none."""
-    target, passed = trial.target, result.verdict == Verdict.AGREE
-    if result.verdict == Verdict.INCONCLUSIVE or placeholder_data(target):
+    target = trial.target
+    if result.verdict == Verdict.INCONCLUSIVE or target.placeholder_data or not trial.sampler.stored:
         return result
     points = target.with_observed(take(trial.starts.sample, slice(8)))
     for name, values in (target.observed | target.covariates).items():
-        kind = _may_have_been(values, passed)
-        if kind is None or not trial.sampler.stored:
-            continue
-        task = trial.task(points, 4)
-        retyped = replace(task, data=task.data | {name: task.data[name].astype(kind)})
-        first, repeated, other = map(trial.sampler, (task, task, retyped))
-        if isinstance(first, Stopped) or isinstance(repeated, Stopped) or isinstance(other, Stopped):
-            continue
-        if all(np.allclose(first[k], repeated[k]) for k in first) and not all(
-            np.allclose(first[k], other[k]) for k in first
-        ):
-            reason = (
-                f"{trial.sampler.noun} gives other draws if `{name}` holds {kind.__name__} "
-                "values, as yours may. "
-                f'It was checked with {values.dtype}, and got "{result.verdict}": {result.reason}'
-            )
-            advice = f"Convert it first, with np.asarray({name}, dtype=...), and validate again."
-            return replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
+        if kind := _may_have_been(values, result.agrees):
+            task = trial.task(points, 4)
+            retyped = replace(task, data=task.data | {name: task.data[name].astype(kind)})
+            first, repeated, other = map(trial.sampler.attempt, (task, task, retyped))
+            if other and same_rows(first, repeated, np.allclose) and not same_rows(first, other, np.allclose):
+                got = f'"{result.verdict}": {result.reason}'
+                reason = (
+                    f"{trial.sampler.noun} gives other draws if `{name}` holds {kind.__name__} values, as "
+                    f"yours may. It was checked with {values.dtype}, and got {got}"
+                )
+                advice = f"Convert it first, with np.asarray({name}, dtype=...), and validate again."
+                return result.undecided(reason, advice)
     return result
 
 

@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from comparisons.validation.invariance.data_dependence import in_the_model
-from comparisons.validation.invariance.examining import Outcome
-from comparisons.validation.invariance.explaining import SMALLEST_AIM
+from comparisons.validation.invariance.early_and_late import SMALLEST_AIM
+from comparisons.validation.invariance.trial import Outcome
 from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.shrinking import few_rows, row_count_of, shrunk
-from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import take
-from comparisons.validation.results import Validation
-from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
+from comparisons.validation.model.values import quoted, take
+from comparisons.validation.samplers.protocol import Fault, Sampler, Task
 from comparisons.validation.settings import CheckSettings
 from comparisons.validation.strategy import Strategy
-from comparisons.verdict import Verdict
 from ppl_mixture.support.errors import InputError
 
 # Shrinking pays where it removes at least this much of the data.
@@ -37,73 +33,52 @@ _KEEPS_ITS_SIZE = (
 )
 
 
-def with_fewer_observations(
-    whole: Outcome, sampler_for: Callable[[TargetModel], Sampler], warmup: int | None
-) -> Validation:
-    """`whole` is the check of the model as it was declared, which found no fault."""
-    result, trial = whole.result, whole.trial
-    target, settings = trial.target, trial.settings
+def with_fewer_observations(whole: Outcome, sampler_for: Callable[[TargetModel], Sampler]) -> Outcome:
+    """`whole` is the check of the model as it was declared."""
+    trial, target, settings = whole.trial, whole.trial.target, whole.trial.settings
     n, few = row_count_of(target), few_rows(target)
-    if result.verdict != Verdict.AGREE or n < _LEAST_FACTOR * few:
-        return result
-    quick = replace(
-        settings, max_transitions=settings.max_transitions or _TRANSITIONS[trial.sampler.takes_start]
-    )
+    if not whole.agrees or n < _LEAST_FACTOR * few:
+        return whole
+    budget = settings.max_transitions or _TRANSITIONS[trial.sampler.takes_start]
+    quick = replace(settings, max_transitions=budget, reference=None)
 
     def on(size: int, settings: CheckSettings) -> Outcome | None:
         small = shrunk(target, size, trial.starts.sample)
         if small is None or not _runs(sampler_for(small), small, settings):
             return None
-        found = Strategy(small, sampler_for(small), settings, warmup, whole=False).outcome()
+        found = Strategy(small, sampler_for(small), settings, whole=False).outcome()
         return None if found.fault else found  # Right code may need more data than this.
 
-    small = on(few, quick)
-    if small is None:
+    if (found := on(few, quick)) is None:
         return _swamped(whole)
-    found, size = small.result, row_count_of(small.trial.target)
-    spent = result.transitions + found.transitions
-    if found.verdict == Verdict.DISAGREE:
-        half = on(n // 2, replace(quick, tolerance=_GROSS, sharp=False))
-        if half is None or half.result.verdict != Verdict.AGREE:
-            return replace(_swamped(whole), transitions=spent)
-        reason = f"on {size} of the {n:,} observations, {found.reason}"
-        note = (
-            "On all of them the mistake moves the posterior by less than "
-            f"{result.detectable or settings.tolerance:.2g} sd."
-        )
-        failure = replace(
-            found, reason=reason, notes=(note, *found.notes), transitions=spent + half.result.transitions
-        )
-        if not (_prior_counts_rows(target, n) or in_the_model(trial)):
-            return failure
-        reason += " That may be no mistake, because a prior may be computed from all the data."
-        return replace(failure, verdict=Verdict.INCONCLUSIVE, reason=reason)
-    if found.verdict != Verdict.AGREE:
-        unsettled = f"A check on {size} of the observations settled nothing: {found.reason}"
-        return replace(_swamped(whole, unsettled), transitions=spent)
-    coverage = found.coverage.assign(check=found.coverage["check"] + f", on {size} observations")
-    note = (
-        f"On {size} of the {n:,} observations, where a mistake in a prior weighs "
-        "more, it showed no fault either."
-    )
-    return replace(
-        result,
-        coverage=pd.concat([result.coverage, coverage], ignore_index=True),
-        notes=(*result.notes, note),
-        transitions=spent,
-    )
+    size = row_count_of(found.trial.target)
+    these = f"{size} of the {n:,} observations"
+    if found.agrees:
+        coverage = found.coverage.assign(check=found.coverage["check"] + f", on {size} observations")
+        note = f"On {these}, where a mistake in a prior weighs more, it showed no fault either."
+        return whole.covering(coverage).noting(note)
+    if not found.disagrees:
+        return _swamped(whole, f"A check on {size} of the observations settled nothing: {found.reason}")
+    half = on(n // 2, replace(quick, tolerance=_GROSS, sharp=False))
+    if half is None or not half.agrees:
+        return _swamped(whole)
+    bound = whole.detectable or settings.tolerance
+    note = f"On all of them the mistake moves the posterior by less than {bound:.2g} sd."
+    failure = replace(found, reason=f"on {these}, {found.reason}", notes=(note, *found.notes))
+    if _prior_counts_rows(target, n) or any(in_the_model(trial)):
+        return failure.excused("a prior may be computed from all the data")
+    return failure
 
 
 def _runs(sampler: Sampler, target: TargetModel, settings: CheckSettings) -> bool:
     """One call shows whether it has a covariate of the old length, before anything is fitted."""
     point = take(RoughStarts(target, settings.next_rng()).sample, [0])
-    try:
-        if isinstance(sampler, Loop):
-            return sampler.as_tuned().try_out(target, point, settings.next_seed()) is None
-        state = {name: point[name] for name in target.variables}
-        return not isinstance(sampler(Task(state, target.data(point), 2, settings.next_seed())), Stopped)
-    except InputError:
-        return False
+    with suppress(Fault, InputError):
+        sampler.as_tuned().try_out(target, point, settings)
+        if not sampler.stores_rows:  # Trying a loop out is a call already.
+            sampler(Task(sampler.start_at(target, point), target.data(point), 2, settings.next_seed()))
+        return True
+    return False
 
 
 def _prior_counts_rows(target: TargetModel, n: int) -> bool:
@@ -112,19 +87,18 @@ def _prior_counts_rows(target: TargetModel, n: int) -> bool:
     return bool(np.isclose(numbers[:, None], float(n) ** np.array([1, -1, 0.5, -0.5])).any())
 
 
-def _swamped(whole: Outcome, note: str = _KEEPS_ITS_SIZE) -> Validation:
+def _swamped(whole: Outcome, note: str = _KEEPS_ITS_SIZE) -> Outcome:
     """With data of its own the bound on them stands. The number of placeholders is free to choose."""
-    result, target = whole.result, whole.trial.target
-    gain = math.sqrt(row_count_of(target) / few_rows(target))
-    pulls = whole.trial.prior_pull.items()
-    hidden = [f"`{name}`" for name, pull in pulls if SMALLEST_AIM / gain <= pull < (result.detectable or 0)]
-    if hidden and placeholder_data(target) and target.observations > _CROWDED * target.unknowns:
+    target, pulls = whole.trial.target, whole.trial.prior_pull
+    least = SMALLEST_AIM / math.sqrt(row_count_of(target) / few_rows(target))
+    hidden = [name for name, pull in pulls.items() if least <= pull < (whole.detectable or 0)]
+    if hidden and target.placeholder_data and target.observations > _CROWDED * target.unknowns:
         reason = (
             f"no fault showed, but {target.observations:,} observations swamp the prior of "
-            f"{', '.join(hidden)}, so that a mistake in its term would hide."
+            f"{quoted(hidden)}, so that a mistake in its term would hide."
         )
         advice = (
             "Declare the model with 5 to 20 observations, or let the sampler take their number from `data`."
         )
-        return replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason, advice=advice)
-    return replace(result, notes=(*result.notes, note))
+        return whole.undecided(reason, advice)
+    return whole.noting(note)

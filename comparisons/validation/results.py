@@ -1,6 +1,6 @@
 """What `validate` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,7 +14,12 @@ from comparisons.verdict import Verdict
 type Method = Literal["transition", "loop", "calibration", "comparison", "density"]
 
 EVIDENCE_COLUMNS = ["quantity", "variable", "pattern", "size", "z"]
-COVERAGE_COLUMNS = ["check", "variable", "elements", "iterations", "shift", "spread"]
+FIRST_TRANSITIONS, OWN_DATA = "first transitions", "your own data"
+"""Two of the values of `check` in the coverage."""
+
+
+def coverage_table(rows: Sequence[tuple[Any, ...]] = ()) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["check", "variable", "elements", "iterations", "shift", "spread"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +71,7 @@ class Validation(Result):
     notes: tuple[str, ...] = ()
     model: str = ""
     """The model, as PyMC prints it."""
-    coverage: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COVERAGE_COLUMNS))
+    coverage: pd.DataFrame = field(default_factory=coverage_table)
     """Without a failure, a row per check and variable: check, variable, elements, iterations, shift, spread.
 
     `shift` (in posterior sd) and `spread` (as a share) are the smallest planted faults that would very likely

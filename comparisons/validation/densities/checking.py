@@ -3,35 +3,40 @@
 Change one variable at a time: the two densities must change by the same amount.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from comparisons.validation.densities.calling import UsersDensity, as_given, reads_only_the_log, subject_of
-from comparisons.validation.densities.explaining import cause_of
+from comparisons.validation.densities.calling import UsersDensity
+from comparisons.validation.densities.explaining import (
+    FEWEST_PAIRS,
+    DensityFinding,
+    Multiple,
+    explain_density,
+    subject_of,
+)
 from comparisons.validation.densities.outside import outside_the_support
-from comparisons.validation.invariance.impossible_values import Fault
-from comparisons.validation.model.dispersed import settled
-from comparisons.validation.model.rough_starts import RoughStarts
-from comparisons.validation.model.starts import SimulatedStarts, Unavailable, placeholder_data
+from comparisons.validation.model.rough_starts import RoughStarts, settled
+from comparisons.validation.model.starts import SimulatedStarts, Unavailable
 from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat, join, take
-from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
-from comparisons.validation.samplers.signatures import Adapted
+from comparisons.validation.results import Validation
+from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.samplers.signatures import adapted
 from comparisons.validation.settings import CheckSettings
 from comparisons.verdict import Verdict
 from comparisons.wording import near_matches
 from ppl_mixture.support.errors import InputError
 
-type Density = Callable[..., Any]
-
+# From each source. A mistake in a formula shows at nearly every point, so few are needed.
 _POINTS = 64
-_FEWEST_PAIRS = 5
-_UNDERFLOW = -700
+# exp() underflows below this, and has lost its digits within so much more.
+_UNDERFLOW, _DENORMAL = -700, 60
+# A pair is not judged where log(1 - p) alone may lose this much.
+_TOO_ROUGH = 1e-3
 # A state whose log density is this far below the best, and 1 more for each unknown, is never visited.
 _FAR_DOWN = 50
 # Within this much of the best, a density that has only a floor errs by less than the second number.
@@ -40,250 +45,150 @@ _BEST = ""
 """The key, beside the variables, of the highest log density known for each point's data."""
 # An error under this changes no probability by more than a ten-thousandth.
 _HARMLESS = 1e-4
-# What a sum of single-precision terms may lose, as a share of their sizes.
-_SINGLE_PRECISION = 2e-6
+# What a sum of terms may lose, as a share of their sizes; and PyMC's own constants, of a difference.
+_SINGLE_PRECISION, _DOUBLE_PRECISION, _RELATIVE = 2e-6, 1e-11, 1e-6
 # A finite value this far below the density inside is a way of writing minus infinity.
 _NO_MASS = 700
-_ONLY_INSIDE = (
-    "A sampler that proposes such a state would accept it. Return -inf there. If your sampler never calls it "
-    "outside the support, say so with inside_support=True (--inside-support)."
-)
-
-
-@dataclass(frozen=True)
-class _Finding:
-    block: str | None
-    variable: str
-    pairs: int
-    largest_error: float
-    wrong: bool
-    cause: str = ""
-    state: dict[str, Any] | None = None
-    data: dict[str, Any] | None = None
-    outside: bool = False
-    """It is right inside the support, and has mass outside."""
-    on_the_log_scale: bool = False
-    """It is the right density of the variable's logarithm."""
 
 
 def check_density(
-    target: TargetModel,
-    settings: CheckSettings,
-    log_density: Density | None,
-    conditionals: Mapping[Any, Density] | None,
-    *,
-    inside_support: bool = False,
+    target: TargetModel, settings: CheckSettings, log_density: Any, conditionals: Any, inside_support: bool
 ) -> Validation:
+    """One of `log_density` and `conditionals` is None."""
     if conditionals is None:
-        assert log_density is not None
-        blocks = {None: (list(target.variables), Adapted(log_density, ("state", "data"), "log_density"))}
+        whole = adapted(log_density, ("state", "data"), "log_density")
+        densities = [UsersDensity(target, settings, None, list(target.variables), whole)]
     else:
-        blocks = _conditional_blocks(target, conditionals)
+        densities = list(_conditionals(target, settings, conditionals))
     points, findings = _points(target, settings), []
-    try:
-        for block, (names, function) in blocks.items():
-            mine = UsersDensity(target, settings, block, names, function)
-            found = [_compare(target, mine, points, name) for name in names]
+    for mine in densities:
+        try:
+            found = [_compare(mine, points, name) for name in mine.names]
             if not (inside_support or any(finding.wrong for finding in found)):
-                found = [_beyond_the_bounds(target, mine, points, finding) for finding in found]
-            findings += found
-    except Fault as fault:
-        details = {
-            "block": fault.block,
-            "state": fault.state,
-            "data": fault.data,
-            "traceback": fault.traceback,
-        }
-        reason = f"{subject_of(fault.block)} {fault.problem.rstrip('.')}."
-        return settings.result(Verdict.DISAGREE, reason, fault.advice, "density", **details)
-    return _verdict(
-        settings,
-        sorted(findings, key=lambda finding: (not finding.wrong, -finding.largest_error)),
-        inside_support,
-    )
+                found = [_beyond_the_bounds(mine, points, finding) for finding in found]
+        except Fault as fault:
+            told = replace(fault, block=mine.block).told_of(subject_of(mine.block))
+            return Validation(
+                Verdict.DISAGREE, method="density", seed=settings.seed, false_alarm_rate=0.0, **told
+            )
+        findings += found
+    return explain_density(findings, inside_support, settings.seed)
 
 
-def _conditional_blocks(
-    target: TargetModel, conditionals: Mapping[Any, Density]
-) -> dict[Any, tuple[list[str], Adapted]]:
-    if not isinstance(conditionals, Mapping) or not conditionals:
+def _conditionals(target: TargetModel, settings: CheckSettings, given: object) -> Iterator[UsersDensity]:
+    if not isinstance(given, Mapping) or not given:
         raise InputError("conditionals must be a dict with a function for each variable: {'mu': log_p_mu}.")
-    blocks = {}
-    for key, function in conditionals.items():
+    for key, function in given.items():
         names = [str(name) for name in key] if isinstance(key, tuple) else [str(key)]
         if unknown := [name for name in names if name not in target.variables]:
             known = near_matches(unknown[0], target.variables) or target.variables
             raise InputError(f"The model has no free variable `{unknown[0]}`. It has {', '.join(known)}.")
-        blocks[", ".join(names)] = names, Adapted(function, ("state", "data"), f"The conditional of `{key}`")
-    return blocks
+        function = adapted(function, ("state", "data"), f"The conditional of `{key}`")
+        yield UsersDensity(target, settings, ", ".join(names), names, function)
 
 
 def _points(target: TargetModel, settings: CheckSettings) -> Values:
     """Points from the prior, near the posterior and in it. Rows i and i + 1, for even i, share their data."""
     rng, parts = settings.next_rng(), []
-    scattered = RoughStarts(target, rng)
+    rough = RoughStarts(target, rng)
     with suppress(Unavailable):
         simulated = take(SimulatedStarts(target, rng).sample, slice(_POINTS))
         # Placeholder zeros would hide most mistakes in the likelihood.
         own_data = {name: np.repeat(simulated[name][::2], 2, axis=0) for name in target.observed}
-        parts.append(simulated | own_data if placeholder_data(target) else target.with_observed(simulated))
-    if not placeholder_data(target):
-        parts.append(target.typed(settled(scattered.moves, take(scattered.sample, slice(_POINTS // 2)), rng)))
-    points = join([*parts, scattered.sample])
+        parts.append(simulated | own_data if target.placeholder_data else target.with_observed(simulated))
+    if not target.placeholder_data:
+        parts.append(target.typed(settled(rough.moves, take(rough.sample, slice(_POINTS // 2)), rng)))
+    points = join([*parts, rough.sample])
     heights = np.nan_to_num(target.log_density(points), nan=-np.inf)
-    best = np.full(len(heights), np.inf if placeholder_data(target) else heights.max())
-    if placeholder_data(target) and parts:  # The first of each pair is a draw from its own posterior.
+    best = np.full(len(heights), np.inf if target.placeholder_data else heights.max())
+    if target.placeholder_data and parts:  # The first of each pair is a draw from its own posterior.
         best[:_POINTS] = np.repeat(heights[:_POINTS:2], 2)
     return points | {_BEST: best}
 
 
-def _compare(target: TargetModel, mine: UsersDensity, points: Values, name: str) -> _Finding:
-    first = points
-    second = points | {name: points[name][np.arange(count(points)) ^ 1]}
-    usable = flat(first[name] != second[name]).any(axis=1)
-    for side in (first, second):
-        usable &= np.isfinite(target.log_density(side)) & target.within_transforms(side)
+def _compare(mine: UsersDensity, points: Values, name: str) -> DensityFinding:
+    target, swapped = mine.target, points | {name: points[name][np.arange(count(points)) ^ 1]}
+    usable = flat(points[name] != swapped[name]).any(axis=1) & target.allows(points) & target.allows(swapped)
     if not usable.any():
-        return _Finding(mine.block, name, 0, 0.0, False)
-    first, second = take(first, usable), take(second, usable)
-    heights = np.array([target.log_density(side) for side in (first, second)])
-    rounding = _rounding(target, first) + _rounding(target, second)
+        return DensityFinding(mine.block, name)
+    sides, best = [take(points, usable), take(swapped, usable)], points[_BEST][usable]
+    heights = np.array([target.log_density(side) for side in sides])
+    rounding = _rounding(target, sides[0]) + _rounding(target, sides[1])
     # Underflow is excused only where a sampler would never go.
-    remote = heights < np.minimum(_UNDERFLOW, first[_BEST] - _FAR_DOWN - target.unknowns)
-    fragile = remote.any(axis=0) | (rounding > 1e-3)
+    remote = heights < np.minimum(_UNDERFLOW, best - _FAR_DOWN - target.unknowns)
+    fragile = remote.any(axis=0) | (rounding > _TOO_ROUGH)
     with np.errstate(all="ignore"):
-        right = heights[1] - heights[0]
-        given = np.array([mine(side, fragile) for side in (first, second)])
+        right, given = heights[1] - heights[0], np.array([mine(side, fragile) for side in sides])
         error = given[1] - given[0] - right
-        if (np.nan_to_num(given) == np.nan_to_num(given).astype(np.float32)).all():
-            sizes = [np.abs(term) for side in (first, second) for term in target.terms(side).values()]
-            single = _SINGLE_PRECISION * (
-                np.sum(sizes, axis=0) + np.nan_to_num(np.abs(given), posinf=0).sum(axis=0)
-            )
-        else:
-            single = 0.0
+        arithmetic = _DOUBLE_PRECISION * np.abs(heights).max(axis=0) + _single_precision(target, sides, given)
+    size = np.where(np.isnan(error), np.inf, np.abs(error))
     # A density that is exponentiated on the way loses its digits just before it underflows.
-    counted = (np.isfinite(error) | ~fragile) & ((np.abs(heights + 730) > 30) | ~remote).all(axis=0)
-    lost = (~np.isfinite(given) & ~remote).any(axis=0) & (rounding < 1e-3)
-    counted = counted & (rounding < 1e-3) | lost
-    allowed = 1e-6 * (1 + np.abs(right)) + 1e-11 * np.abs(heights).max(axis=0) + rounding + single
-    excess = np.where(
-        counted, np.nan_to_num(np.abs(error) / (allowed + _HARMLESS), nan=np.inf, posinf=np.inf), 0
-    )
+    denormal = (remote & (heights >= _UNDERFLOW - _DENORMAL)).any(axis=0)
+    lost = (~np.isfinite(given) & ~remote).any(axis=0) & (rounding < _TOO_ROUGH)
+    counted = (np.isfinite(error) | ~fragile) & ~denormal & (rounding < _TOO_ROUGH) | lost
+    allowed = _RELATIVE * (1 + np.abs(right)) + arithmetic + rounding
+    wrong = counted & (size > allowed + _HARMLESS)
     # Far out in the tails a guard such as log(p + 1e-300) is no mistake, so ordinary pairs decide.
-    wrong = (excess > 1) & ~fragile if (counted & ~fragile).sum() >= _FEWEST_PAIRS else excess > 1
-    wrong |= lost
-    near = counted & (heights.min(axis=0) > first[_BEST] - _NEAR - target.unknowns)
-    exact = np.abs(error) <= _EXACT + 1e-11 * np.abs(heights).max(axis=0) + single
-    if near.sum() >= _FEWEST_PAIRS and exact[near].all():
+    wrong = lost | (wrong & ~fragile if (counted & ~fragile).sum() >= FEWEST_PAIRS else wrong)
+    near = counted & (heights.min(axis=0) > best - _NEAR - target.unknowns)
+    if near.sum() >= FEWEST_PAIRS and (size <= _EXACT + arithmetic)[near].all():
         # A floor such as log(p + 1e-12) errs only where both densities have no mass to speak of.
-        lowest = heights.min(axis=0) + np.nan_to_num(np.abs(error), nan=np.inf, posinf=np.inf)
-        wrong &= ~(np.isfinite(first[_BEST]) & (lowest < first[_BEST] - 2 * _NEAR - target.unknowns))
-    largest = float(
-        np.abs(
-            np.nan_to_num(error[wrong if wrong.any() else counted], nan=np.inf, posinf=np.inf, neginf=np.inf)
-        ).max(initial=0)
+        wrong &= ~(np.isfinite(best) & (heights.min(axis=0) + size < best - 2 * _NEAR - target.unknowns))
+    largest = float(size[wrong if wrong.any() else counted].max(initial=0))
+    finding = DensityFinding(mine.block, name, int(counted.sum()), largest, bool(wrong.any()))
+    if not finding.wrong:
+        return finding
+    if np.isinf(largest):
+        return replace(finding, where=mine.given(sides[0], wrong.argmax()))
+    cause = _multiple(target, name, [take(side, counted) for side in sides], error[counted], allowed[counted])
+    jacobian = cause is not None and cause.of == "logarithm" and round(cause.factor, 3) == 1
+    return replace(
+        finding, cause=cause, on_the_log_scale=jacobian and mine.reads_only_the_log(sides[0], name)
     )
-    if not wrong.any():
-        return _Finding(mine.block, name, int(counted.sum()), largest, False)
-    cause = cause_of(
-        target, name, take(first, counted), take(second, counted), error[counted], allowed[counted]
-    )
-    state, data = (
-        next(as_given(target, take(first, [int(np.argmax(excess * wrong > 1))])))
-        if np.isinf(largest)
-        else (None, None)
-    )
-    finding = _Finding(mine.block, name, int(counted.sum()), largest, True, cause, state, data)
-    is_a_jacobian = cause.startswith(f"Yours has +1 * log({name}) ")
-    return replace(finding, on_the_log_scale=is_a_jacobian and reads_only_the_log(mine, first, name))
 
 
-def _beyond_the_bounds(
-    target: TargetModel, mine: UsersDensity, points: Values, finding: _Finding
-) -> _Finding:
+def _multiple(
+    target: TargetModel, name: str, sides: list[Values], error: np.ndarray, allowed: np.ndarray
+) -> Multiple | None:
+    """Is the error a multiple of something that we know?"""
+    first, second = map(target.terms, sides)
+    parts = {Multiple("term", term): second[term] - first[term] for term in first}
+    if sum(part.any() for part in parts.values()) > 1:
+        parts[Multiple("whole")] = np.sum(list(parts.values()), axis=0)
+    if target.variables[name].kind in ("positive", "probability"):
+        parts[Multiple("logarithm", name)] = flat(np.log(sides[1][name]) - np.log(sides[0][name])).sum(axis=1)
+    for candidate, part in parts.items():
+        factor = float(np.median(error[part != 0] / part[part != 0])) if part.any() else 0.0
+        if (np.abs(error - factor * part) <= 10 * allowed).all():
+            return candidate._replace(factor=factor)
+    return None
+
+
+def _beyond_the_bounds(mine: UsersDensity, points: Values, finding: DensityFinding) -> DensityFinding:
     """NaN and exceptions are no mass: a sampler rejects the one, and stops at the other."""
-    if not (pairs := outside_the_support(target, points, finding.variable)):
+    if not (pairs := outside_the_support(mine.target, points, finding.variable)):
         return finding
     inside, outside = (mine(side, None) for side in pairs)
     if not (has_mass := outside > inside - _NO_MASS).any():
         return finding
-    if target.variables[finding.variable].discrete:  # As a rule its values are listed, not proposed.
+    if mine.target.variables[finding.variable].discrete:  # As a rule its values are listed, not proposed.
         return replace(finding, outside=True)
-    state, data = next(
-        as_given(target, take(pairs[1], [int(np.nanargmax(np.where(has_mass, outside - inside, -np.inf)))]))
-    )
-    return _Finding(
-        mine.block, finding.variable, len(inside), np.inf, True, _ONLY_INSIDE, state, data, outside=True
-    )
+    where = mine.given(pairs[1], np.nanargmax(np.where(has_mass, outside - inside, -np.inf)))
+    return replace(finding, largest_error=np.inf, wrong=True, where=where, outside=True)
+
+
+def _single_precision(target: TargetModel, sides: list[Values], given: np.ndarray) -> np.ndarray | float:
+    """What a sum of the terms may lose, if every value that the user gave fits a float32."""
+    if (np.nan_to_num(given) != np.nan_to_num(given).astype(np.float32)).any():
+        return 0.0
+    sizes = [np.abs(term) for side in sides for term in target.terms(side).values()]
+    return _SINGLE_PRECISION * np.sum([*sizes, *np.nan_to_num(np.abs(given), posinf=0)], axis=0)
 
 
 def _rounding(target: TargetModel, values: Values) -> np.ndarray:
     """What log(1 - p) loses when p is near 1."""
     binary = [rv.name for rv in target.model.observed_RVs if rv.owner.op.name in ("bernoulli", "binomial")]
-    terms = target.elementwise_terms(values, binary)
-    trials = {name: np.maximum(1, target.observed[name].max()) for name in binary}
-    losses = [
-        1e-14 * np.exp(np.minimum(-flat(term) / trials[name], 100)).sum(axis=1)
-        for name, term in terms.items()
-    ]
-    return np.sum([np.zeros(count(values)), *losses], axis=0)
-
-
-def _verdict(settings: CheckSettings, findings: list[_Finding], inside_support: bool) -> Validation:
-    rows = [
-        (f.variable, f.variable, "differs" if f.wrong else "matches", f.largest_error, np.nan)
-        for f in findings
-    ]
-    details: dict[str, Any] = {"evidence": pd.DataFrame(rows, columns=EVIDENCE_COLUMNS)}
-    worst = findings[0]
-    if worst.wrong:
-        wrong = [f for f in findings if f.wrong]
-        names = " and ".join(f"`{f.variable}`" for f in wrong if f.block == worst.block)
-        reason = (
-            f"{subject_of(worst.block)} differs from PyMC's by more than a constant: the "
-            f"difference depends on {names}, by up to {worst.largest_error:.3g}."
-        )
-        if worst.outside:
-            reason = (
-                f"{subject_of(worst.block)} gives mass to values of `{worst.variable}` that the "
-                "model rules out. Inside the support it equals PyMC's."
-            )
-        if all(f.on_the_log_scale for f in wrong):
-            reason = (
-                f"{subject_of(worst.block)} is that of log({worst.variable}), with its Jacobian, "
-                "and is right as that. This check is on the variables' own scales."
-            )
-            advice = f"Subtract the Jacobian, log({worst.variable}), and validate again."
-            return settings.result(Verdict.INCONCLUSIVE, reason, advice, "density", **details)
-        others = dict.fromkeys(
-            f"{subject_of(f.block).capitalize()} differs too." for f in wrong if f.block != worst.block
-        )
-        details |= {
-            "block": worst.block,
-            "variable": worst.variable,
-            "state": worst.state,
-            "data": worst.data,
-        }
-        return settings.result(
-            Verdict.DISAGREE, reason, worst.cause, "density", notes=tuple(others), **details
-        )
-    if untried := [f"`{f.variable}`" for f in findings if f.pairs < _FEWEST_PAIRS]:
-        reason = (
-            f"too few states were found at which {' and '.join(untried)} can change and both "
-            "densities are finite."
-        )
-        advice = "Compute on the log scale, or declare the model with 5 to 20 observations."
-        return settings.result(Verdict.INCONCLUSIVE, reason, advice, "density", **details)
-    subject = "the log density equals" if worst.block is None else "every conditional equals"
-    reason = (
-        f"{subject} PyMC's up to a constant, in each of {', '.join(f'`{f.variable}`' for f in findings)}."
-    )
-    if unbounded := [f"`{f.variable}`" for f in findings if f.outside]:
-        reason = (
-            f"inside the support {reason} It is finite beyond the range of {' and '.join(unbounded)}, so the "
-            "sampler must keep to that range itself."
-        )
-    return settings.result(
-        Verdict.AGREE, f"inside the support {reason}" if inside_support else reason, "", "density", **details
-    )
+    loss = np.zeros(count(values))
+    for name, term in target.elementwise_terms(values, binary).items():
+        loss += 1e-14 * np.exp(np.minimum(-flat(term) / max(1, target.observed[name].max()), 100)).sum(axis=1)
+    return loss

@@ -8,6 +8,7 @@ from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, flat, join, spread_out, take
 
+# A missing bound shows at any point and element, so a few of each are moved.
 _POINTS, _ELEMENTS = 16, 8
 # From just past a bound to far beyond it, in units of the element's own spread.
 _DISTANCES = 2.0 ** np.arange(-3, 5)
@@ -19,7 +20,7 @@ def outside_the_support(target: TargetModel, points: Values, name: str) -> tuple
     # No sampler proposes a label that does not exist, or leaves an equation such as a sum of zero.
     if is_a_label or target.obeys_an_equation(name):
         return None
-    usable = np.flatnonzero(np.isfinite(target.log_density(points)) & target.within_transforms(points))
+    usable = np.flatnonzero(target.allows(points))
     if not len(usable):
         return None
     inside = take(points, usable[spread_out(len(usable), _POINTS)])

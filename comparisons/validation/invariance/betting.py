@@ -8,23 +8,30 @@ That holds at any sample size, for any number of quantities and looks.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from comparisons.validation.invariance.trial import Trial
+from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.values import row_count
-from comparisons.validation.samplers.protocol import Sampler
+from comparisons.validation.samplers.protocol import Fault, Sampler
 
 # How far past the suspicious z an error's own must lie, to be found nine times in ten.
 MARGIN = 1.3
 # A larger round would mostly overshoot the replicates that are needed.
-_FIRST_ROUND, _LARGEST_ROUND = 12, 2_500
+_FIRST_ROUND, _LARGEST_ROUND, _ROUND_TO_DESCRIBE = 12, 2_500, 2_000
 _ROUNDING = 1e-6
 """A smaller change in a feature is none."""
-_MOST_NUMBERS_A_ROUND = 2_000_000
-_MOST_NUMBERS_KEPT = 10_000_000
+# These bound the memory of one round, and of all that are kept for choosing a bet.
+_MOST_NUMBERS_A_ROUND, _MOST_NUMBERS_KEPT = 2_000_000, 10_000_000
+# Betting begins this far below the suspicious z, and a new stake is put in once the old has fallen to this.
+_NEARLY_SUSPICIOUS, _LOST_STAKE = 0.7, 1e-3
+# A bet may clip its feature at any of these quantiles, so that rare large changes do not limit its size.
+_CLIPS = ((0, 1), (0.02, 0.98), (0.15, 0.85), (0.35, 0.65))
+# It is this share of the best in hindsight, and one replicate may lose at most this share of the stake.
+_CAUTION, _LARGEST_LOSS = 0.8, 0.95
 # A sampler that adapts, or sets its own start, only approaches its law. So much of an sd is let pass.
 _NOT_QUITE_CONVERGED = 0.01
 _CONDITIONAL_ASPECTS = ("location", "spread", "pull", "uneven spread", "place", "width", "dependence")
@@ -50,9 +57,7 @@ class _Bet:
 
 
 def _clipped_change(before: np.ndarray, after: np.ndarray, low: float, high: float) -> np.ndarray:
-    return np.asarray(
-        (after.astype(float).clip(low, high) - before.astype(float).clip(low, high)).mean(axis=1)
-    )
+    return (after.astype(float).clip(low, high) - before.astype(float).clip(low, high)).mean(axis=1)
 
 
 class Pool:
@@ -75,11 +80,8 @@ class Pool:
     def z(self) -> np.ndarray:
         """Each feature's summed change over its root sum of squares, less what the starts may be off by."""
         total, squares = self._sums[:2]
-        return (
-            np.sign(total)
-            * np.maximum(np.abs(total) - self.size * self._allowed, 0)
-            / np.sqrt(squares + 1e-300)
-        )
+        excess = np.maximum(np.abs(total) - self.size * self._allowed, 0)
+        return np.sign(total) * excess / np.sqrt(squares + 1e-300)
 
     @property
     def worst(self) -> float:
@@ -105,9 +107,8 @@ class Pool:
         z = suspicious_z(self._sums.shape[1])
         if size <= z**2 + 1:  # No z can exceed the root of the number of replicates.
             return np.full(self._sums.shape[1], np.inf)
-        return (
-            _ROUNDING + self._noise * (z / math.sqrt(size - z**2) + MARGIN / math.sqrt(size)) + self._allowed
-        )
+        errors = z / math.sqrt(size - z**2) + MARGIN / math.sqrt(size)
+        return _ROUNDING + self._noise * errors + self._allowed
 
     @property
     def _noise(self) -> np.ndarray:
@@ -126,14 +127,15 @@ class Pool:
         return before, after
 
     def next_round(self) -> int:
-        width = self.rows * (self.trial.target.size + len(self.trial.quantities.features)) if self.size else 1
-        growth = 0.25 if self.size and self._worth_a_bet else 0.5
-        wanted = max(8, min(int(self.size * growth), _LARGEST_ROUND)) if self.size else _FIRST_ROUND
+        if not self.size:
+            return _FIRST_ROUND
+        width = self.rows * (self.trial.target.size + len(self.trial.quantities.features))
+        wanted = max(8, min(self.size // (4 if self._worth_a_bet else 2), _LARGEST_ROUND))
         return max(2, min(wanted, _MOST_NUMBERS_A_ROUND // width))
 
     @property
     def _worth_a_bet(self) -> bool:
-        return self.doubt > -0.7
+        return self.doubt > -_NEARLY_SUSPICIOUS
 
     def _features(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Two arrays with one law, shaped (replicate, row, feature)."""
@@ -153,6 +155,14 @@ class Pool:
         while len(self._rounds) > 1 and sum(kept.size for kept, _ in self._rounds) > _MOST_NUMBERS_KEPT:
             self._rounds.pop(0)
 
+    def try_to_grow(self, size: int) -> bool:
+        """After the verdict, to describe it. False if the sampler cannot run so."""
+        with suppress(Fault, LeftTransform):
+            for done in range(0, size, _ROUND_TO_DESCRIBE):
+                self.grow(min(size - done, _ROUND_TO_DESCRIBE))
+            return True
+        return False
+
     def test(self, size: int) -> None:
         """Add a round, and bet on it if the earlier ones raised a suspicion."""
         bet = self._best_bet() if self.size and self._worth_a_bet else None
@@ -160,7 +170,7 @@ class Pool:
         if bet is None:
             return
         settings = self.trial.settings
-        if self._log_stake < math.log(1e-3):
+        if self._log_stake < math.log(_LOST_STAKE):
             self._log_stake = float(np.logaddexp(self._log_stake, math.log(settings.next_share())))
         before, after = self._rounds[-1]
         path = self._log_stake + np.cumsum(bet.log_factors(before[..., bet.feature], after[..., bet.feature]))
@@ -172,15 +182,13 @@ class Pool:
         best, most, z = None, 0.0, self.z
         for feature in np.argsort(-np.abs(z))[:4]:
             before, after = self.values(feature)
-            for low, high in np.quantile(
-                np.r_[before, after], [[0, 1], [0.02, 0.98], [0.15, 0.85], [0.35, 0.65]]
-            ):
+            for low, high in np.quantile(np.r_[before, after], _CLIPS):
                 change = _clipped_change(before, after, low, high)
                 handicap = float(self._allowance(change.std(), before.clip(low, high).std()))
                 edge = float(np.sign(z[feature]) * change.mean()) - handicap
                 if edge <= 0:
                     continue
-                size = min(0.8 * edge / float(np.mean(change**2)), 0.95 / float(high - low + handicap))
+                size = min(_CAUTION * edge / np.mean(change**2), _LARGEST_LOSS / (high - low + handicap))
                 bet = _Bet(int(feature), float(low), float(high), math.copysign(size, z[feature]), handicap)
                 if (gain := bet.log_factors(before, after).sum()) > most:
                     best, most = bet, gain
@@ -209,8 +217,6 @@ class LatePool(Pool):
         after = trial.features(trial.row_by_row(starts, rows)).reshape(shape)
         before = trial.features(trial.as_stored(trial.draw(size * shape[1], used + size))).reshape(shape)
         if not trial.starts.one_data_set:
-            paired = np.array(
-                [feature.aspect not in _CONDITIONAL_ASPECTS for feature in trial.quantities.features]
-            )
+            paired = [feature.aspect not in _CONDITIONAL_ASPECTS for feature in trial.quantities.features]
             before[..., paired] = trial.features(starts)[:, None, paired]
         return before, after

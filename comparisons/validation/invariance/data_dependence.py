@@ -4,44 +4,47 @@
 `y.mean()` itself, and would then seem wrong on every simulated data set.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from comparisons.validation.invariance.probes import blind_to_the_data, minds_the_order
 from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.model.starts import placeholder_data
 from comparisons.validation.model.values import flat
 from comparisons.validation.samplers.users_code import reachable
 
+# What people multiply, or divide, a scale of their data by.
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
 # A constant with more values than this is a covariate, and matches a statistic only by chance.
 _MOST_SETTINGS = 5
-_DATA_SETS = 200
-# A match that this share of simulated data sets has too is no sign of anything.
-_BY_CHANCE = 0.15
+# A match that this share of so many simulated data sets has too is no sign of anything.
+_BY_CHANCE, _DATA_SETS = 0.15, 200
+# A form that this share of them has is the model's own.
 _MOSTLY = 0.99
+# The relative error of a computed statistic, and of a typed number that PyMC kept in single precision.
+_COMPUTED, _TYPED = 1e-9, 1e-7
 
 
 @dataclass(frozen=True)
 class Doubt:
     reason: str
     """Completes "because ..."."""
-    verified: bool
+    verified: bool = False
     """Passing on the observed data is then all that can be asked. A guess leads to "inconclusive" at best."""
     spoils_the_diagnosis: bool = False
     """If it fails on the observed data too, only that failure describes the real mistake."""
 
 
 def data_dependence(trial: Trial) -> Doubt | None:
-    if placeholder_data(trial.target):
+    if trial.target.placeholder_data:
         return None
     doubts = [*in_the_model(trial), *_in_the_sampler(trial), *_in_their_form(trial)]
     return max(doubts, key=lambda doubt: doubt.verified, default=None)
 
 
-def in_the_model(trial: Trial) -> list[Doubt]:
-    target, doubts = trial.target, []
+def in_the_model(trial: Trial) -> Iterator[Doubt]:
+    target = trial.target
     constants = {name: target.constants(name) for name in (*target.variables, *target.observed)}
     for name, y in target.observed.items():
         if y.size < 2:
@@ -50,31 +53,21 @@ def in_the_model(trial: Trial) -> list[Doubt]:
         data_sets = np.vstack([y.ravel(), flat(simulated)]).astype(float)
         plain, of_the_mean, scaled = _statistics(data_sets)
         for owner, arrays in constants.items():
-            made_from = f"the distribution of `{owner}` is computed from `{name}`"
+            certain = Doubt(f"the distribution of `{owner}` is computed from `{name}`", True, True)
             if any(_is_a_function_of(array, y) for array in arrays):
-                doubts.append(Doubt(f"the distribution of `{owner}` may be computed from `{name}`", False))
+                yield Doubt(f"the distribution of `{owner}` may be computed from `{name}`")
             if any(_is_a_lag(array, y) for array in arrays):
-                doubts.append(Doubt(made_from, True, True))
-            settings = [
-                x for array in arrays if len(values := np.unique(array)) <= _MOST_SETTINGS for x in values
-            ]
-            for value in settings:
-                if not _could_be_typed(value, 2) and _rare(np.isclose(scaled, value, 1e-9, 0)):
-                    doubts.append(Doubt(made_from, True, True))
-                elif (
-                    owner in target.variables
-                    and abs(value) not in (0, 1)
-                    and _rare(np.c_[_rounds_to(plain, value), np.isclose(of_the_mean, value, 1e-7, 0)])
-                ):
-                    doubts.append(
-                        Doubt(f"the {value:g} in the prior of `{owner}` may come from `{name}`", False)
-                    )
+                yield certain
+            for value in (x for few in map(np.unique, arrays) if len(few) <= _MOST_SETTINGS for x in few):
+                if not _could_be_typed(value, 2) and _rare(np.isclose(scaled, value, _COMPUTED, 0)):
+                    yield certain
+                elif owner in target.variables and _rare(_rounded_from(plain, of_the_mean, value)):
+                    yield Doubt(f"the {value:g} in the prior of `{owner}` may come from `{name}`")
     for name in target.variables:
         settings = constants[name] if target.depends[name] == {name} else []
         numbers = (x for array in settings for x in np.unique(array)[:100])
         if not all(_could_be_typed(x, 4) for x in numbers):
-            doubts.append(Doubt(f"the prior of `{name}` has settings that may come from the data", False))
-    return doubts
+            yield Doubt(f"the prior of `{name}` has settings that may come from the data")
 
 
 def _in_the_sampler(trial: Trial) -> list[Doubt]:
@@ -85,29 +78,23 @@ def _in_the_sampler(trial: Trial) -> list[Doubt]:
     if blind:
         reason = f"its draws of `{blind[0]}` do not read `data`, and may have the observations from elsewhere"
         return [Doubt(reason, held or blind == informed, held)]
-    return [Doubt("the sampler may read the observations from outside its arguments", False)] * held
+    return [Doubt("the sampler may read the observations from outside its arguments")] * held
 
 
-def _in_their_form(trial: Trial) -> list[Doubt]:
+def _in_their_form(trial: Trial) -> Iterator[Doubt]:
     """A sampler may rely on how its user's data were prepared, which the model does not say."""
-    doubts = []
     for name, y in trial.target.observed.items():
         data_sets = np.vstack([y.ravel(), flat(trial.starts.sample[name][:_DATA_SETS])]).astype(float)
+        centred = np.abs(data_sets.mean(axis=1)) < _COMPUTED
         forms = {
             "only 0 and 1": np.isin(data_sets, (0, 1)).all(axis=1),
-            "standardised": (np.abs(data_sets.mean(axis=1)) < 1e-9)
-            & np.isclose(data_sets.std(axis=1), 1, 1 / y.size),
+            "standardised": centred & np.isclose(data_sets.std(axis=1), 1, 1 / y.size),
             "sorted": (np.diff(data_sets) >= 0).all(axis=1),
         }
-        doubts += [
-            Doubt(f"your `{name}` is {form}, and the simulated data are not", False)
-            for form, holds in forms.items()
-            if y.size > 2
-            and holds[0]
-            and holds[1:].mean() < _MOSTLY
-            and (form != "sorted" or minds_the_order(trial, name))
-        ]
-    return doubts
+        for form, holds in forms.items():
+            only_yours = y.size > 2 and holds[0] and holds[1:].mean() < _MOSTLY
+            if only_yours and (form != "sorted" or minds_the_order(trial, name)):
+                yield Doubt(f"your `{name}` is {form}, and the simulated data are not")
 
 
 def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -116,9 +103,7 @@ def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, ...]:
     quantiles = np.quantile(data_sets, [0.5, 0, 1, 0.25, 1 / 3, 2 / 3, 0.75], axis=1)
     spreads = np.array([sd, data_sets.std(axis=1, ddof=1), span])
     scales = np.vstack([np.abs(mean), np.abs(data_sets).max(axis=1), spreads, spreads**2])
-    scales = np.multiply.outer(np.r_[_MULTIPLES, 1 / _MULTIPLES, np.sqrt(_MULTIPLES)], scales).reshape(
-        -1, len(mean)
-    )
+    scales = np.vstack([factor * scales for factor in (*_MULTIPLES, *1 / _MULTIPLES, *np.sqrt(_MULTIPLES))])
     with np.errstate(all="ignore"):
         of_the_mean = np.vstack([1 / mean, np.log(mean), np.log(mean / (1 - mean))])
         everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales, of_the_mean])
@@ -131,10 +116,11 @@ def _rare(matches: np.ndarray) -> bool:
     return bool(found[0] and found[1:].sum() <= _BY_CHANCE * (len(found) - 1))
 
 
-def _rounds_to(statistics: np.ndarray, value: float) -> np.ndarray:
-    return np.any(
-        [np.isclose(statistics.round(digits), value, 1e-7, 0) for digits in range(-3, 4)], axis=0
-    ) & (np.abs(statistics - value) <= 0.1 * np.abs(value) + 0.5 * (abs(value) < 10))
+def _rounded_from(plain: np.ndarray, of_the_mean: np.ndarray, value: float) -> np.ndarray:
+    """Which statistics would a person type as `value`? A 0 or a 1 needs no data."""
+    rounds = np.any([np.isclose(plain.round(digits), value, _TYPED, 0) for digits in range(-3, 4)], axis=0)
+    close = np.abs(plain - value) <= 0.1 * abs(value) + 0.5 * (abs(value) < 10)
+    return np.c_[rounds & close, np.isclose(of_the_mean, value, _TYPED, 0)] & (abs(value) not in (0, 1))
 
 
 def _holds(value: object, y: np.ndarray) -> bool:
@@ -169,6 +155,4 @@ def _could_be_typed(value: float, digits: int) -> bool:
     with np.errstate(all="ignore"):
         x = np.float64(value)
         forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)) if abs(x) < 20 else x)
-    return any(
-        not np.isfinite(form) or np.isclose(float(f"{form:.{digits}g}"), form, 1e-7, 0) for form in forms
-    )
+    return any(not np.isfinite(x) or np.isclose(float(f"{x:.{digits}g}"), x, _TYPED, 0) for x in forms)

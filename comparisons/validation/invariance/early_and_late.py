@@ -1,40 +1,42 @@
 """The main check: does the sampler keep the posterior, in its first transitions and late in a long run?"""
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from comparisons.validation.invariance.betting import LatePool, Pool
-from comparisons.validation.invariance.explaining import SMALLEST_AIM, describe, explain_failure, passed
+from comparisons.validation.invariance.explaining import describe, explain_failure
 from comparisons.validation.invariance.mixing import Mixing, watch
+from comparisons.validation.invariance.passing import Findings, passed
+from comparisons.validation.invariance.patterns import clearest, evidence_in
 from comparisons.validation.invariance.power import Bound, PlantedFaults
 from comparisons.validation.invariance.probes import late_length, refuse_a_fixed_seed, same_throughout
-from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.results import COVERAGE_COLUMNS, Validation
-from comparisons.validation.samplers.loop import Loop
+from comparisons.validation.invariance.trial import Outcome, TooWeak, Trial
+from comparisons.validation.results import FIRST_TRANSITIONS, coverage_table
 
+SMALLEST_AIM = 0.03
+"""No default run tries to see a smaller shift than this, in posterior sd."""
 # Length and replicates. Most mistakes are gross, and show here within a few dozen transitions.
 _SHORT_RUNS = ((1, 64), (4, 96))
 # A call that costs more transitions than this has a burn-in of its own, and only long runs pay.
 _CHEAP_CALL = 16
-_WATCHED_CHAINS = ((64, 24), (256, 24), (1024, 16), (4096, 12), (16_384, 8))
+# Chains and their length. Past the two lengths below, a warm-up or the observed data are the better way.
+_WATCHED_CHAINS = ((24, 64), (24, 256), (16, 1024), (12, 4096), (8, 16_384))
+_LONGEST_UNTUNED, _LONGEST_IMPATIENT = 256, 1024
 # A z cannot exceed the root of the number of replicates, so fewer would miss even a gross drift.
 _FEWEST_REPLICATES = 32
-_FEWEST_ROWS, _MOST_ROWS = 64, 256
-# A fault that the first rows have proved is still there later if it shows again with this z.
-_SEEN_AGAIN, _SUSPECTS = 4.0, 6
+# The rows of each long replicate that are looked at; and all rows, to know each feature's noise.
+_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_FOR_THE_NOISE = 64, 256, 256
+# A fault that the first rows have proved is still there later if it shows again with this z, in one of so
+# many features, whose own z was at least this share of the worst.
+_SEEN_AGAIN, _SUSPECTS, _AS_CLEAR = 4.0, 6, 0.7
 # Sampling stops at the first of these shifts that it can see, once it has spent that many transitions.
 _AIMS = ((0.04, 0), (0.075, 40_000), (0.1, 120_000), (1.0, 400_000))
 # The default budget, and the larger one for a sampler that it would bring within the tolerance.
 _TRANSITIONS, _MOST_TRANSITIONS = 500_000, 3_000_000
 # Our own work, in numbers touched: as much as a transition takes, and the most with and without a way out.
 _WORK_A_TRANSITION, _MOST_WORK = 1_000, {True: 8e8, False: 6e9}
-
-
-class TooWeak(Exception):
-    """Simulated data cannot give the power in time, and the observed may. The message says why."""
 
 
 class NeedsTuning(Exception):
@@ -46,89 +48,81 @@ class _Rejected(Exception):
         self.pool = pool
 
 
-@dataclass
 class _Budget:
     """Each check has one of its own."""
 
-    trial: Trial
-    transitions: float
-    work: float
-
-    def __post_init__(self) -> None:
-        self._began = self.trial.transitions, self.trial.work
+    def __init__(self, trial: Trial, impatient: bool) -> None:
+        self._trial, self._began, self._work_before = trial, trial.effort.transitions, trial.work
+        self.transitions, self._work = trial.settings.max_transitions or _TRANSITIONS, _MOST_WORK[impatient]
 
     @property
     def effort(self) -> float:
-        return (
-            self.trial.transitions - self._began[0] + (self.trial.work - self._began[1]) / _WORK_A_TRANSITION
-        )
+        own_work = (self._trial.work - self._work_before) / _WORK_A_TRANSITION
+        return self._trial.effort.transitions - self._began + own_work
 
     def calls(self, cost: int, transitions: float | None = None) -> int:
-        return int(((transitions or self.transitions) + self._began[0] - self.trial.transitions) // cost)
+        return int(((transitions or self.transitions) + self._began - self._trial.effort.transitions) // cost)
 
     def replicates(self, pool: Pool, transitions: float | None = None) -> int:
-        trial = self.trial
+        trial = self._trial
         each = 2 * pool.rows * trial.quantities.work if pool.size else 1
         by_starts = trial.starts.available / pool.starts_each - pool.size
-        by_work = (self.work + self._began[1] - trial.work) / each
+        by_work = (self._work + self._work_before - trial.work) / each
         return int(min(self.calls(pool.sampler.cost(pool.length), transitions), by_work, by_starts))
 
 
 class InvarianceCheck:
-    def __init__(self, trial: Trial, *, warmup: int = 0, impatient: bool = False) -> None:
-        self.trial, self._warmup, self._impatient = trial, warmup, impatient
-        self._budget = self._new_budget()
-        self._mixing: Mixing | None = None
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self._warmup, self._impatient = trial, trial.settings.warmup or 0, trial.impatient
+        self._budget = _Budget(trial, self._impatient)
         self._throughout = 0
 
-    def _new_budget(self) -> _Budget:
-        return _Budget(
-            self.trial, self.trial.settings.max_transitions or _TRANSITIONS, _MOST_WORK[self._impatient]
-        )
-
-    def result(self) -> Validation:
+    def result(self) -> Outcome:
         trial, sampler = self.trial, self.trial.sampler
-        if isinstance(sampler, Loop):
+        if sampler.stores_rows:
             refuse_a_fixed_seed(trial)
-        checked: list[tuple[Pool, Bound]] = []
+        checked: dict[Pool, Bound] = {}
         failed, cheap = None, sampler.takes_start and sampler.cost(1 + self._warmup) <= _CHEAP_CALL
-        self._throughout = same_throughout(trial) if cheap else 0
         try:
             if cheap:
-                checked.append(self._first_transitions())
+                self._throughout = same_throughout(trial)
+                checked |= self._first_transitions()
         except _Rejected as rejected:
             failed = rejected.pool
-        length = 0 if self._throughout else late_length(trial, self._warmup, _FEWEST_REPLICATES)
-        if not length:
-            return explain_failure(failed) if failed else passed(checked, self._watch(), None)
         try:
-            checked.append(self._late_rows(length, failed, alone=not checked))
+            if length := 0 if self._throughout else late_length(trial, self._warmup, _FEWEST_REPLICATES):
+                checked |= self._late_rows(length, failed, alone=not checked)
         except _Rejected as late:
-            return (
-                explain_failure(failed, late.pool) if failed else explain_failure(late.pool, only_late=cheap)
-            )
-        return passed(checked, self._watch(), failed)
+            return explain_failure(failed or late.pool, failed and late.pool, only_late=cheap and not failed)
+        return explain_failure(failed) if failed and not length else self._passed(checked, failed)
 
-    def _first_transitions(self) -> tuple[Pool, Bound]:
+    def _passed(self, checked: dict[Pool, Bound], failed: Pool | None) -> Outcome:
+        pool = max(checked, key=lambda pool: pool.doubt if pool.size else -math.inf)
+        suspect = clearest(pool) if pool.size and pool.doubt > 0 else None
+        early = clearest(failed) if failed and failed.rejected else None
+        burn_in = [*checked][-1].length // 2 if failed else 0
+        found = Findings([*checked.values()], suspect, self._mixing, early, burn_in)
+        return passed(self.trial, found, **(evidence_in(pool) if pool.size else {}))
+
+    def _first_transitions(self) -> dict[Pool, Bound]:
         trial = self.trial
         for length, replicates in _SHORT_RUNS:
             self._fill(Pool(trial, self._warmup + length), replicates)
-        mixing = self._watch()
+        mixing = self._mixing
         # A replicate gains most in its first transitions, so many short ones see more than few long ones,
         # unless starts are scarce or their features costly.
         costly = trial.quantities.work > 10 * _WORK_A_TRANSITION
         lags = 3 if math.isfinite(trial.starts.available) else 1 if costly else 1 / 4
-        self._budget = self._new_budget()
+        self._budget = _Budget(trial, self._impatient)
         pool = Pool(trial, self._warmup + max(2, math.ceil(lags * mixing.lag)))
-        return pool, self._sharpen(
-            pool, "every iteration" if self._throughout else "first transitions", aims=True
-        )
+        check = "every iteration" if self._throughout else FIRST_TRANSITIONS
+        return {pool: self._sharpen(pool, check, aims=True)}
 
-    def _late_rows(self, length: int, failed: Pool | None, alone: bool) -> tuple[Pool, Bound]:
+    def _late_rows(self, length: int, failed: Pool | None, alone: bool) -> dict[Pool, Bound]:
         """Many loops set part of their own start, or adapt. That spoils the first rows, and is no mistake."""
         trial, sampler = self.trial, self.trial.sampler
         self._impatient &= failed is None
-        self._budget = self._new_budget()
+        self._budget = _Budget(trial, self._impatient)
         rows = _FEWEST_ROWS
         if not math.isfinite(trial.starts.available):
             rows = int(np.clip(2_000 * _WORK_A_TRANSITION // trial.quantities.work, _FEWEST_ROWS, _MOST_ROWS))
@@ -136,14 +130,14 @@ class InvarianceCheck:
         if failed:
             self._look_again(pool, failed)
         elif not trial.settings.max_transitions:
-            pool.length = max(length, 16 * self._watch().lag * self._watch().mixes)
-        return pool, self._sharpen(pool, "late rows", aims=alone and sampler.takes_start)
+            pool.length = max(length, 16 * self._mixing.lag * self._mixing.mixes)
+        return {pool: self._sharpen(pool, "late rows", aims=alone and sampler.takes_start)}
 
     def _look_again(self, late: Pool, failed: Pool) -> None:
         """Go on until the early fault shows again, or would have at a third of its size."""
         describe(failed)
         order = np.argsort(-np.abs(failed.z))[:_SUSPECTS]
-        suspects = order[np.abs(failed.z[order]) >= 0.7 * failed.worst]
+        suspects = order[np.abs(failed.z[order]) >= _AS_CLEAR * failed.worst]
         changes = (failed.sizes * np.sqrt(failed.variance))[suspects]
         while not late.size or (late.visible(late.size)[suspects] > np.abs(changes) / 3).all():
             if not self._add(late):
@@ -152,24 +146,23 @@ class InvarianceCheck:
                 raise _Rejected(late)
         failed.rejected = False
 
-    def _watch(self) -> Mixing:
-        if self._mixing:
-            return self._mixing
-        sampler = self.trial.sampler
-        for length, chains in _WATCHED_CHAINS:
-            if self._mixing and length > 256 and sampler.as_tuned() is not sampler:
+    @cached_property
+    def _mixing(self) -> Mixing:
+        """Ever longer chains are watched, until they mix."""
+        trial, sampler = self.trial, self.trial.sampler
+        mixing = watch(trial, *_WATCHED_CHAINS[0], self._warmup)
+        for chains, length in _WATCHED_CHAINS[1:]:
+            if mixing.mixes:
+                break
+            if length > _LONGEST_UNTUNED and sampler.as_tuned() is not sampler:
                 raise NeedsTuning
-            if self._mixing and length > 1024 and self._impatient:
+            if length > _LONGEST_IMPATIENT and self._impatient:
                 raise TooWeak("the sampler mixes too slowly on simulated data")
-            cost = sampler.cost(length)
-            if self._mixing and (3 * chains > self._budget.calls(cost) or cost == sampler.cost(1)):
+            if 3 * chains > self._budget.calls(cost := sampler.cost(length)) or cost == sampler.cost(1):
                 break
-            self._mixing = watch(self.trial, chains, length, self._warmup)
-            if self._mixing.mixes:
-                break
-        assert self._mixing
-        self.trial.lag, self.trial.prior_pull = self._mixing.lag, self._mixing.prior_pull
-        return self._mixing
+            mixing = watch(trial, chains, length, self._warmup)
+        trial.lag = mixing.lag
+        return mixing
 
     def _add(self, pool: Pool, most: float = math.inf) -> bool:
         size = int(min(pool.next_round(), self._budget.replicates(pool), most))
@@ -186,25 +179,24 @@ class InvarianceCheck:
 
     def _sharpen(self, pool: Pool, check: str, aims: bool) -> Bound:
         """Add replicates until planted faults of the tolerated size would show, or the budget ends."""
-        trial, budget, mixing = self.trial, self._budget, self._watch()
+        trial, budget, mixing = self.trial, self._budget, self._mixing
         tolerance, extensible = trial.settings.tolerance, not trial.settings.max_transitions
         if extensible:
-            budget.transitions = max(
-                budget.transitions, 2 * _FEWEST_REPLICATES * pool.sampler.cost(pool.length)
-            )
+            least = 2 * _FEWEST_REPLICATES * pool.sampler.cost(pool.length)
+            budget.transitions = max(budget.transitions, least)
         while pool.size < _FEWEST_REPLICATES and self._add(pool, _FEWEST_REPLICATES - pool.size):
             pass
         if not (pool.size and mixing.mixes):
             while self._add(pool):
                 pass
-            return Bound(pd.DataFrame(columns=COVERAGE_COLUMNS), mixing.slowest)
+            return Bound(coverage_table(), mixing.slowest)
         planted = PlantedFaults(trial, mixing.starts, mixing.rows, pool.length)
         while True:
             bound = planted.bound(pool, check, self._throughout or pool.length)
             if pool.doubt <= 0 and bound.within(tolerance):
                 if not (aims and trial.settings.sharp) or self._sharp_enough(pool, bound.shift):
                     return bound
-            elif pool.size * pool.rows >= 256:  # Enough to know each feature's noise.
+            elif pool.size * pool.rows >= _ENOUGH_FOR_THE_NOISE:
                 most = pool.size + budget.replicates(pool, _MOST_TRANSITIONS if extensible else None)
                 in_reach = planted.bound(pool, check, pool.length, most).within(tolerance)
                 if self._impatient and pool.doubt <= 0 and not in_reach:
@@ -218,8 +210,7 @@ class InvarianceCheck:
         """Go on until a dropped prior would show, where the budget allows that."""
         weakest = min((pull for pull in self.trial.prior_pull.values() if pull >= SMALLEST_AIM), default=1.0)
         usual = self.trial.settings.max_transitions or _TRANSITIONS
-        if weakest < shift and pool.size * ((shift / weakest) ** 2 - 1) < self._budget.replicates(
-            pool, usual
-        ):
+        lacking = pool.size * ((shift / weakest) ** 2 - 1)
+        if weakest < shift and lacking < self._budget.replicates(pool, usual):
             return False
         return any(shift <= aim and self._budget.effort >= spent for aim, spent in _AIMS)

@@ -12,20 +12,19 @@ import numpy as np
 import pandas as pd
 
 from comparisons.validation.invariance.betting import MARGIN, suspicious_z
-from comparisons.validation.invariance.forgetting import Memory
+from comparisons.validation.invariance.forgetting import FAR_CHAINS, Memory, candidates_for, memory_of
 from comparisons.validation.invariance.power import PINNED
-from comparisons.validation.invariance.reaching import CHAINS, candidates_for, memory_from
 from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.model.dispersed import NEGLIGIBLE, far_apart, settled
 from comparisons.validation.model.moves import Moves
-from comparisons.validation.model.scores import NormalScores
-from comparisons.validation.model.values import Values, flat, row_count
-from comparisons.validation.results import COVERAGE_COLUMNS
+from comparisons.validation.model.rough_starts import NEGLIGIBLE, far_apart, settled
+from comparisons.validation.model.scores import score_changes
+from comparisons.validation.model.values import row_count
+from comparisons.validation.results import OWN_DATA, coverage_table
 
 # It clears a sampler if a planted shift of this many times the tolerance would have shown.
-TOLERANCES = 2
-_TRANSITIONS = 50_000
-_SWEEPS, _BATCHES = 8, 4
+OWN_DATA_TOLERANCES = 2
+# Its budget; the sweeps of our own sampler on each row; and the batches into which a chain is cut.
+_TRANSITIONS, _SWEEPS, _BATCHES = 50_000, 8, 4
 # Past this many numbers for the features of one point, PyMC's fit is the quicker way.
 _MOST_WORK = 12_000
 
@@ -41,7 +40,7 @@ class Look:
         return float(self.coverage["shift"].fillna(0).max()) if len(self.coverage) else math.inf
 
     def clears(self, tolerance: float) -> bool:
-        return self.clean and self.bound <= TOLERANCES * tolerance
+        return self.clean and self.bound <= OWN_DATA_TOLERANCES * tolerance
 
 
 def is_quick(trial: Trial) -> bool:
@@ -50,23 +49,19 @@ def is_quick(trial: Trial) -> bool:
 
 def look_at_own_data(trial: Trial) -> Look:
     target, settings = trial.target, trial.settings
-    candidates = target.with_observed(trial.draw(candidates_for(trial, CHAINS, 1)))
+    candidates = target.with_observed(trial.draw(candidates_for(trial, FAR_CHAINS, 1)))
     candidates = settled(trial.starts.moves, candidates, settings.next_rng())
-    starts = far_apart(target, candidates, CHAINS, target.log_density(candidates))
+    starts = far_apart(target, candidates, FAR_CHAINS, target.log_density(candidates))
     # A loop that chooses its own start may never come near the best of these.
     highest = -np.inf if trial.sampler.takes_start else np.nanmax(trial.quantities.height(candidates))
     budget, shortest = settings.max_transitions or _TRANSITIONS, 0
     while True:
-        memory = memory_from(trial, starts, budget, shortest=shortest)
+        memory = memory_of(trial, starts, budget, least=shortest)
         if memory.finding != "forgets" or memory.strays or memory.height < highest - NEGLIGIBLE:
-            return Look(False, pd.DataFrame(columns=COVERAGE_COLUMNS))
+            return Look(False, coverage_table())
         look = _against_the_density(trial, memory)
-        if (
-            shortest
-            or not look.clean
-            or look.clears(settings.tolerance)
-            or 4 * CHAINS * memory.length > budget
-        ):
+        can_grow = not shortest and 4 * FAR_CHAINS * memory.length <= budget
+        if not (look.clean and can_grow) or look.clears(settings.tolerance):
             return look
         shortest = 4 * memory.length
 
@@ -74,25 +69,16 @@ def look_at_own_data(trial: Trial) -> Look:
 def _against_the_density(trial: Trial, memory: Memory) -> Look:
     target, quantities = trial.target, trial.quantities
     if quantities.density.to_fill:
-        return Look(True, pd.DataFrame(columns=COVERAGE_COLUMNS))
+        return Look(True, coverage_table())
     variables = [variable for name, variable in target.variables.items() if name in memory.rows]
     before = target.with_observed({v.name: memory.rows[v.name].reshape(-1, *v.shape) for v in variables})
     moves = Moves(quantities.density, [v.name for v in variables], before)
     after = trial.in_order(moves.metropolis(before, trial.settings.next_rng(), _SWEEPS))
-
-    if trial.labels:
-        key = trial.labels.clearest_key(before)
-        before, after = (trial.labels.sorted_by(key, side) if key else side for side in (before, after))
-
-    def table(values: Values) -> np.ndarray:
-        terms = quantities.density.terms(values).values()
-        return np.column_stack([*(flat(values[v.name]) for v in variables), *terms])
-
-    tables = table(before), table(after)
-    first, second = map(NormalScores(tables[0]), tables)
-    change = np.hstack([second - first, second**2 - first**2]).round(6)
+    if trial.labels and (key := trial.labels.clearest_key(before)):
+        before, after = trial.labels.sorted_by(key, before), trial.labels.sorted_by(key, after)
+    first, change = score_changes(quantities.density, before, after)
     # Rows of one chain are not independent, and its batches nearly are.
-    batches = change.reshape(CHAINS * _BATCHES, row_count(memory.rows) // _BATCHES, -1).mean(axis=1)
+    batches = change.reshape(FAR_CHAINS * _BATCHES, row_count(memory.rows) // _BATCHES, -1).mean(axis=1)
     error, critical = batches.std(axis=0, ddof=1) / math.sqrt(len(batches)), suspicious_z(change.shape[1])
     clean = bool((np.abs(batches.mean(axis=0)) <= critical * error).all())
     # Rows that were tilted by d sd would be pulled back by d times this.
@@ -103,11 +89,8 @@ def _against_the_density(trial: Trial, memory: Memory) -> Look:
     changes, rows, ends = np.count_nonzero(change, axis=0), [], np.cumsum([v.size for v in variables])
     for variable, end in zip(variables, ends, strict=True):
         own = np.arange(end - variable.size, end)
-        own = own[
-            changes[own] >= PINNED * len(change)
-            if variable.discrete
-            else quantities.elements[variable.name].varies
-        ]
+        varies = quantities.elements[variable.name].varies
+        own = own[changes[own] >= PINNED * len(change) if variable.discrete else varies]
         bound = bounds[own].max() if len(own) else math.nan
-        rows.append(("your own data", variable.name, variable.size, memory.length, bound, math.nan))
-    return Look(clean, pd.DataFrame(rows, columns=COVERAGE_COLUMNS))
+        rows.append((OWN_DATA, variable.name, variable.size, memory.length, bound, math.nan))
+    return Look(clean, coverage_table(rows))

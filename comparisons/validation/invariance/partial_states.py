@@ -1,73 +1,68 @@
 """Samplers whose state is not quite the model's: collapsed, label-free, or with unused values at zero.
 
-Such a sampler fails the check, and yet may be right. Each reading sets aside what it does not mean, and the
-check is made again. Failing that too is "disagree". Passing it is no "agree": the reading is our guess.
+Such a sampler fails the check, and yet may be right. What it does not mean is set aside, and the
+check is made again. Failing that too is "disagree". Passing it is no "agree": what it means is our guess.
 """
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from comparisons.validation.invariance.impossible_values import Fault
 from comparisons.validation.invariance.probes import first_rows, same_rows
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.labels import by_first_appearance
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, flat, take
-from comparisons.validation.samplers.protocol import Sampler, Stopped
-from comparisons.validation.samplers.sweep import Sweep
-from comparisons.wording import listing
+from comparisons.validation.model.values import Values, flat, quoted, take
+from comparisons.validation.samplers.protocol import Fault, Sampler
 
+# Finding the unused elements of a variable takes one density for each.
 _MOST_ELEMENTS = 200
+_NEEDS_NO_LABELS = (
+    "Labels that mean nothing, as in a Dirichlet process, cannot be checked. Return what needs none, such "
+    "as which points share a cluster, and declare that as a Deterministic."
+)
 
 
 @dataclass(frozen=True)
-class Reading:
+class PartialState:
     sampler: Sampler
     reason: str
     advice: str
     view: Callable[[Values], Values] | None = None
 
 
-def other_reading(trial: Trial) -> Reading | None:
-    with suppress(Fault, LeftTransform):
+def partial_state(trial: Trial) -> PartialState | None:
+    with suppress(Fault, LeftTransform), trial.effort.explaining():
         starts, rows = trial.chains(take(trial.starts.sample, slice(16)), 16)
         return _collapsed(trial, starts, rows) or _unused_at_zero(trial, starts, rows) or _label_free(trial)
     return None
 
 
-def _named(names: list[str]) -> str:
-    return listing([f"`{name}`" for name in names])
-
-
-def _collapsed(trial: Trial, starts: Values, rows: Values) -> Reading | None:
+def _collapsed(trial: Trial, starts: Values, rows: Values) -> PartialState | None:
     """The step neither changes some variables nor reads them."""
-    sweep = trial.sampler
     still = [name for name, x in rows.items() if (x == starts[name][:, None]).all()]
-    if not isinstance(sweep, Sweep) or len(still) in (0, len(rows)):
+    if trial.sampler.stores_rows or len(still) in (0, len(rows)):
         return None
-    part = sweep.storing([name for name in rows if name not in still])
-    task = first_rows(trial, 8, 8)
+    part, task = copy.copy(trial.sampler), first_rows(trial, 8, 8)
+    part.stored = [name for name in rows if name not in still]
     others = {name: np.roll(task.starts[name], 1, axis=0) for name in still}
-    made = part(task)
-    if isinstance(made, Stopped) or not same_rows(made, part(replace(task, starts=task.starts | others))):
+    if not same_rows(part.attempt(task), part.attempt(replace(task, starts=task.starts | others))):
         return None
-    return Reading(
-        part,
-        f"the step neither reads nor changes {_named(still)}, like a collapsed sampler. What it does draw "
-        "showed no fault.",
-        "If they are integrated out, hand it over as a loop that returns only what it draws: run=.",
-    )
+    reason = f"the step neither reads nor changes {quoted(still)}, like a collapsed sampler."
+    advice = "If they are integrated out, hand it over as a loop that returns only what it draws: run=."
+    return PartialState(part, f"{reason} What it does draw showed no fault.", advice)
 
 
-def _unused_at_zero(trial: Trial, starts: Values, rows: Values) -> Reading | None:
+def _unused_at_zero(trial: Trial, starts: Values, rows: Values) -> PartialState | None:
     """Continuous values are exactly 0 wherever nothing else depends on them."""
     target = trial.target
     if trial.quantities.density.missing:
         return None
-    last = starts | {name: x[:, -1] for name, x in rows.items()}
+    last = starts | take(rows, np.s_[:, -1])
     names = [
         name
         for name, variable in target.variables.items()
@@ -84,23 +79,20 @@ def _unused_at_zero(trial: Trial, starts: Values, rows: Values) -> Reading | Non
         zeroed = {name: np.where(_unused(target, name, values), 0, flat(values[name])) for name in names}
         return values | {name: x.reshape(values[name].shape) for name, x in zeroed.items()}
 
-    reason = (
-        f"{_named(names)} is left at 0 where it is unused, as in a reversible jump. The rest showed no fault."
-    )
+    reason = f"{quoted(names)} is left at 0 where it is unused, as in a reversible jump."
     advice = "The model gives an unused value its prior. Draw it from that, after everything else."
-    return Reading(trial.sampler, reason, advice, view)
+    return PartialState(trial.sampler, f"{reason} The rest showed no fault.", advice, view)
 
 
 def _unused(target: TargetModel, name: str, values: Values) -> np.ndarray:
     children = [term for term, needs in target.depends.items() if name in needs and term != name]
     here, x = target.terms(values, children), values[name]
-    moved = (
-        target.terms(values | {name: x + step.reshape(x.shape[1:])}, children) for step in np.eye(x[0].size)
-    )
+    steps = np.eye(x[0].size).reshape(-1, *x.shape[1:])
+    moved = (target.terms(values | {name: x + step}, children) for step in steps)
     return np.column_stack([sum(abs(there[term] - here[term]) for term in children) == 0 for there in moved])
 
 
-def _label_free(trial: Trial) -> Reading | None:
+def _label_free(trial: Trial) -> PartialState | None:
     """Allocations come back without the components that they point to."""
     target, stored = trial.target, set(trial.sampler.stored)
     for name in stored & target.variables.keys():
@@ -109,11 +101,6 @@ def _label_free(trial: Trial) -> Reading | None:
         met = {other for needs in target.depends.values() if name in needs for other in needs}
         components = met & target.variables.keys() - {name}
         if components and components.isdisjoint(stored):
-            return Reading(
-                trial.sampler,
-                f"the partition that `{name}` makes showed no fault, but its labels are not the model's.",
-                "Labels that mean nothing, as in a Dirichlet process, cannot be checked. Return "
-                "what needs none, such as which points share a cluster, and declare that as a Deterministic.",
-                lambda values, name=name: values | {name: by_first_appearance(values[name])},  # type: ignore[misc]
-            )
+            reason = f"the partition that `{name}` makes showed no fault, but its labels are not the model's."
+            return PartialState(trial.sampler, reason, _NEEDS_NO_LABELS, partial(by_first_appearance, [name]))
     return None

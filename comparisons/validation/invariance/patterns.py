@@ -1,13 +1,15 @@
 """From the quantities that moved to words: what the draws do wrong, and what usually causes that."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from comparisons.validation.invariance.betting import Pool
 from comparisons.validation.model.quantities import Aspect, Feature
+from comparisons.validation.model.values import quoted
 from comparisons.validation.results import EVIDENCE_COLUMNS
 
 _WRONG_CENTRE = (
@@ -61,72 +63,84 @@ _PATTERNS: dict[Aspect, tuple[float, tuple[str, str], tuple[str, str]]] = {
 COMBINATION_CAUSES = f"Usual causes: {_JOINT}."
 
 
+# A variable that the sampler left alone is this much less likely to be at fault than one that it changed.
+_UNCHANGED = 0.3
+# What a result keeps for its reader: tests, histograms, and replicates in each.
+MOST_TESTS, _MOST_HISTOGRAMS, _MOST_PAIRS = 12, 4, 5_000
+
+
 @dataclass(frozen=True)
 class Pattern:
-    words: str
-    """"draws of `mu[0]` are too high"."""
-    short: str
-    causes: str
-    variable: str | None
+    """A feature that rose, or fell."""
+
+    feature: Feature
     z: float
+    variable: str | None = None
+    """The unknown that it points to."""
+    discrete: bool = False
+
+    @property
+    def how(self) -> str:
+        _, rise, fall = _PATTERNS[self.feature.aspect]
+        return (rise if self.z > 0 else fall)[0]
+
+    @property
+    def causes(self) -> str:
+        _, rise, fall = _PATTERNS[aspect := self.feature.aspect]
+        causes = (rise if self.z > 0 else fall)[1]
+        if self.discrete and aspect != "dependence":
+            causes = _WRONG_VALUE if aspect in ("location", "value", "pull") else _WRONG_CHOICE
+        return f"Usual causes: {causes}."
+
+    def words(self, block: str | None = None) -> str:
+        """As in "draws of `mu[0]` are too high". A `block` that was just named is not named again."""
+        feature = self.feature
+        if feature.of_a_term:
+            term = (
+                f"log density of `{feature.variable}`" if feature.variable else f"draws' {feature.quantity}"
+            )
+            return f"the {term} is {self.how}"
+        of = "" if feature.quantity == block else f" of {quoted(feature.pair or [feature.quantity])}"
+        return f"draws{of} are {self.how}"
 
 
-def words_and_causes(aspect: Aspect, z: float, discrete: bool = False) -> tuple[str, str]:
-    _, rise, fall = _PATTERNS[aspect]
-    words, causes = rise if z > 0 else fall
-    if discrete and aspect != "dependence":
-        causes = _WRONG_VALUE if aspect in ("location", "value", "pull") else _WRONG_CHOICE
-    return words, f"Usual causes: {causes}."
-
-
-def clearest(pool: Pool, among: Collection[str]) -> Pattern:
+def clearest(pool: Pool) -> Pattern:
     """Of the quantities that moved most, the one that is easiest to act on."""
-    features, z = pool.trial.quantities.features, pool.z
-    shares = {name for name, variable in pool.trial.target.variables.items() if variable.kind == "simplex"}
+    features, variables, z = pool.trial.quantities.features, pool.trial.target.variables, pool.z
+    shares = {name for name, variable in variables.items() if variable.kind == "simplex"}
     merit = [
         _PATTERNS[feature.aspect][0]
-        * (1.0 if feature.variable in (*among, None) else 0.3)
+        * (1.0 if feature.variable in (*pool.changed, None) else _UNCHANGED)
         # Shares that sum to 1 cannot all be too high.
         * (feature.quantity not in shares or feature.aspect not in ("location", "value"))
         for feature in features
     ]
     index = int(np.argmax(np.abs(z) * merit))
-    feature = features[index]
-    variable = pool.trial.target.variables.get(feature.variable or "")
-    words, causes = words_and_causes(feature.aspect, z[index], bool(variable and variable.discrete))
-    name = feature.variable if variable or feature.aspect not in ("term", "term spread") else None
-    return Pattern(f"{_subject(feature)} {words}", words, causes, name, float(z[index]))
+    feature, variable = features[index], variables.get(features[index].variable or "")
+    name = feature.variable if variable or not feature.of_a_term else None
+    return Pattern(feature, float(z[index]), name, bool(variable and variable.discrete))
 
 
-def _subject(feature: Feature) -> str:
-    if feature.aspect in ("term", "term spread"):
-        return f"the log density of `{feature.variable}` is"
-    if feature.aspect == "dependence":
-        return "draws of `{}` and `{}` are".format(*feature.quantity.split(" with ", 1))
-    return f"draws of `{feature.quantity}` are"
-
-
-def evidence(pool: Pool, rows: int = 12) -> pd.DataFrame:
-    features, z, sizes = pool.trial.quantities.features, pool.z, pool.sizes
+def evidence(features: Sequence[Feature], z: np.ndarray, sizes: np.ndarray, most: int) -> pd.DataFrame:
     table: dict[tuple[str, str], tuple[object, ...]] = {}
     for index in np.argsort(-np.abs(z), kind="stable"):
-        feature = features[index]
-        words = words_and_causes(feature.aspect, z[index])[0]
-        table.setdefault(
-            (feature.quantity, words), (feature.quantity, feature.variable, words, sizes[index], z[index])
-        )
-        if len(table) == rows:
+        feature, how = features[index], Pattern(features[index], z[index]).how
+        row = feature.quantity, feature.variable, how, sizes[index], z[index]
+        table.setdefault((feature.quantity, how), row)
+        if len(table) == most:
             break
     return pd.DataFrame(list(table.values()), columns=EVIDENCE_COLUMNS)
 
 
-def scores(pool: Pool, most: int = 4) -> dict[str, np.ndarray]:
+def evidence_in(pool: Pool) -> dict[str, Any]:
+    """A result's `evidence` and `scores`."""
     features, shown = pool.trial.quantities.features, {}
     for index in np.argsort(-np.abs(pool.z), kind="stable"):
         feature = features[index]
         if feature.shown is not None and feature.quantity not in shown:
             both = np.column_stack([side.ravel() for side in pool.values(feature.shown)])
-            shown[feature.quantity] = both[both.any(axis=1)][:5_000]  # Zeros: not this element's turn.
-        if len(shown) == most:
+            shown[feature.quantity] = both[both.any(axis=1)][:_MOST_PAIRS]  # Zeros: not this element's turn.
+        if len(shown) == _MOST_HISTOGRAMS:
             break
-    return {name: both for name, both in shown.items() if len(both)}
+    scores = {name: both for name, both in shown.items() if len(both)}
+    return {"evidence": evidence(features, pool.z, pool.sizes, MOST_TESTS), "scores": scores}

@@ -16,12 +16,13 @@ from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.quantities import Aspect, Elements
 from comparisons.validation.model.scores import ranked
 from comparisons.validation.model.values import Values, count, flat, row_count, spread_out, take
-from comparisons.validation.results import COVERAGE_COLUMNS
+from comparisons.validation.results import coverage_table
 
 # "Agree" needs to see a spread that is off by this many times the tolerance,
-SPREAD_PER_SHIFT = 2
+_SPREAD_PER_SHIFT = 2
 # and a loop that ignores its data in this share of its runs.
 _UNTIED_SHARE = 0.5
+# Pairs of rows from which the responses are estimated, as far as their features touch so many numbers.
 _FEWEST_PAIRS, _MOST_PAIRS, _MOST_WORK = 400, 2_000, 30_000_000
 PINNED = 0.05
 """A label that changes less often than this is tested, but has no sd to speak of, and so no bound."""
@@ -37,17 +38,20 @@ class Bound:
     weakest: str
     untied: str | None = None
     """A variable whose tie to the data could not be tested."""
+    of_others: float = 0.0
+    """The same shift, for tested quantities that belong to no variable."""
 
     @property
     def shift(self) -> float:
-        return float(np.nan_to_num(self.coverage["shift"].max(), nan=math.inf, posinf=math.inf))
+        largest = self.coverage["shift"].max()
+        return math.inf if pd.isna(largest) else max(float(largest), self.of_others)
 
     @property
     def spread(self) -> float:
         return float(self.coverage["spread"].fillna(0).max())
 
     def within(self, tolerance: float) -> bool:
-        return self.shift <= tolerance and self.spread <= SPREAD_PER_SHIFT * tolerance and not self.untied
+        return self.shift <= tolerance and self.spread <= _SPREAD_PER_SHIFT * tolerance and not self.untied
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class PlantedFaults:
         quantities, lag = trial.quantities, min(length, row_count(rows) // 2)
         pairs = int(np.clip(_MOST_WORK // quantities.work, _FEWEST_PAIRS, _MOST_PAIRS))
         early = spread_out(row_count(rows) - lag, max(2, pairs // count(starts)))
-        ends = (trial.row_by_row(starts, take(rows, (slice(None), at))) for at in (early, early + lag))
+        ends = (trial.row_by_row(starts, take(rows, np.s_[:, at])) for at in (early, early + lag))
         first, second = map(trial.features, ends)
         self._changes = second - first
         self._terms = np.flatnonzero([feature.aspect == "term" for feature in quantities.features])
@@ -84,7 +88,7 @@ class PlantedFaults:
                 self._response(elements, shift, _OF_SHIFT),
                 self._response(elements, spread, _OF_SPREAD),
             )
-        self._ties = data_ties(trial)
+        self._ties = _data_ties(trial)
 
     def _response(self, elements: Elements, tilt: np.ndarray, aspects: tuple[Aspect, ...]) -> _Response:
         """A tilted law moves a feature by half the mean product of the two changes, less its error."""
@@ -106,44 +110,33 @@ class PlantedFaults:
             largest = (shifts.max(), spreads.max()) if len(free) else (math.nan, math.nan)
             rows.append((check, variable.name, variable.size, iterations, *largest))
             if len(free):
-                worst = np.fmax(shifts, spreads / SPREAD_PER_SHIFT)
+                worst = np.fmax(shifts, spreads / _SPREAD_PER_SHIFT)
                 weakest = max(weakest, (worst.max(), elements.names[free[worst.argmax()]]))
         untied = (name for name, tie in self._ties.items() if tie.bound(visible)[0] > _UNTIED_SHARE)
-        return Bound(pd.DataFrame(rows, columns=COVERAGE_COLUMNS), weakest[1], next(untied, None))
+        return Bound(coverage_table(rows), weakest[1], next(untied, None))
 
 
-def loosely_tied(trial: Trial) -> list[Elements]:
-    """The stored variables that meet the data only through variables that the loop does not return."""
-    target, density = trial.target, trial.quantities.density
-    if trial.starts.one_data_set or not target.observed:
-        return []
-    return [
-        elements
-        for name, elements in trial.quantities.elements.items()
-        if (
-            not density.knows_conditional(name)
-            if elements.near
-            else target.made_of[name] & {*density.missing}
-        )
-    ]
+def _loosely_tied(trial: Trial, elements: Elements) -> bool:
+    """Does this stored variable meet the data only through variables that the loop does not return?"""
+    name, density = elements.variable.name, trial.quantities.density
+    if elements.near:
+        return not density.knows_conditional(name)
+    return not trial.target.made_of[name].isdisjoint(density.missing)
 
 
-def data_ties(trial: Trial) -> dict[str, _Response]:
+def _data_ties(trial: Trial) -> dict[str, _Response]:
     """How the features of each such variable respond to another replicate's data."""
-    if not (loose := loosely_tied(trial)):
+    loose = {name: e for name, e in trial.quantities.elements.items() if _loosely_tied(trial, e)}
+    if trial.starts.one_data_set or not (trial.target.observed and loose):
         return {}
     sample = trial.as_stored(take(trial.starts.sample, slice(_FEWEST_PAIRS)))
     swapped = sample | {name: np.roll(sample[name], 1, axis=0) for name in trial.target.observed}
     change = flat(trial.features(swapped) - trial.features(sample))
     effects = np.abs(change.mean(axis=0)) - 3 * change.std(axis=0) / math.sqrt(len(change))
-    ties = {}
-    for elements in loose:
-        name = elements.variable.name
+    ties, features = {}, trial.quantities.features
+    for name, elements in loose.items():
         own = np.flatnonzero(
-            [
-                f.variable == name or (f.aspect == "term" and bool(elements.near))
-                for f in trial.quantities.features
-            ]
+            [f.variable == name or bool(f.aspect == "term" and elements.near) for f in features]
         )
         ties[name] = _Response(own[:, None], effects[own][:, None])
     return ties

@@ -8,15 +8,7 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.ops import TypeCastingOp, ViewOp
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import (
-    Alloc,
-    ExtractDiag,
-    Join,
-    MakeVector,
-    ScalarFromTensor,
-    Split,
-    TensorFromScalar,
-)
+from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
@@ -24,13 +16,6 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
-from pytensor.tensor.subtensor import (
-    AdvancedIncSubtensor,
-    AdvancedSubtensor,
-    IncSubtensor,
-    Subtensor,
-    indices_from_subtensor,
-)
 from pytensor.tensor.utils import import_func_from_string
 from scipy.special import softmax
 
@@ -123,11 +108,7 @@ def _shape(op: Any, node: Any) -> Rule:
     return lambda _, x: np.array(x.shape[:-1], dtype=np.int64)[:, None]
 
 
-@rule_for.register(SpecifyShape)
-@rule_for.register(ViewOp)
-@rule_for.register(TypeCastingOp)
-@rule_for.register(ScalarFromTensor)
-@rule_for.register(TensorFromScalar)
+@rule_for.register(SpecifyShape | ViewOp | TypeCastingOp | basic.ScalarFromTensor | basic.TensorFromScalar)
 def _unchanged(op: Any, node: Any) -> Rule:
     return lambda _, x, *shape: x
 
@@ -137,12 +118,12 @@ def _reshape(op: Any, node: Any) -> Rule:
     return lambda _, x, shape: x.reshape(*_common(shape), x.shape[-1])
 
 
-@rule_for.register(Alloc)
+@rule_for.register(basic.Alloc)
 def _alloc(op: Any, node: Any) -> Rule:
     return lambda _, x, *shape: np.broadcast_to(x, (*(int(_common(length)) for length in shape), x.shape[-1]))
 
 
-@rule_for.register(Join)
+@rule_for.register(basic.Join)
 def _join(op: Any, node: Any) -> Rule:
     def apply(_: Batch, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate([for_each(part, points_in(parts)) for part in parts], axis=op.axis)
@@ -155,18 +136,17 @@ def _cumulative(op: Any, node: Any) -> Rule:
     return lambda _, x: (np.cumsum if op.mode == "add" else np.cumprod)(x, axis=op.axis)
 
 
-@rule_for.register(ExtractDiag)
+@rule_for.register(basic.ExtractDiag)
 def _diagonal(op: Any, node: Any) -> Rule:
     return lambda _, x: np.swapaxes(np.diagonal(x, op.offset, op.axis1, op.axis2), -1, -2)
 
 
-@rule_for.register(Split)
+@rule_for.register(basic.Split)
 def _split(op: Any, node: Any) -> Rule:
     return lambda _, x, lengths: np.split(x, np.cumsum(_common(lengths)[:-1]), axis=op.axis % (x.ndim - 1))
 
 
-@rule_for.register(IncSubtensor)
-@rule_for.register(AdvancedIncSubtensor)
+@rule_for.register(subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
 def _set_part(op: Any, node: Any) -> Rule:
     def apply(_: Batch, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> Any:
         if points_in(indices) > 1:
@@ -184,7 +164,7 @@ def _set_part(op: Any, node: Any) -> Rule:
 
 
 def _shared_index(op: Any, indices: Sequence[np.ndarray]) -> Any:
-    return indices_from_subtensor([index[..., 0][()] for index in indices], op.idx_list)
+    return subtensor.indices_from_subtensor([index[..., 0][()] for index in indices], op.idx_list)
 
 
 @rule_for.register(CheckAndRaise)
@@ -197,13 +177,12 @@ def _check(op: Any, node: Any) -> Rule:
     return apply
 
 
-@rule_for.register(MakeVector)
+@rule_for.register(basic.MakeVector)
 def _make_vector(op: Any, node: Any) -> Rule:
     return lambda _, *scalars: np.stack(np.broadcast_arrays(*scalars)).astype(op.dtype)
 
 
-@rule_for.register(Subtensor)
-@rule_for.register(AdvancedSubtensor)
+@rule_for.register(subtensor.Subtensor | subtensor.AdvancedSubtensor)
 def _indexing(op: Any, node: Any) -> Rule:
     def apply(batch: Batch, x: np.ndarray, *indices: np.ndarray) -> Any:
         if points_in(indices) == 1:
@@ -212,9 +191,7 @@ def _indexing(op: Any, node: Any) -> Rule:
             return NotImplemented
         # Each point has indices of its own, as in mu[z]. They take the leading axes.
         rank = max(index.ndim for index in indices)
-        inside = [
-            np.clip(index, -length, length - 1) for index, length in zip(indices, x.shape, strict=False)
-        ]
+        inside = [np.clip(index, -n, n - 1) for index, n in zip(indices, x.shape, strict=False)]
         for index, clipped in zip(indices, inside, strict=True):
             batch.failed |= (index != clipped).any(axis=tuple(range(index.ndim - 1)))
         picked = np.moveaxis(x, -1, len(indices))[(*inside, np.arange(x.shape[-1]))]

@@ -7,11 +7,17 @@ any other runs point by point, through PyTensor's own implementation. A graph wh
 to point cannot be held so, and is compiled after all.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor
+from pymc.pytensorf import find_rng_nodes, reseed_rngs
+from pytensor.compile import Mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
@@ -22,8 +28,43 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from comparisons.validation.model.batch_rules import Batch, CannotBatch, Rule, for_each, points_in, rule_for
-from comparisons.validation.model.pointwise import BAD_POINT, AllPointsFailed, PointwiseGraph
 from comparisons.validation.model.values import Values
+
+_BAD_POINT = (ValueError, IndexError, ArithmeticError, AssertionError)
+
+
+class AllPointsFailed(Exception):
+    """An operation raised at every point, so that not even the shape of its result is known."""
+
+
+class PointwiseGraph:
+    """Named outputs as a function of named inputs, by PyTensor itself. Slow, and right for every graph."""
+
+    def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], compiled: bool = True) -> None:
+        """Unless `compiled`, it is quick to make and slower still to run."""
+        self._inputs, self._outputs = inputs, outputs
+        self._mode = "NUMBA" if compiled else Mode("py", "fast_compile")
+
+    @cached_property
+    def _function(self) -> Any:
+        inputs, outputs = list(self._inputs.values()), list(self._outputs.values())
+        return pm.compile(inputs, outputs, mode=self._mode, on_unused_input="ignore")
+
+    def __call__(self, values: Values, size: int, rng: np.random.Generator | None = None) -> Values:
+        columns = [np.array(values[name], value.dtype, order="C") for name, value in self._inputs.items()]
+        results: dict[int, list[np.ndarray]] = {}
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            function = self._function
+            if rng is not None:
+                reseed_rngs(find_rng_nodes(function.get_shared()), int(rng.integers(2**31)))
+            for point in range(size):
+                with suppress(*_BAD_POINT):
+                    results[point] = function(*(column[point, ...] for column in columns))
+        if not results:
+            raise AllPointsFailed
+        failed = [np.full(np.shape(result), np.nan) for result in next(iter(results.values()))]
+        rows = zip(*(results.get(point, failed) for point in range(size)), strict=True)
+        return dict(zip(self._outputs, map(np.array, rows), strict=True))
 
 
 class BatchedGraph:
@@ -32,22 +73,20 @@ class BatchedGraph:
     def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
         self._program = _Program(list(inputs.values()), list(outputs.values()))
         self._inputs = {name: value for name, value in inputs.items() if value in self._program.used}
-        self._outputs = outputs
-        self._pointwise: PointwiseGraph | None = None
+        self._outputs, self._batching = outputs, True
+        self._pointwise = PointwiseGraph(self._inputs, outputs)
         self.needs = frozenset(self._inputs)
 
     def __call__(self, values: Values, size: int, rng: np.random.Generator | None = None) -> Values:
         """Points at which the graph raises (a negative scale, an index out of range) come back as NaN."""
-        if self._pointwise is None:
-            try:
+        if self._batching:
+            with suppress(CannotBatch):
                 return self._all_at_once(values, size, rng)
-            except CannotBatch:
-                self.stop_batching()
-        assert self._pointwise
+        self.stop_batching()
         return self._pointwise(values, size, rng)
 
     def stop_batching(self) -> None:
-        self._pointwise = self._pointwise or PointwiseGraph(self._inputs, self._outputs)
+        self._batching = False
 
     def matches(self, values: Values, output: str, expected: np.ndarray) -> bool:
         """Does it give `expected`, wherever that is finite?"""
@@ -59,17 +98,12 @@ class BatchedGraph:
 
     def _all_at_once(self, values: Values, size: int, rng: np.random.Generator | None) -> Values:
         batch = Batch(size, rng)
-        given = {
-            variable: _points_last(values[name], variable.dtype) for name, variable in self._inputs.items()
-        }
+        given = {value: _points_last(values[name], value.dtype) for name, value in self._inputs.items()}
         with np.errstate(all="ignore"):
             results = self._program.run(batch, given)
         if batch.failed.any():
             results = [np.where(batch.failed, np.nan, result) for result in results]
-        return {
-            name: np.moveaxis(for_each(result, size), -1, 0)
-            for name, result in zip(self._outputs, results, strict=True)
-        }
+        return {k: np.moveaxis(for_each(x, size), -1, 0) for k, x in zip(self._outputs, results, strict=True)}
 
 
 class _Program:
@@ -90,7 +124,7 @@ class _Program:
             arguments = [known[value] for value in node.inputs]
             try:
                 result = NotImplemented if rule is None else rule(batch, *arguments)
-            except BAD_POINT:
+            except _BAD_POINT:
                 result = NotImplemented
             if result is NotImplemented:
                 result = point_by_point(batch, arguments)
@@ -116,16 +150,16 @@ class _PointByPoint:
 
     def __init__(self, node: Any) -> None:
         self.node = node
-        self.random = [isinstance(value.type, RandomType) for value in node.inputs]
+        self.random = [place for place, x in enumerate(node.inputs) if isinstance(x.type, RandomType)]
         self.function: Any = None
 
     def __call__(self, batch: Batch, arguments: list[Any]) -> list[Any]:
         results: dict[int, list[Any]] = {}
-        size = batch.size if any(self.random) else points_in(arguments)
+        size = batch.size if self.random else points_in(arguments)
         for point in range(size):
             try:
                 results[point] = self._perform(batch, [_at(value, point) for value in arguments])
-            except BAD_POINT as error:
+            except _BAD_POINT as error:
                 batch.failed[point if size > 1 else slice(None)] = True
                 last_error = error
             except (NotImplementedError, MethodNotDefined) as error:
@@ -138,10 +172,7 @@ class _PointByPoint:
             raise CannotBatch
         stand_in = next(iter(results.values()))
         columns = zip(*(results.get(point, stand_in) for point in range(size)), strict=True)
-        return [
-            np.stack(column, axis=-1) if isinstance(column[0], np.ndarray | np.generic) else column[0]
-            for column in columns
-        ]
+        return [np.stack(x, axis=-1) if isinstance(x[0], np.ndarray | np.generic) else x[0] for x in columns]
 
     def _perform(self, batch: Batch, arguments: list[Any]) -> list[Any]:
         node = self.node
@@ -150,10 +181,8 @@ class _PointByPoint:
             drawn = node.op.rng_fn(batch.rng, *parameters, None if size is None else tuple(size))
             return [None, np.asarray(drawn, dtype=node.outputs[1].dtype)]
         # PyTensor copies a generator that it is given, so each point needs one of its own.
-        arguments = [
-            batch.rng.spawn(1)[0] if random and batch.rng else value
-            for random, value in zip(self.random, arguments, strict=True)
-        ]
+        for place in self.random:
+            arguments[place] = batch.rng.spawn(1)[0] if batch.rng else arguments[place]
         if isinstance(node.op, HasInnerGraph):
             if self.function is None:
                 inputs = [value.type() for value in node.inputs]

@@ -1,11 +1,12 @@
 """Components whose labels mean nothing: sort them, or shuffle them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, count, flat, join, take
+from comparisons.validation.model.values import Values, count, flat, join, only, take
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry
 
 
@@ -24,8 +25,8 @@ class Labels:
         if not only_there:
             elsewhere = target.arbitrary_points()
             elsewhere = take(elsewhere, np.isfinite(target.log_density(elsewhere)))
-            points = join([target.typed({name: points[name] for name in elsewhere}), target.typed(elsewhere)])
-        free = {name: points[name] for name in target.variables}
+            points = join([target.typed(only(points, elsewhere)), target.typed(elsewhere)])
+        free = only(points, target.variables)
         with np.errstate(all="ignore"):
             symmetry = find_symmetry(
                 target.model, lambda moved: target.log_density({**points, **moved}), free
@@ -54,29 +55,26 @@ class Labels:
     def clearest_key(self, values: Values) -> str | None:
         """The stored variable in which the components lie farthest apart."""
         ranked = {name: np.sort(key, axis=1) for name, key in self.keys(values).items()}
-        gaps = {
-            name: np.diff(x.mean(axis=0)).min() / (x.std(axis=0).max() + 1e-300) for name, x in ranked.items()
-        }
+        gaps = {k: np.diff(x.mean(axis=0)).min() / (x.std(axis=0).max() + 1e-300) for k, x in ranked.items()}
         return max(gaps, key=gaps.__getitem__, default=None)
 
     def set_aside(self, values: Values) -> Values:
         """The same for every labelling of a point."""
         if key := self.clearest_key(values):
             return self.sorted_by(key, values)
-        return values | {
-            name: by_first_appearance(values[name]) for name in values.keys() & self.symmetry.allocations
-        }
+        return by_first_appearance(values.keys() & self.symmetry.allocations, values)
 
     def shuffled(self, values: Values, rng: np.random.Generator) -> Values:
         orders = np.argsort(rng.random((count(values), self.symmetry.components)), axis=1)
         return self.symmetry.permute(values, orders)
 
 
-def by_first_appearance(allocations: np.ndarray) -> np.ndarray:
-    """Each point's labels, renumbered from 0 in the order in which they first occur."""
-    labels = flat(allocations).astype(int)
-    labels = labels - labels.min()
-    firsts = np.full((len(labels), labels.max() + 1), labels.shape[1])
-    np.minimum.at(firsts, (np.arange(len(labels))[:, None], labels), np.arange(labels.shape[1]))
-    renumbered = np.take_along_axis(firsts.argsort(axis=1).argsort(axis=1), labels, axis=1)
-    return renumbered.reshape(allocations.shape)
+def by_first_appearance(names: Iterable[str], values: Values) -> Values:
+    """With each point's allocations `names` renumbered from 0, in the order in which they first occur."""
+    for name in names:
+        labels = flat(values[name] - values[name].min()).astype(int)
+        firsts = np.full((len(labels), labels.max() + 1), labels.shape[1])
+        np.minimum.at(firsts, (np.arange(len(labels))[:, None], labels), np.arange(labels.shape[1]))
+        renumbered = np.take_along_axis(firsts.argsort(axis=1).argsort(axis=1), labels, axis=1)
+        values = values | {name: renumbered.reshape(values[name].shape)}
+    return values

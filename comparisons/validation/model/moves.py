@@ -6,19 +6,21 @@ import numpy as np
 
 from comparisons.validation.model.neighbours import Neighbours
 from comparisons.validation.model.stored_density import StoredDensity
-from comparisons.validation.model.values import Values, count, flat
+from comparisons.validation.model.values import Values, count, flat, take, where_points
 
 # A sweep gives at most this many turns to one variable, whatever its size.
 _MOST_TURNS = 24
 # A climb moves a variance, say, by at most this much on the log scale in one step.
 _LONGEST_LOG_STEP = 2.0
+# A completion need only come near the top: any fixed number of sweeps gives a valid test.
+_SWEEPS = 4
 
 
 class Moves:
     """Changes the variables `names`, given the others."""
 
     def __init__(self, density: StoredDensity, names: Iterable[str], sample: Values) -> None:
-        self.target = density.target
+        self.density, self.target = density, density.target
         variables = [self.target.variables[name] for name in names if not self.target.obeys_an_equation(name)]
         self.neighbours = {v.name: Neighbours(density, v, sample) for v in variables if v.size}
 
@@ -53,14 +55,12 @@ class Moves:
         return values
 
     def _taking(self, values: Values, near: Neighbours, steps: np.ndarray, taken: np.ndarray) -> Values:
-        name = near.variable.name
-        old = values[name]
-        new = near.moved(old, np.where(taken, steps, 0))[0].astype(
-            old.dtype if near.variable.discrete else float
-        )
+        name, old = near.variable.name, values[near.variable.name]
+        new = near.moved(old, np.where(taken, steps, 0))[0]
+        new = new.astype(old.dtype if near.variable.discrete else float)
         if name in self.target.constrained:
             within = self.target.within_transforms(values | {name: new})
-            new = np.where(within[:, None], flat(new), flat(old)).reshape(old.shape)
+            new = where_points(within, new, old)
         return values | {name: new}
 
 
@@ -70,3 +70,29 @@ def _uphill(near: Neighbours, up: np.ndarray, down: np.ndarray) -> np.ndarray:
             return np.where(up > down, 1.0, -1.0)
         steps = np.nan_to_num(near.widths * (up - down) / (2 * np.abs(up + down)), posinf=0, neginf=0)
     return steps if near.variable.kind == "real" else steps.clip(-_LONGEST_LOG_STEP, _LONGEST_LOG_STEP)
+
+
+class Completion:
+    """Fills in what a loop does not return, so that what it does return can be held against the data.
+
+    Any fixed function of the stored values and the data makes a valid test. This one starts the other
+    variables at their centres and climbs, which gives about the profile likelihood.
+    """
+
+    def __init__(self, density: StoredDensity, sample: Values) -> None:
+        self._moves = Moves(density, density.to_fill, sample)
+        self._centres = {name: _centre(density, name, sample) for name in density.to_fill}
+        self.evaluations = 4 * _SWEEPS * sum(near.turns for near in self._moves.neighbours.values())
+
+    def __call__(self, values: Values) -> Values:
+        filled = {name: np.repeat(centre, count(values), axis=0) for name, centre in self._centres.items()}
+        return self._moves.climb(values | filled, _SWEEPS)
+
+
+def _centre(density: StoredDensity, name: str, sample: Values) -> np.ndarray:
+    """Each element's median; or a draw, where the medians together leave the support."""
+    median = np.quantile(sample[name], 0.5, axis=0, keepdims=True, method="lower")
+    if density.target.variables[name].kind == "simplex":
+        median = median / median.sum(axis=-1, keepdims=True)
+    own_term = density.target.terms(take(sample, [0]) | {name: median}, [name])[name]
+    return median if np.isfinite(flat(own_term)).all() else sample[name][:1]

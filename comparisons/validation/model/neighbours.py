@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from comparisons.validation.model.stored_density import StoredDensity, totals
-from comparisons.validation.model.values import Values, Variable, count, flat, take
+from comparisons.validation.model.values import Values, Variable, count, flat, only, take
 
 type Pieces = dict[str, list[np.ndarray]]
 
-_PROBED_POINTS = 32
-_MOST_GROUPS = 12
+# Groups and widths are found at so many points. More groups than this would save little.
+_PROBED_POINTS, _MOST_GROUPS = 32, 12
 # Up to this size, finding groups costs more than it saves.
 _SHORT = 3
 
@@ -32,23 +32,16 @@ class Neighbours:
         spread = np.median(np.abs(np.diff(own, axis=0))) if variable.kind == "real" else 1.0
         self.widths = np.full(variable.size, 1.0 if variable.discrete else 1e-3 * (spread or 1.0))
         """About a tenth of each element's conditional sd, on the scale on which it moves."""
-        self._groups = next(filter(None, (self._grouped(probed, g) for g in self._groupings())), [])
+        self.groups = next(filter(None, (self._grouped(probed, g) for g in self._groupings())), [])
+        self.turns = len(self.groups) or variable.size
+        """The evaluations in which every element moves once."""
         if not variable.discrete:
             self.widths = self._tenth_of_an_sd(probed)
 
-    @property
-    def turns(self) -> int:
-        """The evaluations in which every element moves once."""
-        return len(self._groups) or self.variable.size
-
-    @property
-    def grouped(self) -> bool:
-        return bool(self._groups)
-
     def movers(self, turn: int, firsts: np.ndarray) -> np.ndarray:
         """Which elements move in this turn, at each point. Without groups, they count on from `firsts`."""
-        if self._groups:
-            return np.broadcast_to(self._groups[turn][0], (len(firsts), self.variable.size))
+        if self.groups:
+            return np.broadcast_to(self.groups[turn][0], (len(firsts), self.variable.size))
         return np.equal.outer((firsts + turn) % self.variable.size, np.arange(self.variable.size))
 
     def here(self, values: Values) -> Pieces:
@@ -57,10 +50,10 @@ class Neighbours:
     def change(self, values: Values, here: Pieces, turn: int, steps: np.ndarray) -> np.ndarray:
         """Shaped (point, element): the change in log density from each element's own step."""
         moved, log_jacobian, possible = self.moved(values[self.variable.name], steps)
-        there = self.here({name: values[name] for name in self._needs} | {self.variable.name: moved})
+        there = self.here(only(values, self._needs) | {self.variable.name: moved})
         with np.errstate(all="ignore"):
-            if self._groups:
-                change = self._differences(here, there) @ self._groups[turn][1]
+            if self.groups:
+                change = self._differences(here, there) @ self.groups[turn][1]
             else:
                 before, after = totals({term: here[term] for term in self.terms}), totals(there)
                 change = np.sum([after[term] - before[term] for term in self.terms], axis=0)[:, None]
@@ -102,11 +95,8 @@ class Neighbours:
         variable, index = self.variable, np.arange(self.variable.size)
         if variable.size > _SHORT:
             places = np.unravel_index(index, variable.shape)[::-1]
-            ways = (
-                places[:1]
-                if variable.kind == "simplex"
-                else [0 * index, *places, *(index % k for k in (2, 3, 4))]
-            )
+            strided = [0 * index, *places, *(index % k for k in (2, 3, 4))]
+            ways = places[:1] if variable.kind == "simplex" else strided
             yield from (way for way in ways if way.max() + 1 < min(variable.size, _MOST_GROUPS + 1))
 
     def _grouped(self, probed: Values, grouping: np.ndarray) -> list[tuple[np.ndarray, sparse.csr_array]]:
@@ -134,9 +124,8 @@ class Neighbours:
                     return []
                 owner += ones << digit
             rows = np.flatnonzero(touched)
-            groups.append(
-                (members, sparse.csr_array((np.ones(len(rows)), (rows, owner[rows])), (len(touched), size)))
-            )
+            owners = sparse.csr_array((np.ones(len(rows)), (rows, owner[rows])), (len(touched), size))
+            groups.append((members, owners))
         return groups
 
     def _tenth_of_an_sd(self, probed: Values) -> np.ndarray:

@@ -4,14 +4,14 @@ Any such function has one mean before and after a right transition. These are ch
 mistakes move one of them a lot, and so that the one that moved says what the mistake is.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Literal
 
 import numpy as np
 
-from comparisons.validation.model.completing import Completion
+from comparisons.validation.model.moves import Completion
 from comparisons.validation.model.neighbours import Neighbours, Pieces
 from comparisons.validation.model.scores import (
     MarginalScores,
@@ -21,8 +21,17 @@ from comparisons.validation.model.scores import (
 )
 from comparisons.validation.model.stored_density import StoredDensity, totals
 from comparisons.validation.model.target import MAX_UNKNOWNS, TargetModel
-from comparisons.validation.model.values import Values, Variable, count, flat, points_and_data, spread_out
-from comparisons.validation.settings import Quantity
+from comparisons.validation.model.values import (
+    ROUNDING,
+    Values,
+    Variable,
+    count,
+    flat,
+    only,
+    points_and_data,
+    spread_out,
+)
+from comparisons.validation.settings import OwnQuantities
 from ppl_mixture.support.errors import InputError
 
 type Aspect = Literal[
@@ -43,6 +52,7 @@ type Aspect = Literal[
 
 _ELEMENT_ASPECTS: tuple[Aspect, ...] = ("location", "spread", "pull", "uneven spread", "value", "size")
 _WHOLE_ASPECTS: tuple[tuple[Aspect, Aspect], ...] = (("own", "term"), ("own spread", "term spread"))
+# Products of pairs grow as the square of this.
 _MOST_PAIRED = 8
 # Each conditional score costs two more densities. Elements take turns where those would touch more numbers
 # than this at one point, and the bound that is shown pays for it.
@@ -60,9 +70,15 @@ class Feature:
     variable: str | None
     shown: int | None = None
     """The feature that holds this one's plain score, for a figure."""
+    pair: tuple[str, ...] = ()
+    """The two elements of a dependence."""
+
+    @property
+    def of_a_term(self) -> bool:
+        return self.aspect in ("term", "term spread")
 
 
-def own_quantities(target: TargetModel, quantities: Mapping[str, Quantity], values: Values) -> Values:
+def own_quantities(target: TargetModel, quantities: OwnQuantities, values: Values) -> Values:
     """The user's quantities, an entry per element."""
     results: Values = {}
     if not quantities:
@@ -95,13 +111,13 @@ class Elements:
         self.variable = variable
         self.names = [variable.element(index) for index in range(variable.size)]
         own = flat(sample[variable.name])
-        self.varies = np.ptp(own, axis=0) > 1e-12 * np.abs(own).max(axis=0)
+        self.varies = np.ptp(own, axis=0) > ROUNDING * np.abs(own).max(axis=0)
         """Some elements are constant by construction, such as the diagonal of a correlation matrix."""
         self._scores = NormalScores(own)
         self.near = Neighbours(density, variable, sample) if density.touching(variable.name) else None
         affordable = max(_FEWEST_TURNS, _NUMBERS_A_POINT // density.target.size)
         self.turns = 0 if self.near is None else self.near.turns
-        if self.near and not self.near.grouped:
+        if self.near and not self.near.groups:
             self.turns = min(self.turns, affordable)
         self.regression: RegressionScores | None = None
         self.columns: dict[Aspect, np.ndarray] = {}
@@ -122,12 +138,15 @@ class Elements:
         return value, *self.regression(value, data_scores)
 
 
+type _Scores = dict[Elements, tuple[np.ndarray, ...]]
+
+
 class Quantities:
     def __init__(
-        self, target: TargetModel, stored: Collection[str], sample: Values, own: Mapping[str, Quantity]
+        self, target: TargetModel, stored: Collection[str], sample: Values, own: OwnQuantities
     ) -> None:
         self._target, self._own = target, own
-        self._given = {*stored, *target.observed}
+        self._given = [*stored, *target.observed]
         self.density = StoredDensity(target, stored, sample)
         self.completed = Completion(self.density, sample)
         variables = [target.variables.get(name) or _derived(name, sample[name]) for name in stored]
@@ -139,13 +158,13 @@ class Quantities:
         self._whitened = [e for e in self.elements.values() if e.always_scored and not e.variable.discrete]
         if not 2 <= sum(e.variable.size for e in self._whitened) <= count(sample) // _POINTS_A_COLUMN:
             self._whitened = []
-        scores, whole = self._scores(sample)
+        scores, terms, own_values = self._scores(sample)
         self._marginal = MarginalScores(self._heights(scores)) if self._whitened else None
-        self._whole_scores = NormalScores(np.column_stack(list(whole.values())))
+        self._whole_scores = NormalScores(np.column_stack([*terms.values(), *own_values.values()]))
         # The first elements of every variable, then the second ones, as far as there is room.
         slots = [(e, i) for i in range(3) for e in self.elements.values() if i < e.variable.size]
         self._paired = slots[:_MOST_PAIRED]
-        self.features = self._describe(whole)
+        self.features = self._describe(terms, own_values)
 
     @property
     def work(self) -> int:
@@ -155,7 +174,7 @@ class Quantities:
 
     def height(self, values: Values) -> np.ndarray:
         """The log density, from what is stored alone."""
-        given = {name: array for name, array in values.items() if name in self._given}
+        given = only(values, values.keys() & self._given)
         return np.sum(list(self.density.terms(self.completed(given)).values()), axis=0)
 
     def _data(self, values: Values) -> np.ndarray:
@@ -166,43 +185,36 @@ class Quantities:
     def _scored_data(self, values: Values) -> np.ndarray:
         return self._data_scores(self._data(values)) if self._data_scores else np.empty(0)
 
-    def _scores(
-        self, values: Values
-    ) -> tuple[dict[Elements, tuple[np.ndarray, ...]], dict[tuple[bool, str], np.ndarray]]:
-        """Each variable's scores; and the terms of the density with the user's own quantities."""
-        given = {name: array for name, array in values.items() if name in self._given}
+    def _scores(self, values: Values) -> tuple[_Scores, Values, Values]:
+        """Each variable's scores, the terms of the density, and the user's own quantities."""
+        given = only(values, self._given)
         values = self.completed({name: _points_adjacent(array) for name, array in given.items()})
         here, data_scores = self.density.pieces(values), self._scored_data(values)
-        own = own_quantities(self._target, self._own, given)
-        whole = {(False, name): x for name, x in totals(here).items()} | {
-            (True, k): x for k, x in own.items()
-        }
-        return {e: e(values, here, data_scores) for e in self.elements.values()}, whole
+        scores = {elements: elements(values, here, data_scores) for elements in self.elements.values()}
+        return scores, totals(here), own_quantities(self._target, self._own, given)
 
-    def _heights(self, scores: dict[Elements, tuple[np.ndarray, ...]]) -> np.ndarray:
+    def _heights(self, scores: _Scores) -> np.ndarray:
         return np.hstack([scores[elements][1] for elements in self._whitened])
 
     def __call__(self, values: Values) -> np.ndarray:
         """A row per point and a column per feature, in the order of `_describe`."""
-        scores, terms = self._scores(values)
-        columns = []
+        scores, terms, own = self._scores(values)
+        columns: list[np.ndarray] = []
         for value, height, distance in scores.values():
             for table in (height, distance, height * value, distance * value, value, value**2 - 1):
                 columns += [table, table.mean(axis=1, keepdims=True)] if value.shape[1] > 1 else [table]
         if self._marginal:
             places = self._marginal(self._heights(scores))
             columns += [places, places**2 - 1]
-        whole = self._whole_scores(np.column_stack(list(terms.values())))
+        whole = self._whole_scores(np.column_stack([*terms.values(), *own.values()]))
         columns += [whole, whole**2 - 1]
         if len(self._paired) > 1:
-            value, height, distance = (
-                np.column_stack([scores[e][k][:, i] for e, i in self._paired]) for k in range(3)
-            )
+            value, height, distance = np.stack([[x[:, i] for x in scores[e]] for e, i in self._paired], -1)
             first, second = np.array(list(permutations(range(len(self._paired)), 2))).T
             columns += [a[:, first] * b[:, second] for a in (height, distance) for b in (height, value)]
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
-    def _describe(self, whole: Collection[tuple[bool, str]]) -> list[Feature]:
+    def _describe(self, terms: Collection[str], own: Collection[str]) -> list[Feature]:
         features: list[Feature] = []
         for name, elements in self.elements.items():
             labels, first = elements.names + [name] * (len(elements.names) > 1), len(features)
@@ -214,20 +226,16 @@ class Quantities:
         for aspect in marginal_aspects:
             for elements in self._whitened:
                 elements.columns[aspect] = len(features) + np.arange(len(elements.names))
-                pairs = zip(elements.names, elements.columns["place"], strict=True)
-                features += [Feature(aspect, label, elements.variable.name, int(at)) for label, at in pairs]
+                places = zip(elements.names, elements.columns["place"], strict=True)
+                features += [Feature(aspect, label, elements.variable.name, int(at)) for label, at in places]
         first = len(features)
         for own_aspect, term_aspect in _WHOLE_ASPECTS:
             features += [
-                Feature(own_aspect, name, None, shown=first + i)
-                if own
-                else Feature(term_aspect, f"log density of {name}", name, shown=first + i)
-                for i, (own, name) in enumerate(whole)
+                Feature(term_aspect, f"log density of {k}", k, first + i) for i, k in enumerate(terms)
             ]
-        related = [
-            Feature("dependence", f"{a.names[i]} with {b.names[j]}", a.variable.name)
-            for (a, i), (b, j) in permutations(self._paired, 2)
-        ]
+            features += [Feature(own_aspect, k, None, first + i) for i, k in enumerate(own, len(terms))]
+        pairs = permutations([(e.variable.name, e.names[i]) for e, i in self._paired], 2)
+        related = [Feature("dependence", f"{a} with {b}", of, pair=(a, b)) for (of, a), (_, b) in pairs]
         return features + 4 * related
 
 

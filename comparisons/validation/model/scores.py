@@ -10,10 +10,13 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from comparisons.validation.model.neighbours import Neighbours, Pieces
-from comparisons.validation.model.values import Values, count
+from comparisons.validation.model.stored_density import StoredDensity
+from comparisons.validation.model.target import MAX_UNKNOWNS
+from comparisons.validation.model.values import Values, count, flat, spread_out
 
-LIMIT = 3.5
+_LIMIT = 3.5
 """Scores are cut off here, so that no single replicate decides."""
+# Enough quantiles to interpolate a normal score, out to about 2.9.
 _KNOTS = (np.arange(256) + 0.5) / 256
 
 
@@ -41,6 +44,20 @@ class NormalScores:
         return np.nan_to_num(scores.T)
 
 
+def score_changes(density: StoredDensity, *sides: Values, most: int = MAX_UNKNOWNS) -> tuple[np.ndarray, ...]:
+    """The normal scores of elements and terms on the first side, and how they and their squares change.
+
+    At `most` so many elements of each variable are scored.
+    """
+    variables = [v for name, v in density.target.variables.items() if name not in density.missing]
+    tables = []
+    for side in sides:
+        elements = [flat(side[v.name])[:, spread_out(v.size, most)] for v in variables]
+        tables.append(np.column_stack([*elements, *density.terms(side).values()]))
+    first, second = map(NormalScores(tables[0]), tables)
+    return first, np.hstack([second - first, second**2 - first**2]).round(6)
+
+
 def conditional_scores(
     near: Neighbours, values: Values, here: Pieces, turns: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -54,14 +71,14 @@ def conditional_scores(
         had_a_turn |= movers
     with np.errstate(all="ignore"):
         if near.variable.discrete:
-            below, itself, above = three_way(up, down)
-            return 2 * (below - above), had_a_turn * np.minimum(-np.log(itself), LIMIT)
+            below, itself, above = _three_way(up, down)
+            return 2 * (below - above), had_a_turn * np.minimum(-np.log(itself), _LIMIT)
         score = (down - up) / (2 * np.sqrt(np.abs(up + down) + 1e-10))
-    score = np.clip(np.where(np.isfinite(score), score, 0.0), -LIMIT, LIMIT)
+    score = np.clip(np.where(np.isfinite(score), score, 0.0), -_LIMIT, _LIMIT)
     return score, had_a_turn * (score**2 - 1)
 
 
-def three_way(up: np.ndarray, down: np.ndarray) -> np.ndarray:
+def _three_way(up: np.ndarray, down: np.ndarray) -> np.ndarray:
     """The probabilities of the value below, the value itself, and the one above, among those three."""
     weights = np.exp(np.clip(np.nan_to_num([down, np.zeros_like(up), up], nan=-np.inf), -300, 300))
     return weights / weights.sum(axis=0)
@@ -80,7 +97,7 @@ class MarginalScores:
         self._weights = covariance / (np.sqrt(np.abs(np.diag(covariance))) + 1e-300)
 
     def __call__(self, heights: np.ndarray) -> np.ndarray:
-        return np.clip((heights - self._centre) @ self._weights, -LIMIT, LIMIT)
+        return np.clip((heights - self._centre) @ self._weights, -_LIMIT, _LIMIT)
 
 
 class RegressionScores:
@@ -97,5 +114,5 @@ class RegressionScores:
         return np.column_stack([np.ones(len(data_scores)), data_scores, np.log(spread + 1e-6)])
 
     def __call__(self, scores: np.ndarray, data_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        residual = np.clip((scores - self._design(data_scores) @ self._weights) / self._sd, -LIMIT, LIMIT)
+        residual = np.clip((scores - self._design(data_scores) @ self._weights) / self._sd, -_LIMIT, _LIMIT)
         return residual, residual**2 - 1

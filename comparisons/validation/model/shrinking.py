@@ -14,6 +14,7 @@ from pytensor.tensor.type import TensorType
 from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, spread_out, take
 
+# Few enough for a prior to weigh, and enough for right code that needs a full-rank design.
 _FEWEST_ROWS, _ROWS_AN_UNKNOWN = 10, 2
 # A column of whole numbers with at most this share of different values names groups. Each keeps a row.
 _GROUP_SHARE = 0.25

@@ -8,16 +8,21 @@ import numpy as np
 
 from comparisons.validation.model.batching import AllPointsFailed
 from comparisons.validation.model.moves import Moves
-from comparisons.validation.model.scores import NormalScores
+from comparisons.validation.model.scores import score_changes
 from comparisons.validation.model.stored_density import StoredDensity
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, count, flat, join, spread_out, take
+from comparisons.validation.model.values import HUGE, Values, count, flat, join, take
 
-_SAMPLE = 2_000
-_NUMBERS_AT_ONCE = 2_000_000
+# The points that set the scale of the test quantities, as far as they hold no more than so many numbers.
+_SAMPLE, _NUMBERS_AT_ONCE = 2_000, 2_000_000
 # Simulated data sets are kept if they are at most this many times as large as the observed one.
 _LIKE_THE_DATA = 5
-_LEAST_SHARE = 0.02
+# The mildest share of them is always kept, unless even those are this many times too large.
+_LEAST_SHARE, _FAR_TOO_LARGE = 0.02, 1e3
+# With these shares of extreme points the priors count as vague, and as too vague to simulate.
+_FEW_EXTREME, _MOST_EXTREME = 0.01, 0.2
+# Sums lose their digits where a variable's large values are so many times its small, or its usual, ones.
+_WIDEST_RATIO, _LONGEST_TAIL = 1e12, 1e8
 # Right starts pass this z, in any of a thousand quantities, about once in 25,000 runs.
 _UNLIKE_THE_DENSITY = 5.5
 
@@ -43,27 +48,18 @@ class Starts(ABC):
 
     def follow_the_density(self, points: Values, rng: np.random.Generator, sweeps: int) -> bool:
         """Does a sampler that we know to be right leave their law unchanged?"""
-        target = self.target
-
-        def table(values: Values) -> np.ndarray:
-            elements = [flat(values[name])[:, spread_out(v.size, 50)] for name, v in target.variables.items()]
-            return np.column_stack([*elements, *target.terms(values).values()])
-
-        before, after = table(points), table(self.moves.metropolis(points, rng, sweeps))
-        before, after = map(NormalScores(before), (before, after))
-        change = np.hstack([after - before, after**2 - before**2]).round(6)
+        moved = self.moves.metropolis(points, rng, sweeps)
+        _, change = score_changes(self.moves.density, points, moved, most=50)
         z = np.abs(change.sum(axis=0)) / np.sqrt((change**2).sum(axis=0) + 1e-300)
         return bool(z.max() - self.slack * math.sqrt(len(change)) < _UNLIKE_THE_DENSITY)
+
+    def mended_by(self, visited: Values) -> bool:
+        """Did the sampler go where these starts had missed mass? Then they are made again."""
+        return False
 
 
 class Unavailable(Exception):
     """This kind of start cannot be had. The message completes "because ..."."""
-
-
-def placeholder_data(target: TargetModel) -> bool:
-    """Were the observations given only for their shape, as in `observed=np.zeros(10)`?"""
-    arrays = target.observed.values()
-    return bool(arrays) and all(np.ptp(y) == 0 and (y.size > 1 or not y.any()) for y in arrays if y.size)
 
 
 def extreme(target: TargetModel, values: Values, certainty: float = 1e-13) -> np.ndarray:
@@ -79,8 +75,7 @@ def extreme(target: TargetModel, values: Values, certainty: float = 1e-13) -> np
 
 def _near_overflow(target: TargetModel, name: str, values: np.ndarray) -> np.ndarray:
     size = np.abs(flat(values))
-    lowest = 0.0 if target.variables[name].kind in ("real", "discrete") else 1e-100
-    return ~((size >= lowest) & (size < 1e100)).all(axis=1)
+    return ~((size >= target.variables[name].bounded / HUGE) & (size < HUGE)).all(axis=1)
 
 
 def overflowing_priors(target: TargetModel, rng: np.random.Generator) -> set[str]:
@@ -106,10 +101,9 @@ class SimulatedStarts(Starts):
 
     one_data_set = False
 
-    def __init__(
-        self, target: TargetModel, rng: np.random.Generator, *, within_transforms: bool = True
-    ) -> None:
-        self.target, self._within_transforms = target, within_transforms
+    def __init__(self, target: TargetModel, rng: np.random.Generator, free: bool = False) -> None:
+        """`free`: the model's transforms are ignored."""
+        self.target, self._free = target, free
         if target.unlike_its_simulation:
             raise Unavailable(target.unlike_its_simulation)
         try:
@@ -119,23 +113,23 @@ class SimulatedStarts(Starts):
         self._limits = self._size_limits(trial)
         self._cutoff = max(1.0, np.quantile(self._excess(trial), _LEAST_SHARE, method="higher"))
         self._share = self._kept(trial).mean()
-        if self._cutoff > 1e3:
+        if self._cutoff > _FAR_TOO_LARGE:
             raise Unavailable("the priors are too vague to give data of an ordinary size")
         if self._share < _LEAST_SHARE / 8:
             raise Unavailable("simulation ignores a transform of the model, and rarely satisfies it")
         self.sample = self.draw(sample_size(target), rng)
         share_extreme = extreme(target, self.sample).mean()
-        broken = ~np.isfinite(target.log_density(self.sample))
-        if share_extreme > 0.2 or broken.any() or self._spans_too_many_scales():
+        broken = not np.isfinite(target.log_density(self.sample)).all()
+        if share_extreme > _MOST_EXTREME or broken or any(map(self._spans_too_many_scales, target.variables)):
             raise Unavailable("the priors are so vague that simulated values overflow or round off")
-        if within_transforms and not self.follow_the_density(self.sample, rng, sweeps=1):
+        if not free and not self.follow_the_density(self.sample, rng, sweeps=1):
             raise Unavailable("what the model simulates does not follow its density")
-        self.vague = bool(self._cutoff > 1 or share_extreme > 0.01)
+        self.vague = bool(self._cutoff > 1 or share_extreme > _FEW_EXTREME)
         """Even the mildest simulated data sets may be more than right code was written for."""
 
     def _size_limits(self, trial: Values) -> dict[str, float]:
         observed = self.target.observed
-        if not placeholder_data(self.target):
+        if not self.target.placeholder_data:
             return {name: _LIKE_THE_DATA * (np.abs(y).max(initial=0) or 1.0) for name, y in observed.items()}
         typical = {name: np.quantile(_magnitude(trial[name]), 0.1, method="lower") for name in observed}
         return {name: float(np.clip(100 * size, 1e3, 1e9)) for name, size in typical.items()}
@@ -146,21 +140,16 @@ class SimulatedStarts(Starts):
 
     def _kept(self, values: Values) -> np.ndarray:
         kept = self._excess(values) <= self._cutoff
-        return kept & self.target.within_transforms(values) if self._within_transforms else kept
+        return kept if self._free else kept & self.target.within_transforms(values)
 
-    def _spans_too_many_scales(self) -> bool:
-        for name, variable in self.target.variables.items():
-            values = flat(self.sample[name])
-            if _near_overflow(self.target, name, values).any():
-                return True
-            low, middle, high = np.quantile(np.abs(values), [0.01, 0.5, 0.99], axis=0)
-            if (
-                (high > 1e12 * low).any()
-                if variable.kind == "positive"
-                else (high > 1e8 * middle)[middle > 0].any()
-            ):
-                return True
-        return False
+    def _spans_too_many_scales(self, name: str) -> bool:
+        values, positive = self.sample[name], self.target.variables[name].kind == "positive"
+        if _near_overflow(self.target, name, values).any():
+            return True
+        low, middle, high = np.quantile(np.abs(flat(values)), [0.01, 0.5, 0.99], axis=0)
+        return bool(
+            (high > _WIDEST_RATIO * low if positive else (high > _LONGEST_TAIL * middle)[middle > 0]).any()
+        )
 
     def draw(self, size: int, rng: np.random.Generator, used: int = 0) -> Values:
         parts, missing = [], size

@@ -7,6 +7,7 @@ import numpy as np
 from comparisons.validation.model.target import TargetModel
 from comparisons.validation.model.values import Values, count, flat
 
+# Summing out takes a density for each label. With more, a climb is quicker.
 _MOST_LABELS = 50
 
 
@@ -56,12 +57,8 @@ class StoredDensity:
         shape = self.target.variables[name].shape
         evaluate = self.target.elementwise_terms if shape else self.target.terms
         with np.errstate(all="ignore"):
-            joint = [
-                sum(
-                    evaluate(values | {name: np.broadcast_to(label, (count(values), *shape))}, terms).values()
-                )
-                for label in labels
-            ]
+            settings = (np.broadcast_to(label, (count(values), *shape)) for label in labels)
+            joint = [sum(evaluate(values | {name: setting}, terms).values()) for setting in settings]
             top = np.nan_to_num(np.max(joint, axis=0))
             return flat(top + np.log(sum(np.exp(part - top) for part in joint)))
 

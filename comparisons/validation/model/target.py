@@ -2,12 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
 from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
@@ -15,18 +17,19 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
-from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph
-from comparisons.validation.model.pieces import pieces_of
-from comparisons.validation.model.pointwise import PointwiseGraph
-from comparisons.validation.model.values import Kind, Values, Variable, count, flat
+from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph, PointwiseGraph
+from comparisons.validation.model.values import Kind, Values, Variable, count, flat, only
 from ppl_mixture.support.errors import InputError
 
-MAX_UNKNOWNS = 5_000
-MAX_OBSERVATIONS = 200_000
+# Past these sizes one replicate takes too long for the thousands that a verdict needs.
+MAX_UNKNOWNS, MAX_OBSERVATIONS = 5_000, 200_000
+# A wrong batching rule shows at nearly every point, and PyMC's own evaluation is slow.
 _CHECKED_POINTS = 8
+# By name, since `pymc.dims` has classes of its own.
 _KINDS: dict[str, Kind] = {
     "LogTransform": "positive",
     "LogOddsTransform": "probability",
@@ -46,7 +49,8 @@ class TargetModel:
         self.observed = {rv.name: _value_of(model.rvs_to_values[rv], rv.dtype) for rv in model.observed_RVs}
         self.unknowns = sum(variable.size for variable in self.variables.values())
         self.observations = sum(array.size for array in self.observed.values())
-        self._check_size()
+        _refuse_above(MAX_UNKNOWNS, self.unknowns, "unknown numbers")
+        _refuse_above(MAX_OBSERVATIONS, self.observations, "observations")
         self.covariates = {data.name: _value_of(data, data.dtype) for data in model.data_vars}
         self.containers = {
             source.name: rv.name
@@ -60,11 +64,12 @@ class TargetModel:
         self._inputs = {value.name: value for value in self._placeholders.values()}
         declared = self._declared_terms()
         rewrites = ("lower_xtensor", "canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
-        self._terms = dict(
-            zip(declared, rewrite_graph(list(declared.values()), include=rewrites), strict=True)
-        )
+        rewritten = rewrite_graph(list(declared.values()), include=rewrites)
+        self._terms = dict(zip(declared, rewritten, strict=True))
         self._graphs = {name: self._function({name: term}) for name, term in self._terms.items()}
-        self._pieces = {name: self._function(pieces_of(term)) for name, term in self._terms.items()}
+        self._pieces = {
+            name: self._function(dict(enumerate(_summands(term)))) for name, term in self._terms.items()
+        }
         derived = self._given_values({value.name: value for value in model.deterministics})
         self._derived = {name: self._function({name: value}) for name, value in derived.items()}
         self._forward = BatchedGraph({}, {rv.name: rv for rv in model.basic_RVs})
@@ -80,16 +85,20 @@ class TargetModel:
         """About how many numbers one evaluation of the density touches."""
         return self.unknowns + self.observations
 
+    @cached_property
+    def placeholder_data(self) -> bool:
+        """Were the observations given only for their shape, as in `observed=np.zeros(10)`?"""
+        arrays = self.observed.values()
+        return bool(arrays) and all(np.ptp(y) == 0 and (y.size > 1 or not y.any()) for y in arrays if y.size)
+
     def arbitrary_points(self) -> Values:
         """A few, always the same, with the observed data: from the prior, or else around its centre."""
         rng = np.random.default_rng(0)
         try:
             return self._inside(self.with_observed(self.simulate(_CHECKED_POINTS, rng, free_only=True)))
         except (NotImplementedError, AllPointsFailed):
-            free = {
-                name: rng.normal(size=(_CHECKED_POINTS, *shape)) for name, shape in self.free_shapes.items()
-            }
-            free = {name: x.round() if self.variables[name].discrete else x for name, x in free.items()}
+            free = {name: rng.normal(size=(_CHECKED_POINTS, *s)) for name, s in self.free_shapes.items()}
+            free |= {name: x.round() for name, x in free.items() if self.variables[name].discrete}
             return self.with_observed(self.from_free(free))
 
     def _hold_against_pymc(self, declared: dict[str, Any]) -> None:
@@ -105,17 +114,6 @@ class TargetModel:
                 for doubted in (graph, self._pieces.get(name, graph), self._forward):
                     doubted.stop_batching()
 
-    def _check_size(self) -> None:
-        for size, limit, what in (
-            (self.unknowns, MAX_UNKNOWNS, "unknown numbers"),
-            (self.observations, MAX_OBSERVATIONS, "observations"),
-        ):
-            if size > limit:
-                raise InputError(
-                    f"The model has {size:,} {what}, and validate takes at most {limit:,}. Declare the "
-                    "same model with 5 to 20 observations: mistakes show best there."
-                )
-
     def _declared_terms(self) -> dict[str, Any]:
         model = self.model
         try:
@@ -126,20 +124,15 @@ class TargetModel:
         return terms | self._given_values({potential.name: potential for potential in model.potentials})
 
     def _given_values(self, expressions: dict[str, Any]) -> dict[str, Any]:
-        if not expressions:
-            return {}
         replaced = replace_rvs_by_values(list(expressions.values()), rvs_to_values=self._placeholders)
         return dict(zip(expressions, replaced, strict=True))
 
-    def _function(self, outputs: dict[str, Any]) -> BatchedGraph:
+    def _function(self, outputs: dict[Any, Any]) -> BatchedGraph:
         return BatchedGraph(self._inputs, outputs)
 
     def _inside(self, values: Values) -> Values:
-        return values | {
-            name: variable.off_the_edge(values[name])
-            for name, variable in self.variables.items()
-            if name in values
-        }
+        present = values.keys() & self.variables
+        return values | {name: self.variables[name].off_the_edge(values[name]) for name in present}
 
     def elementwise_terms(self, values: Values, names: Iterable[str]) -> Values:
         inside = self._inside(values)
@@ -153,9 +146,7 @@ class TargetModel:
         """The terms of the log density, each summed to one number a point."""
         terms = self.elementwise_terms(values, self._terms if names is None else names)
         with np.errstate(all="ignore"):
-            return {
-                name: term.sum(axis=tuple(range(1, term.ndim)), dtype=float) for name, term in terms.items()
-            }
+            return {name: x.sum(axis=tuple(range(1, x.ndim)), dtype=float) for name, x in terms.items()}
 
     def log_density(self, values: Values) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -199,13 +190,8 @@ class TargetModel:
     @cached_property
     def constrained(self) -> list[str]:
         """The variables with a transform of the user's choosing, such as `ordered`."""
-        transforms = self.model.rvs_to_transforms
-        return [
-            rv.name
-            for rv in self.model.free_RVs
-            if transforms[rv] is not None
-            and type(transforms[rv]) is not type(_default_transform(rv.owner.op, rv))
-        ]
+        chosen = {rv: type(self.model.rvs_to_transforms[rv]) for rv in self.model.free_RVs}
+        return [rv.name for rv, kind in chosen.items() if kind not in (NoneType, _usual_transform(rv))]
 
     @cached_property
     def _round_trip(self) -> BatchedGraph:
@@ -226,6 +212,9 @@ class TargetModel:
                 within &= (np.abs(flat(again - values[name])) <= 1e-6 * scale + 1e-12).all(axis=1)
         return within
 
+    def allows(self, values: Values) -> np.ndarray:
+        return np.isfinite(self.log_density(values)) & self.within_transforms(values)
+
     @cached_property
     def free_shapes(self) -> dict[str, tuple[int, ...]]:
         """Each variable's shape on the scale on which PyMC samples it."""
@@ -242,9 +231,7 @@ class TargetModel:
         graphs = {}
         for rv in self.model.free_RVs:
             free, transform = self.model.rvs_to_values[rv].type(), self.model.rvs_to_transforms[rv]
-            natural = (
-                free + support_point(rv) if transform is None else transform.backward(free, *rv.owner.inputs)
-            )
+            natural = transform.backward(free, *rv.owner.inputs) if transform else free + support_point(rv)
             graphs[rv.name] = BatchedGraph(self._inputs | {"": free}, self._given_values({rv.name: natural}))
         return graphs
 
@@ -253,7 +240,7 @@ class TargetModel:
         values = self.with_observed({"": free[next(iter(free))]})
         for name, graph in self._backward.items():
             values |= graph(values | {"": free[name]}, count(free))
-        return {name: values[name] for name in self.variables}
+        return only(values, self.variables)
 
     def with_observed(self, values: Values) -> Values:
         """The same points, each with the model's own data."""
@@ -271,7 +258,15 @@ class TargetModel:
         size = count(values)
         data = {name: np.broadcast_to(x, (size, *x.shape)) for name, x in self.covariates.items()}
         data |= {container: values[name] for container, name in self.containers.items()}
-        return data | {name: values[name] for name in self.observed}
+        return data | only(values, self.observed)
+
+
+def _refuse_above(limit: int, size: int, what: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"The model has {size:,} {what}, and validate takes at most {limit:,}. Declare the "
+            "same model with 5 to 20 observations: mistakes show best there."
+        )
 
 
 def _evaluated(graph: BatchedGraph, values: Values) -> list[np.ndarray]:
@@ -281,9 +276,12 @@ def _evaluated(graph: BatchedGraph, values: Values) -> list[np.ndarray]:
         return [np.full(count(values), np.nan)]
 
 
+def _usual_transform(rv: Any) -> type:
+    return type(_default_transform(rv.owner.op, rv))
+
+
 def _describe(rv: Any, shape: Iterable[int]) -> Variable:
-    transform = type(_default_transform(rv.owner.op, rv)).__name__
-    kind = _KINDS.get(transform, "real") if np.dtype(rv.dtype).kind == "f" else "discrete"
+    kind = _KINDS.get(_usual_transform(rv).__name__, "real") if np.dtype(rv.dtype).kind == "f" else "discrete"
     return Variable(rv.name, tuple(int(length) for length in shape), kind)
 
 
@@ -291,3 +289,17 @@ def _value_of(data: Any, dtype: str) -> np.ndarray:
     # PyMC narrows integers, whose squares would then overflow in code that is right on the user's own.
     widest = "int64" if np.dtype(dtype).kind in "iu" else dtype
     return np.array(BatchedGraph({}, {"value": data})({}, 1)["value"][0], dtype=widest)
+
+
+def _summands(term: Any) -> Iterator[Any]:
+    """Arrays whose elements, all together, add up to the term.
+
+    PyMC gives a time series one number. Its summands show that each value meets only its neighbours.
+    """
+    op, parts = (term.owner.op, term.owner.inputs) if term.owner else (None, [])
+    adds = isinstance(getattr(op, "scalar_op", None), ps.Add) and term.ndim == 0
+    if isinstance(op, Sum) or adds:
+        for part in parts:
+            yield from _summands(part)
+    else:
+        yield term

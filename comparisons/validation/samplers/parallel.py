@@ -4,25 +4,24 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from types import FunctionType, ModuleType
 
 import cloudpickle
 
 from comparisons.validation.model.values import Values
-from comparisons.validation.samplers.protocol import Sampler, Stopped, Task
+from comparisons.validation.samplers.protocol import Fault, Sampler, Task
 from comparisons.validation.samplers.users_code import is_users, reachable
 from ppl_mixture.support.errors import InputError
 
 
-def run_tasks(
-    sampler: Sampler, tasks: Sequence[Task], executor: Executor | None
-) -> Iterable[Values | Stopped]:
+def run_tasks(sampler: Sampler, tasks: Sequence[Task], executor: Executor | None) -> Iterable[Values | Fault]:
     if executor is None:
-        return map(sampler, tasks)
+        return (_result(sampler, task) for task in tasks)
     code = _packed(sampler)
     try:
-        return list(executor.map(_run, [code] * len(tasks), tasks))
+        return list(executor.map(partial(_run, code), tasks))
     except InputError:
         raise
     except Exception as error:  # What the sampler itself raises comes back as a result.
@@ -58,12 +57,16 @@ def _users_modules(sampler: Sampler) -> Iterator[ModuleType]:
             yield module
 
 
-@lru_cache(maxsize=16)
-def _unpacked(code: bytes) -> Sampler:
-    """Kept, so that a worker compiles the user's Numba functions once."""
-    sampler: Sampler = cloudpickle.loads(code)
-    return sampler
+# Kept, so that a worker compiles the user's Numba functions once.
+_unpacked = lru_cache(maxsize=16)(cloudpickle.loads)
 
 
-def _run(code: bytes, task: Task) -> Values | Stopped:
-    return _unpacked(code)(task)
+def _run(code: bytes, task: Task) -> Values | Fault:
+    return _result(_unpacked(code), task)
+
+
+def _result(sampler: Sampler, task: Task) -> Values | Fault:
+    try:
+        return sampler(task)
+    except Fault as fault:
+        return replace(fault)  # A copy has no frames, which could not travel.

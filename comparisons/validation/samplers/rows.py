@@ -1,15 +1,20 @@
 """Read what a loop returns, in whatever form: a dict, a matrix, a DataFrame, a tuple or a list of states."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.draws.names import assemble
+from comparisons.draws.names import Shapes, assemble
 from comparisons.validation.model.values import Values
+from comparisons.validation.samplers.protocol import Fault
+from comparisons.wording import listing
 from ppl_mixture.support.errors import InputError
 
 # What samplers record besides their draws.
@@ -18,25 +23,24 @@ _STATISTIC = re.compile(
 )
 
 
-class UnevenRows(Exception):
-    """Variables or chains came back with different numbers of rows."""
-
-
-class WrongShape(Exception):
-    """The arguments are a variable's name, and what is wrong with it."""
+DROPPED_ROWS = (
+    "A rejected proposal must store the current state again, so that there is a row for every iteration. "
+    "Keeping only accepted draws gives too little weight to the states that are hard to leave."
+)
+_ROW_PER_DRAW = "Return a row per draw, with the model's shape after it."
+# Ragged lists that are all longer than this are chains, and shorter ones draws of a changing shape.
+_SHORTEST_CHAIN = 20
 
 
 class RowReader:
     """Gives arrays shaped (chain, row, ...) for the names in `shapes`, and ignores all else."""
 
-    def __init__(
-        self, shapes: Mapping[str, tuple[int, ...]], names: Sequence[str] | None, only: str | None
-    ) -> None:
+    def __init__(self, shapes: Shapes, names: Sequence[str] | None, only: str | None) -> None:
+        """`only`: the model's one variable, whose draws need no name."""
         if isinstance(names, str):
             names = re.findall(r"[^,\s\[]+(?:\[[^\]]*\])?", names)
-        self._shapes = shapes
+        self._shapes, self._only = shapes, only
         self._names = None if names is None else tuple(map(str, names))
-        self._only = only
         self._layouts: dict[tuple[Any, ...], dict[str, np.ndarray]] = {}
         self.unmatched: dict[str, tuple[int, ...] | None] = {}
         """Names that came back, but that the model lacks, with the shape of one draw if they hold draws."""
@@ -49,19 +53,24 @@ class RowReader:
                 f"{', '.join(self._shapes)}. Use those, as keys or in names=[...]."
             )
         if len({array.shape[:2] for array in rows.values()}) > 1:
-            raise UnevenRows(", ".join(f"{x.shape[1]:,} rows of `{name}`" for name, x in rows.items()))
+            counts = ", ".join(f"{x.shape[1]:,} rows of `{name}`" for name, x in rows.items())
+            raise Fault(f"returned {counts}", DROPPED_ROWS)
         return rows
 
     def _by_name(self, returned: Any) -> dict[str, Any]:
-        if isinstance(returned, Mapping) and not isinstance(returned, xr.DataTree):
-            return self._from_mapping(returned)
         if isinstance(returned, xr.DataTree):
-            return self._from_mapping(returned["posterior"].dataset)
+            returned = returned["posterior"].dataset
+        if isinstance(returned, Mapping):
+            return self._from_mapping(returned)
         if isinstance(returned, pd.DataFrame):
             own_names = self._names if self._names and len(self._names) == returned.shape[1] else None
             return self._from_matrix(returned.to_numpy(), own_names or tuple(map(str, returned.columns)))
         if isinstance(returned, tuple) and returned:
-            if self._names and len(self._names) <= len(returned) and not self._is_table(returned[0]):
+            if (
+                self._names
+                and len(self._names) <= len(returned)
+                and not self._is_table(returned[0], self._names)
+            ):
                 return self._from_mapping(dict(zip(self._names, returned, strict=False)))
             if self._names or self._only or isinstance(returned[0], Mapping | pd.DataFrame):
                 return self._by_name(returned[0])  # (draws, acceptance rate)
@@ -78,20 +87,14 @@ class RowReader:
             )
         return self._from_matrix(_numbers(returned, "draws"), self._names)
 
-    def _is_table(self, first: Any) -> bool:
+    def _is_table(self, first: Any, names: Sequence[str]) -> bool:
         """Is the first item of a tuple all the draws, and not just those of the first name?"""
-        assert self._names
-        if isinstance(first, Mapping | pd.DataFrame):
-            return True
-        width = int(np.prod(self._shapes.get(self._names[0], ())))
-        return (
-            len(self._names) > 1
-            and getattr(first, "ndim", 0) == 2
-            and first.shape[1] == sum(self._widths(self._names)) > width
-        )
+        widths = self._widths(names)
+        is_a_matrix = getattr(first, "ndim", 0) == 2 and first.shape[1] == sum(widths) > widths[0]
+        return is_a_matrix or isinstance(first, Mapping | pd.DataFrame)
 
     def _widths(self, names: Sequence[str]) -> list[int]:
-        return [int(np.prod(self._shapes.get(name, ()))) for name in names]
+        return [math.prod(self._shapes.get(name, ())) for name in names]
 
     def _from_mapping(self, returned: Mapping[Any, Any]) -> dict[str, Any]:
         found = {name: returned[name] for name in self._shapes if name in returned}
@@ -105,7 +108,7 @@ class RowReader:
         for name, columns in layout.items():
             parts = [_numbers(returned[others[column]], name) for column in columns.flat]
             if len({part.shape for part in parts}) > 1:
-                raise UnevenRows(f"different numbers of rows for the elements of `{name}`")
+                raise Fault(f"returned different numbers of rows for the elements of `{name}`", DROPPED_ROWS)
             found.setdefault(name, np.stack(parts, axis=-1).reshape(*parts[0].shape, *columns.shape))
         return found
 
@@ -123,10 +126,8 @@ class RowReader:
     def _layout(self, names: tuple[str, ...]) -> dict[str, np.ndarray]:
         """For each variable, the columns that hold it. A name is a whole variable, or one element."""
         if names not in self._layouts:
-            layout, elements = {}, []
-            for name, end, width in zip(
-                names, np.cumsum(self._widths(names)), self._widths(names), strict=True
-            ):
+            layout, elements, widths = {}, [], self._widths(names)
+            for name, end, width in zip(names, np.cumsum(widths), widths, strict=True):
                 if name in self._shapes:
                     layout[name] = np.arange(end - width, end).reshape(self._shapes[name])
                 elif element := self._element(name):
@@ -159,49 +160,33 @@ class RowReader:
                     "Give a row for each draw: np.moveaxis(x, -1, 0), or x.T for a matrix."
                 )
             wanted = ", ".join(map(str, ["draws", *shape]))
-            raise WrongShape(name, f"returned `{name}` with shape {array.shape}, where ({wanted}) is needed")
+            problem = f"returned `{name}` with shape {array.shape}, where ({wanted}) is needed"
+            raise Fault(problem, _ROW_PER_DRAW, name)
         return array[None] if leading == 1 else array
 
 
 def _shape_of_a_draw(value: Any) -> tuple[int, ...] | None:
-    rows = (
-        isinstance(value, list | np.ndarray | pd.Series) and np.ndim(np.array(value, object)) and len(value)
-    )
-    return np.shape(np.array(next(iter(value)), object)) if rows else None
+    if isinstance(value, list | np.ndarray | pd.Series) and np.ndim(np.array(value, object)) and len(value):
+        return np.shape(np.array(next(iter(value)), object))
+    return None
 
 
 def _numbers(value: Any, name: str) -> np.ndarray:
-    try:
+    with suppress(TypeError, ValueError):
         return np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
-        pass
-    try:  # A list that starts with a number and goes on with arrays of length 1.
+    with suppress(TypeError, ValueError):  # A list that starts with a number and goes on with arrays of one.
         return np.array([np.squeeze(row) for row in value], dtype=float)
-    except (TypeError, ValueError):
-        if isinstance(value, list | tuple) and all(
-            isinstance(row, list | np.ndarray) and len(row) > 20 for row in value
-        ):
-            raise UnevenRows(
-                f"chains of {' and '.join(sorted({str(len(row)) for row in value}))} rows"
-            ) from None
-        raise WrongShape(
-            name, f"returned `{name}` as something other than rows of numbers of one shape"
-        ) from None
+    if isinstance(value, list | tuple):
+        lengths = sorted({len(row) if isinstance(row, list | np.ndarray) else 0 for row in value})
+        if lengths[0] > _SHORTEST_CHAIN:
+            raise Fault(f"returned chains of {listing(lengths)} rows", DROPPED_ROWS)
+    raise Fault(
+        f"returned `{name}` as something other than rows of numbers of one shape", _ROW_PER_DRAW, name
+    )
 
 
-def _same(x: np.ndarray) -> np.ndarray:
-    return x
-
-
-def _inverse_root(x: np.ndarray) -> np.ndarray:
-    return x**-0.5
-
-
-def _inverse_square(x: np.ndarray) -> np.ndarray:
-    return x**-2.0
-
-
-_INVERSES = (_same, np.reciprocal, np.sqrt, np.square, _inverse_root, _inverse_square, np.exp, np.log)
+_POWERS = (1.0, -1.0, 0.5, 2.0, -0.5, -2.0)
+_INVERSES: list[Any] = [*(partial(lambda power, x: x**power, power) for power in _POWERS), np.exp, np.log]
 
 
 def recover(wanted: np.ndarray, derived: Values) -> tuple[str, Callable[[np.ndarray], np.ndarray]] | None:

@@ -1,4 +1,4 @@
-"""Run users' code repeatably and quietly, whichever generator it draws from."""
+"""A user's code as code: what it can reach, which lines it runs, and how to run it repeatably."""
 
 import functools
 import io
@@ -9,8 +9,9 @@ import sys
 import sysconfig
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -30,7 +31,8 @@ _INSTALLED = (
         for name in ("comparisons", "handwritten", "ppl_mixture")
     ),
 )
-_MOST_OBJECTS = 2_000
+# The search for generators stops here, since a function may reach a whole data set of Python objects.
+_MOST_OBJECTS, _MOST_ITEMS = 2_000, 100
 # The global generators and streams belong to the process, so threads must take turns.
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -59,9 +61,9 @@ def _used_by(value: Any) -> list[Any]:
     if isinstance(value, BuiltinMethodType):  # normal = rng.normal
         return [value.__self__]
     if isinstance(value, dict):
-        return list(value.values())[:100]
+        return list(value.values())[:_MOST_ITEMS]
     if isinstance(value, list | tuple):
-        return [item for item in value[:100] if not isinstance(item, float | int | str)]
+        return [item for item in value[:_MOST_ITEMS] if not isinstance(item, float | int | str)]
     if is_jitted(value):
         return [value.py_func]
     if isinstance(value, FunctionType):
@@ -76,10 +78,8 @@ def _used_by_function(function: FunctionType) -> list[Any]:
     names = list(_names_in(function.__code__))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
-        try:
+        with suppress(ValueError):  # Not assigned yet.
             used.append(cell.cell_contents)
-        except ValueError:  # Not assigned yet.
-            continue
     modules = [vars(value) for value in used if isinstance(value, ModuleType) and is_users(value)]
     used += [module[name] for module in modules for name in names if name in module]
     return [*used, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -141,3 +141,27 @@ def _reseed(generator: Any, seed: int) -> Callable[[], None]:
         undo = functools.partial(generator.set_state, generator.get_state(legacy=False))
     generator.seed(seed)
     return undo
+
+
+def jumps_taken(call: Callable[[], Any]) -> Counter[tuple[Any, int, int]]:
+    """How often each line follows each other. Libraries do not count: they spend theirs on setting up."""
+    jumps: Counter[tuple[Any, int, int]] = Counter()
+
+    def entered(frame: Any, event: str, argument: Any) -> Any:
+        code, last = frame.f_code, 0
+
+        def stepped(frame: Any, event: str, argument: Any) -> Any:
+            nonlocal last
+            jumps[code, last, frame.f_lineno] += 1
+            last = frame.f_lineno
+            return stepped
+
+        return stepped if in_users_file(code) else None
+
+    previous = sys.gettrace()
+    sys.settrace(entered)
+    try:
+        call()
+    finally:
+        sys.settrace(previous)
+    return jumps
