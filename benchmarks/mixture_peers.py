@@ -16,7 +16,6 @@ import numpy as np
 from benchmarks.workloads import Workload
 from ppl_mixture import pymc_model
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_parameters
 
 
 class Timed(NamedTuple):
@@ -26,7 +25,7 @@ class Timed(NamedTuple):
 
 
 def _mode(job: Workload) -> dict[str, np.ndarray]:
-    return to_parameters(job.model, Problem.of(job.model, job.x).modes[0])
+    return {name: modes[0] for name, modes in Problem.of(job.model, job.x).modes_by_name.items()}
 
 
 def _length(job: Workload, work: float, least: int = 150) -> int:

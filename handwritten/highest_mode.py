@@ -9,11 +9,11 @@ from handwritten.mcmc.annealing import cool
 from handwritten.mcmc.laplace import find_scales
 from handwritten.mcmc.student import Bumps
 from handwritten.mcmc.user_density import UserDensity, start_positions, user_target
-from handwritten.mixture.coordinates import Coordinates
-from ppl_mixture.prepare.compression import compress, uncompressed
-from ppl_mixture.prepare.modes import Landscape
+from handwritten.mixture.normal.coordinates import Coordinates
+from ppl_mixture.prepare.compression import uncompressed
+from ppl_mixture.prepare.normal.modes import Landscape
+from ppl_mixture.prepare.normal.state import to_parameters
 from ppl_mixture.prepare.problem import Problem, Start
-from ppl_mixture.prepare.state import to_parameters
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import number_between, whole_number
 from ppl_mixture.support.run_size import RunSize
@@ -60,7 +60,7 @@ def anneal(
     if isinstance(target, Mixture):
         problem = Problem.of(target, data_or_start)
         coordinates, starts = Coordinates(problem), problem.starts(size.chains, rng, start)
-        data = compress(problem.panels, problem.probes(problem.modes, rng))
+        data = problem.compressed(problem.probes(rng))
         cooled = cool(
             coordinates.target(data),
             coordinates.positions(starts),

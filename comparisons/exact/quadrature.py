@@ -106,7 +106,8 @@ def grid_posterior(model: Mixture, x: ArrayLike, *, points: int = 500) -> Grid:
         exact = [np.logaddexp(*_log_terms(model, values, axis[cell])) @ counts for cell in cells]
         return Checked({"mu": axis[cells]}, seen[*cells.T], np.array(exact))
 
-    heights, _ = problem.guarded(partial(_log_likelihoods, model, axis), check, np.random.default_rng(0))
+    probes = problem.probes(np.random.default_rng(0))
+    heights, _ = problem.guarded(partial(_log_likelihoods, model, axis), check, probes)
     log_posterior = heights + of_prior[:, :1] + of_prior[:, 1]
     widths = np.log(np.diff(_edges(axis)))
     log_mass = log_posterior + widths + widths[:, None]

@@ -23,11 +23,11 @@ from scipy.special import expit
 
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import draw_many, log_pdf_many
-from handwritten.mixture.coordinates import Coordinates
-from handwritten.mixture.evidence_bounds import missed_mass
 from handwritten.mixture.fitted import to_run
 from handwritten.mixture.metropolis_sampler import sample_mixture
-from ppl_mixture.prepare.compression import compress, draws_to_check
+from handwritten.mixture.normal.coordinates import Coordinates
+from handwritten.mixture.normal.evidence_bounds import missed_mass
+from ppl_mixture.prepare.normal.compressing import compress, draws_to_check
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from handwritten.mixture.density import log_priors
+from handwritten.mixture.normal.density import log_priors
+from ppl_mixture.prepare.normal.state import to_parameters, to_states
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_parameters, to_states
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import InputError

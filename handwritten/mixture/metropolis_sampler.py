@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import Sample, sample
-from handwritten.mixture.coordinates import Coordinates
-from handwritten.mixture.density import check_against_all_data
 from handwritten.mixture.fitted import to_run
-from ppl_mixture.prepare.compression import Checked, Compressed, run_guarded
+from handwritten.mixture.normal.coordinates import Coordinates
+from handwritten.mixture.normal.density import check_against_all_data
+from ppl_mixture.prepare.compression import Checked, Compressed
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
@@ -134,6 +134,6 @@ def sample_mixture(
         states = result[1].reshape(-1, *starts.shape[1:])
         return check_against_all_data(problem, states, result[0].trace.log_likelihood.ravel())
 
-    probes = problem.probes(centres, rng) if compress else None
-    (result, states), compression = run_guarded(problem.panels, probes, run, check)
+    probes = problem.probes(rng, centres) if compress else None
+    (result, states), compression = problem.guarded(run, check, probes)
     return result, states, {"settings": result.settings, "compression": compression}

@@ -15,8 +15,8 @@ from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.normal.family import Normal
 from handwritten.mixture.relabelling import relabelled_draws
 from ppl_mixture.prepare.blocks import BLOCK, PEAK, TOTAL
+from ppl_mixture.prepare.normal.state import to_states
 from ppl_mixture.prepare.rounding import on_grid_of
-from ppl_mixture.prepare.state import to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations
 from ppl_mixture.support.compiling import generic, scratch

@@ -14,7 +14,7 @@ from handwritten.mixture.family import fill_workspaces
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.normal.family import Normal
 from ppl_mixture.prepare.blocks import PEAK, TOTAL
-from ppl_mixture.prepare.state import to_states
+from ppl_mixture.prepare.normal.state import to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.labels import closest_orders, orders_by, reordered
 

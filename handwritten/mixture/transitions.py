@@ -15,12 +15,12 @@ from handwritten.mcmc.chains import Chains
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning
-from handwritten.mixture.coordinates import Coordinates
 from handwritten.mixture.gibbs_engine import sweep
+from handwritten.mixture.normal.coordinates import Coordinates
 from handwritten.mixture.normal.family import Normal
 from ppl_mixture.prepare.compression import uncompressed
+from ppl_mixture.prepare.normal.state import to_parameters, to_states
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_parameters, to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError
 

@@ -97,3 +97,10 @@ def _set_gauss_rules(panels: Panels, work: np.ndarray) -> None:
         else:  # so few points stand for themselves
             for j in range(NODES):
                 nodes[j], weights[j] = points[min(j, len(points) - 1)], counts[j] if j < len(points) else 0.0
+
+
+def moments(panels: Panels) -> tuple[float, float]:
+    """The data's mean and variance, which the root panel's rule has exactly."""
+    nodes, share = panels.nodes[0], panels.weights[0] / panels.weights[0].sum()
+    mean = nodes[0] + share @ (nodes - nodes[0])
+    return float(mean), float(share @ (nodes - mean) ** 2)

@@ -14,8 +14,8 @@ from comparisons.analyses.choice.results import ERRORS, TIE, Choice, decide, sho
 from comparisons.verdict import Verdict
 from comparisons.wording import listing
 from handwritten.mixture.bridge_sampling import Evidence, evidence
-from handwritten.mixture.em_fit import em
-from handwritten.mixture.smc.sampler import smc
+from handwritten.mixture.normal.em_fit import em
+from handwritten.mixture.normal.smc.sampler import smc
 from ppl_mixture.prepare.defaults import with_defaults, with_rounding
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import PER_COMPONENT, Mixture

@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 
 from handwritten.mixture.fitted import Fitted
 from handwritten.mixture.predictive import log_densities
-from ppl_mixture.prepare.compression import compress_for_fits
+from ppl_mixture.prepare.normal.compressing import compress_for_fits
 from ppl_mixture.prepare.panels import build_panels
 
 # ArviZ's limit, above which a point's importance weights cannot be trusted; and draws enough to estimate it.

@@ -9,8 +9,8 @@ import xarray as xr
 
 from comparisons.agreement.limits import TOLERANCE
 from comparisons.analyses.mixture.fits import Fitter
-from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
 from handwritten.mixture.fitted import Fitted
+from handwritten.mixture.normal.evidence_bounds import mass_ceiling, missed_mass
 from handwritten.mixture.predictive import membership_of
 from handwritten.mixture.relabelling import relabelled_draws
 from ppl_mixture.prepare.problem import Problem

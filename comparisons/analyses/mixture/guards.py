@@ -7,7 +7,7 @@ import numpy as np
 
 from comparisons.agreement.align import pooled
 from comparisons.draws.runs import LP, Run
-from handwritten.mixture.evidence_bounds import mass_ceiling, missed_mass
+from handwritten.mixture.normal.evidence_bounds import mass_ceiling, missed_mass
 from ppl_mixture.prepare.compression import DensityMismatch
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.reference.mixture.posterior import posterior_of

@@ -8,7 +8,7 @@ import numpy as np
 from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
 from comparisons.draws.precision import SUM_TO_ONE
 from comparisons.draws.runs import LP, Run
-from handwritten.mixture.density import log_posterior
+from handwritten.mixture.normal.density import log_posterior
 from handwritten.mixture.predictive import log_densities
 from handwritten.mixture.relabelling import QUANTILES, points_around, stephens_orders
 from ppl_mixture.prepare.problem import Problem

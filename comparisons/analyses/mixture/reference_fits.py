@@ -10,9 +10,8 @@ from comparisons.agreement.extending import good_enough
 from comparisons.agreement.limits import MAX_DIVERGENT_SHARE
 from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.mixture.fits import Attempt, Fitter, shortfall
-from handwritten.mixture.smc.sampler import smc
-from ppl_mixture.prepare.compression import compress
-from ppl_mixture.prepare.spare_components import has_spare_component
+from handwritten.mixture.normal.smc.sampler import smc
+from ppl_mixture.prepare.normal.spare_components import has_spare_component
 from ppl_mixture.reference.mixture.labellings import TooManyLabellings, labellings
 from ppl_mixture.reference.mixture.nuts_fit import nuts
 from ppl_mixture.reference.mixture.posterior import posterior_of
@@ -103,7 +102,7 @@ class ReferenceFitter(Fitter):
         """A guess at the cost of a first run. The number of stages grows with the log of the data's size."""
         problem = self.problem
         moves = problem.model.components * (40 + 20 * math.log(len(problem.x)))
-        return _SMC_PARTICLES * moves * self._move_cost(len(compress(problem.panels, problem.modes).nodes))
+        return _SMC_PARTICLES * moves * self._move_cost(len(problem.compressed(problem.modes_by_name).nodes))
 
     def _move_cost(self, nodes: int) -> float:
         return self._terms(nodes) + _MOVE_OVERHEAD

@@ -20,9 +20,8 @@ from comparisons.analyses.mixture.known_mixture import KnownMixture
 from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
 from handwritten.mixture.metropolis_sampler import metropolis
-from ppl_mixture.prepare.defaults import moments
+from ppl_mixture.prepare.panels import moments
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_parameters
 from ppl_mixture.reference.mixture.random_walk_fit import pymc_metropolis
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 from ppl_mixture.support.errors import InputError, number_between
@@ -92,7 +91,7 @@ def twin_test(
         notes.append(f"The data were standardised, as (x - {centre:.6g}) / {scale:.6g}.")
     # Neither twin can leave a mode, so all chains start in the same one.
     rng = np.random.default_rng([seed, *b"twin"])
-    start = to_parameters(problem.model, problem.scatter(np.repeat(problem.modes[:1], _CHAINS, axis=0), rng))
+    start = problem.starts_by_name(_CHAINS, rng, most_modes=1)
 
     def ours(draws: int, **options: object) -> xr.DataTree:
         plain = {"warmup": warmup, "chains": _CHAINS, "start": start, "label_move": False, "seed": seed}

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_mixture.prepare.normal.starts import most_tied
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.spikes import most_tied
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
 # Long data are cut at this many quantiles, and at as many evenly spaced values.
 _CUTS = 24

@@ -9,10 +9,10 @@ from handwritten.mcmc.chain import acceptance_probability
 from handwritten.mixture.gibbs_engine import copy_state, draw_allocations, log_gamma_variate
 from handwritten.mixture.normal.proposals import NO_MODES, Modes, jump_between_modes, modes_of, permute_labels
 from handwritten.mixture.normal.unrounding import draw_exact_values
-from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
-from ppl_mixture.prepare.likelihood import log_jacobian, log_likelihood, log_prior, log_terms
+from ppl_mixture.prepare.normal.em_steps import COUNT, DEVIATION, SQUARE
+from ppl_mixture.prepare.normal.likelihood import log_jacobian, log_likelihood, log_prior, log_terms
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, MEAN, Prior, prior_of
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN, Prior, prior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import REORDER_SUMS, hot, inlined, scratch
 

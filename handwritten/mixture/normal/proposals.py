@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.mixture.gibbs_engine import log_gamma_variate, normalise_weights
-from ppl_mixture.prepare.problem import Problem, natural_scale
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, natural_scale
+from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 # The shares of label moves that swap two labels, and of those among them that swap neighbours in size.

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.blocks import BLOCK
-from ppl_mixture.prepare.em_steps import COUNT, DEVIATION, SQUARE
-from ppl_mixture.prepare.likelihood import fill_block
-from ppl_mixture.prepare.state import LOG_VARIANCE, MEAN
+from ppl_mixture.prepare.normal.em_steps import COUNT, DEVIATION, SQUARE
+from ppl_mixture.prepare.normal.likelihood import fill_block
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, MEAN
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 # Where the log density falls by less than this across an interval, a uniform proposal is accepted most often.

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppl_mixture.prepare.compression import compress
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.reference.mixture.posterior import posterior_of
 from ppl_mixture.support.errors import InputError
@@ -37,7 +36,7 @@ def labellings(problem: Problem) -> np.ndarray:
     if count <= _ALWAYS_SUMMED:
         return orders
 
-    data, matters = compress(problem.panels, problem.modes), np.zeros(count, bool)
+    data, matters = problem.compressed(problem.modes_by_name), np.zeros(count, bool)
     modes = problem.modes_by_name
     for mode in range(len(problem.modes)):
         copies = {name: values[np.full(count, mode)] for name, values in modes.items()}

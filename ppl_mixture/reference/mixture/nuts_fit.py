@@ -113,11 +113,9 @@ def nuts(
         stats["lp"] = np.take_along_axis(terms, chosen[..., None], axis=-1)[..., 0]
         return posterior.ordered(reordered(found, labelled, orders[chosen])), stats
 
+    probes = problem.probes(rng) if compress and len(problem.panels.values) > _COMPRESS_FROM else None
     (found, stats), compression = problem.guarded(
-        run,
-        lambda fit: posterior.check(fit[0], fit[1]["lp"]),
-        rng,
-        compress and len(problem.panels.values) > _COMPRESS_FROM,
+        run, lambda fit: posterior.check(fit[0], fit[1]["lp"]), probes
     )
     described = None if start is None else {name: values.tolist() for name, values in starts.items()}
     return problem.tree_of(

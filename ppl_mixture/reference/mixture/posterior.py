@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
@@ -14,16 +14,13 @@ from pymc.logprob.utils import ParameterValueError
 from pytensor.compile import Mode
 from pytensor.graph import graph_replace
 
-from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, Compressed
+from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, Compressed, Draws, FinerRows
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.refinement import FinerRows
 from ppl_mixture.reference.mixture import declaration
 from ppl_mixture.reference.mixture.formula import Formula, Standardised, Tensors, derive, log_densities
 from ppl_mixture.reference.nutpie_bridge import without_gil
 from ppl_mixture.support.labels import orders_by, reordered
 from ppl_mixture.support.progress import progress
-
-type Draws = Mapping[str, np.ndarray]
 
 # So many terms of the likelihood at a time stay in the processor's cache.
 _TERMS_AT_ONCE = 50_000
@@ -73,7 +70,7 @@ class DeclaredPosterior:
 
         near = {name: values[self._problem.draws_to_check(draws)] for name, values in draws.items()}
         check = partial(self.check, draws, extremes=False)
-        return self._problem.guarded(evaluate, check, np.random.default_rng(0), near=near)[0]
+        return self._problem.guarded(evaluate, check, near)[0]
 
     def log_densities(
         self, draws: Draws, data: Compressed, finer: Iterable[FinerRows] = (), often: bool = False

@@ -34,7 +34,7 @@ def pymc_metropolis(
         return {name: tree["posterior"][name].values for name in starts}, stats, cpu_seconds() - began
 
     (found, stats, seconds), compression = problem.guarded(
-        run, lambda fit: posterior.check(fit[0], fit[1]["lp"]), rng
+        run, lambda fit: posterior.check(fit[0], fit[1]["lp"]), problem.probes(rng)
     )
     return problem.tree_of(
         found,

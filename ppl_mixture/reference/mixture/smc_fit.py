@@ -93,11 +93,9 @@ def smc(
         lp = posterior.log_densities(flat, data).sum(axis=0).reshape(size.chains, -1)
         return found, lp, tree["sample_stats"].to_dataset()
 
+    probes = problem.probes(rng) if compress and len(problem.panels.values) > _COMPRESS_FROM else None
     (found, lp, by_stage), compression = problem.guarded(
-        run,
-        lambda fit: posterior.check(fit[0], fit[1]),
-        rng,
-        compress and len(problem.panels.values) > _COMPRESS_FROM,
+        run, lambda fit: posterior.check(fit[0], fit[1]), probes
     )
     # A row for each run, as long as that run had stages.
     evidences, rates, moves = (

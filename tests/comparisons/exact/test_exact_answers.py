@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from comparisons import enumerate_posterior, grid_posterior
 from ppl_mixture import InputError, Mixture
-from ppl_mixture.prepare import compression
+from ppl_mixture.prepare.normal import compressing
 from tests.known_answers import ELEVEN_POINTS, TWO_LABELLINGS, Z_LIMIT, worst_z
 
 
@@ -39,13 +39,13 @@ def test_a_fine_rounding_leaves_the_grid_as_it_was(rounding):
 
 def test_the_grid_does_not_trust_compressed_data(monkeypatch):
     x = TWO_LABELLINGS.simulate(300, mu=[-2, 2], seed=1).x
-    right, gather = grid_posterior(TWO_LABELLINGS, x, points=60), compression._gather
+    right, gather = grid_posterior(TWO_LABELLINGS, x, points=60), compressing.gather
 
     def too_heavy(*arguments):
         data = gather(*arguments)
         return data._replace(weights=1.001 * data.weights)
 
-    monkeypatch.setattr(compression, "_gather", too_heavy)
+    monkeypatch.setattr(compressing, "gather", too_heavy)
     assert grid_posterior(TWO_LABELLINGS, x, points=60).log_evidence == pytest.approx(
         right.log_evidence, abs=1e-3
     )

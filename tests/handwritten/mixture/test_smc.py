@@ -7,12 +7,12 @@ from scipy import special, stats
 from benchmarks.rounded import draw_data
 from comparisons import enumerate_posterior
 from handwritten import smc
-from handwritten.mixture.smc.allocation_move import sweeps
-from handwritten.mixture.smc.component_moves import ComponentMoves
-from handwritten.mixture.smc.population_moves import PopulationMoves
+from handwritten.mixture.normal.smc.allocation_move import sweeps
+from handwritten.mixture.normal.smc.component_moves import ComponentMoves
+from handwritten.mixture.normal.smc.population_moves import PopulationMoves
 from ppl_mixture import Mixture
+from ppl_mixture.prepare.normal.state import to_states
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import to_states
 from tests.known_answers import Z_LIMIT, draws_of, worst_z
 
 X = np.array([-2.9, -2.1, -1.7, -2.4, 0.2, 0.6, 2.3, 3.1, 2.6])

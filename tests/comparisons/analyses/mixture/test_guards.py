@@ -13,10 +13,11 @@ from benchmarks import rounded_oracle as oracle
 from comparisons import choose, compare, compare_samplers, enumerate_posterior
 from comparisons.analyses.mixture.classifying import classification
 from handwritten import evidence, metropolis
-from handwritten.mixture.density import log_posterior
-from handwritten.mixture.evidence_bounds import evidence_floor, mass_ceiling
+from handwritten.mixture.normal.density import log_posterior
+from handwritten.mixture.normal.evidence_bounds import evidence_floor, mass_ceiling
 from ppl_mixture import Mixture, with_defaults
-from ppl_mixture.prepare import compression, modes, panels, state
+from ppl_mixture.prepare import compression, panels
+from ppl_mixture.prepare.normal import modes, state
 from ppl_mixture.prepare.problem import Problem
 from tests.handwritten.mixture.test_density import random_model
 
@@ -128,18 +129,20 @@ def test_a_run_that_fails_its_check_on_all_the_data_is_an_error(error):
     problem = Problem.of(Mixture(2), CLUSTERS)
 
     def check(_):
-        return compression.Checked(problem.modes[:1], np.zeros(1), np.full(1, error))
+        return compression.Checked(problem.modes_by_name, np.zeros(1), np.full(1, error))
 
-    for probes in (problem.modes, None):
+    for probes in (problem.modes_by_name, None):
         with pytest.raises(RuntimeError, match="even on all the data"):
-            compression.run_guarded(problem.panels, probes, lambda data: data, check)
+            problem.guarded(lambda data: data, check, probes)
 
 
 def test_faulty_compression_gives_way_to_all_the_data():
     problem = Problem.of(Mixture(2), CLUSTERS)
 
     def check(data):
-        return compression.Checked(problem.modes[:1], np.zeros(1), np.full(1, 1.0 if len(data.cut) else 1e-9))
+        return compression.Checked(
+            problem.modes_by_name, np.zeros(1), np.full(1, 1.0 if len(data.cut) else 1e-9)
+        )
 
-    _, record = compression.run_guarded(problem.panels, problem.modes, lambda data: data, check)
+    _, record = problem.guarded(lambda data: data, check, problem.modes_by_name)
     assert record == {"nodes": len(CLUSTERS), "error": 1e-9}

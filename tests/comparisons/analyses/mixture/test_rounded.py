@@ -34,8 +34,8 @@ from handwritten import (
 )
 from handwritten.mixture.normal.unrounding import truncated_normal
 from ppl_mixture import InputError, Mixture, nuts, pymc_model, record_of, with_defaults
-from ppl_mixture.prepare.intervals import moments_within
-from ppl_mixture.prepare.likelihood import log_likelihood
+from ppl_mixture.prepare.normal.intervals import moments_within
+from ppl_mixture.prepare.normal.likelihood import log_likelihood
 from ppl_mixture.reference.densities import natural_log_density
 from ppl_mixture.reference.mixture.rounded_normal import interval_logp
 from tests.comparisons.commands.draws_commands import refusal, run

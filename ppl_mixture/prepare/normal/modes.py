@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from ppl_mixture.prepare.compression import Compressed, compress, outline
-from ppl_mixture.prepare.em_starts import starting_states
-from ppl_mixture.prepare.em_steps import climb
-from ppl_mixture.prepare.likelihood import log_likelihood, log_prior
+from ppl_mixture.prepare.compression import Compressed, outline
+from ppl_mixture.prepare.normal.compressing import compress
+from ppl_mixture.prepare.normal.em_steps import climb
+from ppl_mixture.prepare.normal.likelihood import log_likelihood, log_prior
+from ppl_mixture.prepare.normal.starts import spike_states, starting_states
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of, relabelled
 from ppl_mixture.prepare.panels import Panels
-from ppl_mixture.prepare.spikes import spike_states
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior, prior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.labels import orders_by
@@ -220,15 +220,6 @@ class Landscape:
             if not any(joined(other, ascent) for other in kept):
                 kept.append(ascent)
         return kept
-
-
-def relabelled(model: Mixture, state: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Component k takes the unknowns of component order[k]. Known weights and variances stay put."""
-    moved = state.copy()
-    for row, unknown in enumerate((True, model.unknown_variances, model.unknown_weights)):
-        if unknown:
-            moved[row] = state[row, order]
-    return moved
 
 
 def rounding_variance(panels: Panels) -> float:

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.blocks import BLOCK, block_log_likelihood, exponentiate
-from ppl_mixture.prepare.intervals import THIN, log_probability
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
+from ppl_mixture.prepare.normal.intervals import THIN, log_probability
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 _LOG_2_PI = math.log(2 * math.pi)

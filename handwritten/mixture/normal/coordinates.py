@@ -18,11 +18,12 @@ from handwritten.mcmc.student import Bumps, combined
 from handwritten.mcmc.target import OwnMove, Target
 from handwritten.mixture.gibbs_engine import normalise_weights
 from handwritten.mixture.normal import proposals
-from ppl_mixture.prepare.compression import Compressed, compressed_log_likelihood
-from ppl_mixture.prepare.likelihood import log_jacobian, log_prior
+from ppl_mixture.prepare.compression import Compressed
+from ppl_mixture.prepare.normal.compressing import compressed_log_likelihood
+from ppl_mixture.prepare.normal.likelihood import log_jacobian, log_prior
+from ppl_mixture.prepare.normal.spare_components import hidden_empty_states
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.spare_components import hidden_empty_states
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)

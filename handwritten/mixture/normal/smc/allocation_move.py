@@ -9,14 +9,14 @@ import math
 
 import numpy as np
 
-from handwritten.mixture.smc.component_moves import (
+from handwritten.mixture.normal.smc.component_moves import (
     ComponentMoves,
     log_prior_of_logs,
     normalise_weights,
     states_of,
 )
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 from ppl_mixture.support.compiling import compiled
 
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ppl_mixture.prepare.compression import compress
-from ppl_mixture.prepare.likelihood import log_likelihood
+from ppl_mixture.prepare.normal.compressing import compress
+from ppl_mixture.prepare.normal.likelihood import log_likelihood
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged
 
 # The odds are rough, so they must be very low to be dismissed.
 _LEAST_LOG_ODDS = -8.0

@@ -6,7 +6,7 @@ them until they have forgotten it, and relatives stay side by side, so that any 
 shows in the ESS as autocorrelation.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import Protocol
 
@@ -16,13 +16,13 @@ from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
 
 from handwritten.mcmc.particles import Particles
-from handwritten.mixture.density import check_against_all_data, log_likelihoods, log_priors
-from handwritten.mixture.smc.component_moves import ComponentMoves, log_prior_of_logs, states_of
-from handwritten.mixture.smc.schedule import MAX_ROUNDS, Schedule
-from ppl_mixture.prepare.compression import Checked, Compressed
+from handwritten.mixture.normal.density import check_against_all_data, log_likelihoods, log_priors
+from handwritten.mixture.normal.smc.component_moves import ComponentMoves, log_prior_of_logs, states_of
+from handwritten.mixture.normal.smc.schedule import MAX_ROUNDS, Schedule
+from ppl_mixture.prepare.compression import Checked, Compressed, Draws, FinerRows
+from ppl_mixture.prepare.normal.compressing import finer_rows
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_parameters
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.refinement import FinerRows, finer_rows
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_parameters
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.cores import thread_pool
@@ -31,8 +31,6 @@ from ppl_mixture.support.evidence import MIN_PARTICLES, PARTICLES, RUNS, pooled_
 from ppl_mixture.support.progress import progress
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.seeds import resolve_seed
-
-type Draws = Mapping[str, np.ndarray]
 
 # With no more distinct values than this, there would be as many nodes.
 _COMPRESS_FROM = 120
@@ -138,13 +136,13 @@ def smc(
         return density.check(to_parameters(model, states), lp)
 
     wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
-    (states, seen, runs), compression = problem.guarded(run, check, rng, wanted)
+    (states, seen, runs), compression = problem.guarded(run, check, problem.probes(rng) if wanted else None)
     stats = {
         "lp": (log_priors(states, problem.prior) + seen).reshape(size.chains, -1),
         "acceptance_rate": np.array([run.accepted / run.moves for run in runs]),
     }
-    return problem.to_tree(
-        states.reshape(size.chains, -1, *states.shape[1:]),
+    return problem.tree_of(
+        to_parameters(model, states.reshape(size.chains, -1, *states.shape[1:])),
         stats,
         size,
         sampler="handwritten.smc",

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from handwritten.mcmc.student import Bumps, combined, refit, student_mixture
-from handwritten.mixture.smc.component_moves import ComponentMoves, free_coordinates, normalise_weights
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
+from handwritten.mixture.normal.smc.component_moves import ComponentMoves, free_coordinates, normalise_weights
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN
 
 # Tails heavy enough to cover a target that is not quite normal.
 _DOF = 7.0

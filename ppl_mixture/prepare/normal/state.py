@@ -4,7 +4,6 @@ A *state* is an array of three rows (MEAN, LOG_VARIANCE, LOG_WEIGHT) with a colu
 Known parameters have their row too. Logs keep weights such as 1e-400 apart from zero.
 """
 
-import itertools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,10 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.support.compiling import inlined
 
 MEAN, LOG_VARIANCE, LOG_WEIGHT = range(3)
 # Stored weights stay above zero, so that their logs and densities are finite.
 SMALLEST_WEIGHT = 1e-300
+# An empty component's scales can be vast. On the log scale, noise with an sd of one is dispersed enough.
+LARGEST_SDS = np.array([[np.inf], [1.0], [1.0]])
 
 _SETTINGS = {
     "gamma": "concentration",
@@ -81,20 +83,6 @@ def to_parameters(model: Mixture, states: np.ndarray) -> dict[str, np.ndarray]:
     return parameters
 
 
-def order_by_mean(states: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Order each set of like components (equal `kinds`) by mean, in place."""
-    for kind in set(kinds.tolist()):
-        like = np.flatnonzero(kinds == kind)
-        astray = np.zeros(states.shape[:-2], bool)
-        for lower, upper in itertools.pairwise(like):
-            astray |= states[..., MEAN, lower] > states[..., MEAN, upper]
-        chosen = states[astray]
-        order = like[np.argsort(chosen[:, MEAN, like], axis=-1)]
-        chosen[:, :, like] = np.take_along_axis(chosen, order[:, None, :], axis=-1)
-        states[astray] = chosen
-    return states
-
-
 def merged(model: Mixture, state: np.ndarray, emptied: int, kept: int) -> np.ndarray:
     """The `kept` component takes the points of both. The `emptied` one is left as it was."""
     both, result = state[:, [emptied, kept]], state.copy()
@@ -107,3 +95,35 @@ def merged(model: Mixture, state: np.ndarray, emptied: int, kept: int) -> np.nda
     if model.unknown_weights:
         result[LOG_WEIGHT, kept] = total
     return result
+
+
+def relabelled(model: Mixture, state: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Component k takes the unknowns of component order[k]. Known weights and variances stay put."""
+    moved = state.copy()
+    for row, unknown in enumerate((True, model.unknown_variances, model.unknown_weights)):
+        if unknown:
+            moved[row] = state[row, order]
+    return moved
+
+
+@inlined()
+def natural_scale(state: np.ndarray, row: int, k: int, prior: Prior, n: float) -> float:
+    """Roughly the posterior sd of state[row, k], were the `n` allocations known. Zero for what is known."""
+    part, weight = prior.components[k], math.exp(state[LOG_WEIGHT, k])
+    if row == MEAN:
+        precision = math.exp(-state[LOG_VARIANCE, k])
+        return 1 / math.sqrt(n * weight * precision + part.lam * (precision if prior.conjugate else 1.0))
+    if row == LOG_VARIANCE:
+        count = n if prior.shared_variance else n * weight
+        return math.sqrt(2 / (count + part.nu)) if prior.free_variances else 0.0
+    return 1 / math.sqrt(n * weight + min(part.gamma, part.gamma**2)) if prior.unknown_weights else 0.0
+
+
+def perturbed(states: np.ndarray, sds: np.ndarray, prior: Prior, rng: np.random.Generator) -> np.ndarray:
+    """The states plus normal noise, with a shared variance still shared, and weights that sum to one."""
+    moved: np.ndarray = states + sds * rng.standard_normal(states.shape)
+    if prior.shared_variance:
+        moved[:, LOG_VARIANCE] = moved[:, LOG_VARIANCE, :1]
+    if prior.unknown_weights:
+        moved[:, LOG_WEIGHT] -= np.logaddexp.reduce(moved[:, LOG_WEIGHT], axis=1, keepdims=True)
+    return moved

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from handwritten.mcmc.particles import Move, Particles
-from handwritten.mixture.smc.allocation_move import sweeps
-from handwritten.mixture.smc.component_moves import ComponentMoves, free_coordinates
-from handwritten.mixture.smc.population_moves import PopulationMoves
+from handwritten.mixture.normal.smc.allocation_move import sweeps
+from handwritten.mixture.normal.smc.component_moves import ComponentMoves, free_coordinates
+from handwritten.mixture.normal.smc.population_moves import PopulationMoves
 from ppl_mixture.prepare.problem import Problem
 
 # Rounds of moves go on until no coordinate's rank correlation with its start is above the first number,

@@ -6,17 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.compression import (
-    Checked,
-    Compressed,
-    compressed_log_likelihood,
-    draws_to_check,
-    run_guarded,
-    uncompressed,
-)
-from ppl_mixture.prepare.likelihood import log_prior
+from ppl_mixture.prepare.compression import Checked, Compressed, uncompressed
+from ppl_mixture.prepare.normal.compressing import compressed_log_likelihood, draws_to_check
+from ppl_mixture.prepare.normal.likelihood import log_prior
+from ppl_mixture.prepare.normal.state import LOG_WEIGHT, Prior, to_parameters, to_states
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_WEIGHT, Prior, to_states
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import compiled
 
@@ -44,7 +38,7 @@ def check_against_all_data(problem: Problem, states: np.ndarray, seen: np.ndarra
     """`seen` holds the log likelihoods of `states`, shaped (draw, 3, components), from compressed data."""
     chosen = draws_to_check(states)
     exact = log_likelihoods(states[chosen], uncompressed(problem.panels))
-    return Checked(states[chosen], seen[chosen], exact)
+    return Checked(to_parameters(problem.model, states[chosen]), seen[chosen], exact)
 
 
 def log_posterior(
@@ -82,8 +76,8 @@ def log_posterior(
     inside = np.isfinite(states).all(axis=(-2, -1)) & (np.abs(totals - 1) < _ROUNDED_WEIGHTS)
     states = states[inside]
     if len(states):
-        probes = states[draws_to_check(states)] if compress else None
+        near = to_parameters(problem.model, states[draws_to_check(states)]) if compress else None
         check = partial(check_against_all_data, problem, states)
-        likelihoods, _ = run_guarded(problem.panels, probes, partial(log_likelihoods, states), check)
+        likelihoods, _ = problem.guarded(partial(log_likelihoods, states), check, near)
         values[inside] = log_priors(states, problem.prior) + likelihoods
     return values[()]

@@ -1,11 +1,21 @@
-"""Where EM starts. The starts depend on the data alone, so a default prior never depends on a seed."""
+"""Where searches and chains start: from the data, on tied values, or where the user says.
+
+EM's starts depend on the data alone, so a default prior never depends on a seed.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.compression import outline
-from ppl_mixture.prepare.panels import Panels
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
-from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.prepare.normal.likelihood import log_likelihood
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged, prior_of, to_states
+from ppl_mixture.prepare.panels import Panels, moments
+from ppl_mixture.spec.mixture import Mixture, per_component
+from ppl_mixture.support.errors import InputError
 
 # The powers of distance by which starts pick their means, in turn: k-means++ has 2, and more seeks outliers.
 _LIKINGS = (2, 2, 1, 0.5, 1, 4)
@@ -13,6 +23,10 @@ _LIKINGS = (2, 2, 1, 0.5, 1, 4)
 _STARTS_EACH, _MOST_STARTS = 12, 60
 # Added to each starting weight, since a component that starts empty stays so.
 _LEAST_WEIGHT = 0.02
+# A spike gains with its count, so only so many more values than there are components are worth a try.
+_SPARE_VALUES = 4
+
+type Start = Mapping[str, ArrayLike] | ArrayLike
 
 
 def starting_states(model: Mixture, panels: Panels, count: int | None = None) -> np.ndarray:
@@ -81,3 +95,62 @@ def _scattered_means(
         means[:, k] = x[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
         distance = np.minimum(distance, np.abs(x - means[:, k, None]) / (np.ptp(x) or 1.0))
     return means
+
+
+def most_tied(panels: Panels, components: int) -> np.ndarray:
+    """The indices of the values that occur most often, and more than once. The most frequent comes first."""
+    tied = np.flatnonzero(panels.counts > 1)
+    return tied[np.argsort(-panels.counts[tied], kind="stable")[: components + _SPARE_VALUES]]
+
+
+def spike_states(model: Mixture, panels: Panels, state: np.ndarray) -> list[np.ndarray]:
+    """`state`, with one of its components moved onto a tied value that it underrates.
+
+    On each such value the posterior can have a mode: a narrow component that holds it alone.
+    """
+    n, states = panels.tree["count"][0], []
+    alpha, lam, nu, beta = (
+        model.array(name) for name in ("prior_mean", "prior_precision", "variance_dof", "variance_scale")
+    )
+    for index in most_tied(panels, model.components) if model.components > 1 else ():
+        value, count = panels.values[index], panels.counts[index]
+        variances = (beta + model.conjugate * lam * (value - alpha) ** 2) / (nu + count)
+        heights = count / n / np.maximum(np.sqrt(2 * np.pi * variances), panels.step)
+        fitted = log_likelihood(np.array([value]), np.ones(1), panels.step, state)
+        for k in np.flatnonzero(np.log(heights) > fitted).tolist():
+            moved = _without(model, state, k)
+            moved[MEAN, k], moved[LOG_VARIANCE, k] = value, math.log(variances[k])
+            if model.unknown_weights:
+                moved[LOG_WEIGHT, k] = math.log(count / n)
+                moved[LOG_WEIGHT] -= np.logaddexp.reduce(moved[LOG_WEIGHT])
+            states.append(moved)
+    return states
+
+
+def _without(model: Mixture, state: np.ndarray, k: int) -> np.ndarray:
+    """The component that explains k's place best takes over its points."""
+    log_terms = state[LOG_WEIGHT] - state[LOG_VARIANCE] / 2
+    log_terms -= (state[MEAN] - state[MEAN, k]) ** 2 * np.exp(-state[LOG_VARIANCE]) / 2
+    log_terms[k] = -np.inf
+    return merged(model, state, k, int(log_terms.argmax()))
+
+
+def start_states(model: Mixture, panels: Panels, chosen: Start, chains: int) -> np.ndarray:
+    """Read a user's start: the means, or a dict of unknowns; for all chains or for each."""
+    given = dict(chosen) if isinstance(chosen, Mapping) else {"mu": chosen}
+    if "mu" not in given or not set(given) <= set(model.unknowns):
+        raise InputError(
+            f"start must give mu, and only unknowns {model.unknowns}, but it gives {list(given)}."
+        )
+    size = model.components
+    fallback = {"sigma2": (moments(panels)[1] or 1.0) / size**2, "weight": 1 / size}
+    parameters = {}
+    for name in model.unknowns:
+        value: Any = given.get(name, fallback.get(name))
+        shared = name not in model.component_unknowns
+        rows = list(value) if np.ndim(np.array(value, dtype=object)) == 2 - shared else [value] * chains
+        if len(rows) != chains:
+            raise InputError(f"start gives {name} for {len(rows)} chains, but the run has {chains}.")
+        checked = np.array([per_component(name, row, size) for row in rows])
+        parameters[name] = checked[:, 0] if shared else checked
+    return to_states(model, parameters)

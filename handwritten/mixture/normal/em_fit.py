@@ -7,13 +7,15 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.compression import compress, uncompressed
-from ppl_mixture.prepare.defaults import fill_priors, with_rounding
-from ppl_mixture.prepare.likelihood import log_likelihood
-from ppl_mixture.prepare.modes import AT_THE_FLOOR, MAX_ITERATIONS, TOLERANCE, Ascent, Landscape
+from ppl_mixture.prepare.compression import uncompressed
+from ppl_mixture.prepare.defaults import with_rounding
+from ppl_mixture.prepare.normal.compressing import compress
+from ppl_mixture.prepare.normal.likelihood import log_likelihood
+from ppl_mixture.prepare.normal.modes import AT_THE_FLOOR, MAX_ITERATIONS, TOLERANCE, Ascent, Landscape
+from ppl_mixture.prepare.normal.priors import fill_priors
+from ppl_mixture.prepare.normal.starts import Start, start_states
+from ppl_mixture.prepare.normal.state import to_parameters
 from ppl_mixture.prepare.panels import build_panels
-from ppl_mixture.prepare.problem import Start, start_states
-from ppl_mixture.prepare.state import to_parameters
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
 from ppl_mixture.support.errors import InputError, number_between, whole_number

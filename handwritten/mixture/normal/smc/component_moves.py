@@ -10,9 +10,9 @@ and a fault in a term that both had would end in a wrong "agree".
 import numpy as np
 from scipy.special import log_expit
 
-from handwritten.mixture.density import log_priors
+from handwritten.mixture.normal.density import log_priors
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.labels import orders_by
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ppl_mixture.prepare.blocks import BLOCK, TOTAL
-from ppl_mixture.prepare.intervals import moments_within
-from ppl_mixture.prepare.likelihood import fill_block, log_prior
-from ppl_mixture.prepare.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
+from ppl_mixture.prepare.normal.intervals import moments_within
+from ppl_mixture.prepare.normal.likelihood import fill_block, log_prior
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, SMALLEST_WEIGHT, Prior
 from ppl_mixture.support.compiling import REORDER_SUMS, compiled, hot, scratch
 
 # Values, how often each occurs, and the step to which they were rounded.
