@@ -1,6 +1,6 @@
 """How every Numba kernel of the project is compiled and cached.
 
-This is the one file that uses private parts of Numba: the option `_nrt`, the cache's stamp, the compiler's
+This is the one file that uses private parts of Numba: the option `_nrt`, the cache's index, the compiler's
 events, an array on the stack, a generator's raw bits, and the global generators. Its tests try each.
 """
 
@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -93,8 +93,18 @@ def _compile(function: Any, options: dict[str, Any], methods: Iterable[Any] = ()
     if extending.is_jitted(kernel):
         # Numba notices edits to the kernel's own file only, yet compiles its callees and constants into it.
         ingredients = "\n".join(sorted(_ingredients([function, *methods])))
-        kernel._cache._cache_file._source_stamp = hashlib.sha256(ingredients.encode()).hexdigest()
+        index = kernel._cache._cache_file
+        index._source_stamp = hashlib.sha256(ingredients.encode()).hexdigest()
+        index._load_index = partial(_unless_outdated, index._load_index)
     return kernel
+
+
+def _unless_outdated(load_index: Callable[[], Any]) -> Any:
+    """An index that an earlier release left may name a class that has since moved. It counts as empty."""
+    try:
+        return load_index()
+    except (ImportError, AttributeError):
+        return {}
 
 
 def _source_of(value: Any) -> Any:

@@ -73,6 +73,15 @@ def test_a_generic_kernel_is_cached_until_the_method_that_it_calls_changes(tmp_p
     assert value_and_whether_compiled(2) == ["12", "True"]
 
 
+def test_a_cache_that_names_a_class_that_has_moved_is_started_afresh(tmp_path):
+    (tmp_path / "kernel.py").write_text(f"{HEADER}@compiled\ndef start(family): return family.start")
+    for module in ("before", "after"):
+        (home := tmp_path / f"{module}.py").write_text(HEADER + FAMILY.format(0))
+        script = f"import kernel, {module}; print(kernel.start({module}.Family(3)))"
+        assert subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True) == "3\n"
+        home.unlink()
+
+
 def test_without_its_runtime_a_kernel_has_scratch_arrays_and_no_others():
     @numba.njit(_nrt=False)
     def last(rows, columns):
