@@ -16,10 +16,7 @@ from ppl_mixture.support.errors import InputError
 
 _WELL_CONDITIONED = 100.0  # A condition number. Its square costs four digits.
 _RUN, _EVERY = 64, 1024  # Runs of rows, so that a sample reads whole lines of the cache.
-_PLENTY, _PLENTY_PER_COLUMN = (
-    2_000,
-    200,
-)  # Rows enough to put a start within a Newton step or two of the peak.
+_PLENTY, _PLENTY_PER_COLUMN = 2_000, 200  # Rows enough for a start within two Newton steps of the peak.
 _UNMOVED = 1e-11  # A coefficient's part in a direction of size 1: less is rounding.
 
 

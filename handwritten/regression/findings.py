@@ -10,7 +10,7 @@ import scipy.linalg
 from handwritten.regression.basis import Basis
 from handwritten.regression.estimates import Estimates
 from handwritten.regression.families import BINOMIAL, CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
-from handwritten.regression.newton import Ascent, FitOptions
+from handwritten.regression.newton import FitOptions, NewtonRun
 from handwritten.regression.normal_equations import root_of_inverse
 from handwritten.regression.search import Climb
 from handwritten.regression.separation import find_separation, terms_that_separate_alone
@@ -20,9 +20,7 @@ type Findings = dict[str, str]
 """A sentence for each of "separation", "boundary" and "not converged" that applies."""
 
 _EXPONENTIAL_LINKS = (LOG, LOGIT, PROBIT, CLOGLOG)
-_STILL_MOVING = (
-    1e-3  # A last step of a predictor: at a peak it is far less, and on the way to infinity about 1.
-)
+_STILL_MOVING = 1e-3  # A predictor's last step: far less at a peak, and about 1 on the way to infinity.
 _PERFECT = 1e-8  # Of the deviance. Once Newton's method has stopped, a separated row has far less.
 _NEAR_AN_END = 1e-5  # Of a typical response: as near as a mean gets before Newton's method stops.
 _NO_WALD = "No standard error or Wald test is valid."
@@ -79,7 +77,7 @@ def covariance_root(information: np.ndarray, bases: Sequence[Basis], flats: list
     return np.eye(len(information))[:, free] @ root_of_inverse(information[np.ix_(free, free)])
 
 
-def convergence_failure(ascent: Ascent, root: np.ndarray) -> str | None:
+def convergence_failure(ascent: NewtonRun, root: np.ndarray) -> str | None:
     if not ascent.converged:
         return (
             f"The fit did not converge in {len(ascent.history) - 1} iterations; the coefficients are only "

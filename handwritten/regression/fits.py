@@ -13,7 +13,13 @@ from handwritten.regression import hypotheses as tests
 from handwritten.regression import qr
 from handwritten.regression.estimates import Estimates
 from handwritten.regression.families import log_likelihood_at
-from handwritten.regression.hypotheses import Combination, HypothesisTest, critical_value, ratio, two_sided_p
+from handwritten.regression.hypotheses import (
+    CombinationTest,
+    HypothesisTest,
+    critical_value,
+    ratio,
+    two_sided_p,
+)
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.support.errors import InputError, listed
@@ -35,7 +41,7 @@ class FitWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(ABC):
+class RegressionFit(ABC):
     data: Dataset
     estimates: Estimates
     deviance: float
@@ -147,7 +153,7 @@ class Fit(ABC):
     def confint(self, level: float = 0.95) -> pd.DataFrame:
         return self.table(level)[["low", "high"]]
 
-    def test(self, combination: Any, value: float = 0.0, level: float = 0.95) -> Combination:
+    def test(self, combination: Any, value: float = 0.0, level: float = 0.95) -> CombinationTest:
         """Estimate c'beta and test it against `value`: `test("x", 2)`, `test("x - z")`, `test({"x": 1})`."""
         estimates, root, values = self._combined(combination, value)
         if len(values) > 1:
@@ -155,7 +161,7 @@ class Fit(ABC):
         estimate, se, df = float(estimates[0]), float(np.linalg.norm(root)), self._wald_df
         statistic, reach = float(ratio(estimate - values[0], se)), critical_value(level, df) * se
         test = self._wald_name, statistic, () if df is None else (df,), float(two_sided_p(statistic, df))
-        return Combination(*test, estimate, se, estimate - reach, estimate + reach, float(values[0]))
+        return CombinationTest(*test, estimate, se, estimate - reach, estimate + reach, float(values[0]))
 
     def joint_test(self, hypotheses: Any, value: Any = 0.0) -> HypothesisTest:
         """Wald's test of C beta = value: F where the dispersion is estimated, else chi-square."""
@@ -206,7 +212,7 @@ class Fit(ABC):
         return pd.Series(values, self.data.rows, name=name)
 
 
-def smaller_and_larger[F: Fit](first: F, second: F) -> tuple[F, F]:
+def smaller_and_larger[F: RegressionFit](first: F, second: F) -> tuple[F, F]:
     """Two fits in order, once it is sure that they share their data and that one holds the other."""
     if type(second) is not type(first) or (first.family, first.link) != (second.family, second.link):
         raise InputError(

@@ -74,9 +74,8 @@ def glm(
     observed = one_of("method", method, ("newton", "scoring")) == "newton"
     max_iterations = whole_number("max_iterations", max_iterations, 1, 100_000)
     observed_errors = one_of("information", information, ("expected", "observed")) == "observed"
-    rows = make_dataset(
-        formula, data, kind, weights=weights, trials=trials, offset=offset, intercept=intercept
-    )
+    columns = {"weights": weights, "trials": trials, "offset": offset}
+    rows = make_dataset(formula, data, kind, intercept=intercept, **columns)
     fit = maximum_likelihood(rows, FitOptions(link, observed, max_iterations, observed_errors, start))
     for problem in fit.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)

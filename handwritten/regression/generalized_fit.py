@@ -13,9 +13,9 @@ from handwritten.regression import counts, families
 from handwritten.regression.basis import Basis
 from handwritten.regression.classification import TIE_DIGITS, Confusion, Outcomes, Roc
 from handwritten.regression.findings import Findings, examine
-from handwritten.regression.fits import Fit, smaller_and_larger
+from handwritten.regression.fits import RegressionFit, smaller_and_larger
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test, critical_value, deviance_table, ratio
-from handwritten.regression.newton import Ascent, FitOptions
+from handwritten.regression.newton import FitOptions, NewtonRun
 from handwritten.regression.search import climb
 from ppl_mixture.spec.regression.dataset import ZERO_PREFIX, Dataset
 from ppl_mixture.spec.regression.design import by_coefficient
@@ -26,9 +26,9 @@ type Predictor = tuple[pd.Series, str, Callable[[], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeneralizedFit(Fit):
+class GeneralizedFit(RegressionFit):
     options: FitOptions
-    ascent: Ascent
+    ascent: NewtonRun
     bases: tuple[Basis, ...]
     """For each linear predictor, the columns that Newton's method worked on."""
     findings: Findings
@@ -171,9 +171,7 @@ class GeneralizedFit(Fit):
         """
         by_deviance = one_of("statistic", statistic, ("pearson", "deviance")) == "deviance"
         if self.data.family.has_dispersion and dispersion is None:
-            raise InputError(
-                f"The {self.family} family's fit can be tested only against a known dispersion=."
-            )
+            raise InputError(f"The {self.family} family's fit can be tested only at a known dispersion=.")
         known = 1.0 if dispersion is None else number_between("dispersion", dispersion, 0)
         test = chi2_test((self.deviance if by_deviance else self.pearson) / known, self.df_residual)
         lawless = self.is_ungrouped or (by_deviance and self.data.zero_design)
@@ -211,7 +209,7 @@ class GeneralizedFit(Fit):
     def likelihood_ratio(self, other: Any = None) -> HypothesisTest:
         """-2 ln Lambda against a nested fit, the null model (no argument), or values for all coefficients."""
         self.data.family.require_likelihood("A likelihood ratio", "Use the F tests of anova().")
-        if isinstance(other, Fit):
+        if isinstance(other, RegressionFit):
             small, large = self._nested(other)
             gain, df = large.log_likelihood - small.log_likelihood, large.rank - small.rank
             return chi2_test(max(2 * gain, 0.0), df)
@@ -248,10 +246,8 @@ class GeneralizedFit(Fit):
         zero_terms = list(zero.terms) if zero else []
         labels = [*terms, *(ZERO_PREFIX + term for term in zero_terms)]
         for count, label in enumerate(labels[:-1], start=1):
-            yield (
-                label,
-                *self._smaller(self.data.only(terms[:count], zero_terms[: max(count - len(terms), 0)])),
-            )
+            smaller = self.data.only(terms[:count], zero_terms[: max(count - len(terms), 0)])
+            yield label, *self._smaller(smaller)
         if labels:
             yield labels[-1], *self._trusted()
 
@@ -273,9 +269,7 @@ class GeneralizedFit(Fit):
 
     def _deviance_at(self, coefficients: np.ndarray) -> float:
         parts = np.split(coefficients, [len(self.data.design.columns)])
-        etas = [
-            b @ design.columns + design.offset for b, design in zip(parts, self.data.designs, strict=False)
-        ]
+        etas = [b @ d.columns + d.offset for b, d in zip(parts, self.data.designs, strict=False)]
         return float(self.data.weights @ self._rows_at(*etas)[2])
 
     @cached_property

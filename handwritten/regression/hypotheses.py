@@ -29,7 +29,7 @@ class HypothesisTest:
 
 
 @dataclass(frozen=True, repr=False)
-class Combination(HypothesisTest):
+class CombinationTest(HypothesisTest):
     """c'b, its interval, and the two-sided test of c'beta = value."""
 
     estimate: float
@@ -95,9 +95,7 @@ def constraints(hypothesis: Any, value: Any, names: pd.Index) -> tuple[np.ndarra
     except (TypeError, ValueError) as error:
         raise InputError(f"value must be a number, or one for each of the {len(rows)} hypotheses.") from error
     if not (np.isfinite(matrix).all() and np.isfinite(values).all() and matrix.any(axis=1).all()):
-        raise InputError(
-            f"The hypothesis {hypothesis!r} needs finite weights, not all 0, and a finite value."
-        )
+        raise InputError(f"{hypothesis!r} needs finite weights, not all 0, and a finite value.")
     return matrix, values
 
 
@@ -108,9 +106,8 @@ def _equations(part: Any, names: pd.Index) -> Any:
         return np.append(by_coefficient("A combination", weights, names, default=0.0), 0.0)
     # Names such as g[T.b] are no words of the grammar: their places stand in for them.
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    plain = re.sub(
-        rf"`?(?<![\w.])({longest_first})(?!\w)`?", lambda name: f"`{names.get_loc(name[1])}`", part
-    )
+    pattern = re.compile(rf"`?(?<![\w.])({longest_first})(?!\w)`?")
+    plain = pattern.sub(lambda name: f"`{names.get_loc(name[1])}`", part)
     try:
         return [_linear(read(text.replace("=", "==")), len(names)) for text in plain.split(",")]
     except (IndexError, ValueError) as error:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from handwritten.regression import assumptions, hypotheses, qr
 from handwritten.regression.estimates import estimates_of
-from handwritten.regression.fits import Fit, require_same_rows, smaller_and_larger
+from handwritten.regression.fits import RegressionFit, require_same_rows, smaller_and_larger
 from handwritten.regression.folds import CrossValidation, assign_folds, cross_validate
 from handwritten.regression.hypotheses import HypothesisTest, critical_value, f_test, ratio
 from ppl_mixture.spec.regression.dataset import Dataset, make_dataset
@@ -61,7 +61,7 @@ def least_squares(data: Dataset) -> "LinearFit":
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(Fit):
+class LinearFit(RegressionFit):
     triangle: qr.Triangle
     solution: qr.Solution
 

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from handwritten.regression import qr
-from ppl_mixture.spec.regression.model import Regression, require_regression
+from ppl_mixture.spec.regression.model import Regression, require_linear
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
 from ppl_mixture.support.seeds import resolve_seed
@@ -93,8 +93,7 @@ def regression_gibbs(
     >>> regression_gibbs(model, draws=100, chains=2, seed=1)["posterior"]["beta"].shape
     (2, 100, 2)
     """
-    require_regression(model)
-    model.require_linear("The Gibbs sampler")
+    require_linear(model, "The Gibbs sampler")
     began, seed, k = cpu_seconds(), resolve_seed(seed), len(model.names)
     size, rng = RunSize(draws, warmup, chains).require_room(k + 1), np.random.default_rng([seed, *b"gibbs"])
     given, sigma2 = conditionals_of(model, model.data.y), np.exp(model.starts(size.chains, rng)[:, -1])
@@ -132,8 +131,7 @@ def regression_step(model: Regression) -> Callable[..., dict[str, Any]]:
     >>> sorted(step({"sigma2": 1.0}, data, np.random.default_rng(1)))
     ['beta', 'sigma2']
     """
-    require_regression(model)
-    model.require_linear("The Gibbs sampler")
+    require_linear(model, "The Gibbs sampler")
 
     def step(state: Mapping[str, Any], data: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
         given = conditionals_of(model, np.asarray(data["y"], dtype=float))

@@ -13,7 +13,7 @@ from handwritten.regression.findings import examine
 from handwritten.regression.generalized_fit import GeneralizedFit
 from handwritten.regression.hypotheses import HypothesisTest, chi2_test
 from handwritten.regression.likelihood import Likelihood
-from handwritten.regression.newton import Ascent, FitOptions, maximise_likelihood
+from handwritten.regression.newton import FitOptions, NewtonRun, maximise_likelihood
 from handwritten.regression.normal_equations import add_cross_products, add_sums, linear_predictor
 from handwritten.regression.search import Climb, climb
 from ppl_mixture.spec.regression.dataset import Dataset
@@ -58,10 +58,8 @@ class NegativeBinomialFit(GeneralizedFit):
 
     def facts(self) -> list[tuple[str, str]]:
         *fit, iterations = super().facts()
-        kappa = (
-            "infinite" if math.isinf(self.kappa) else f"{self.kappa:.5g}, standard error {self.kappa_se:.4g}"
-        )
-        test = str(self.poisson_test())
+        kappa, test = f"{self.kappa:.5g}, standard error {self.kappa_se:.4g}", str(self.poisson_test())
+        kappa = "infinite" if math.isinf(self.kappa) else kappa
         return [*fit, ("Kappa (theta in R)", kappa), ("Against the Poisson", test), iterations]
 
 
@@ -84,7 +82,7 @@ def fit_negative_binomial(data: Dataset, options: FitOptions) -> NegativeBinomia
     return NegativeBinomialFit(*shared, model.kappa, first.deviance)
 
 
-def _climb_with_kappa(data: Dataset, poisson: Climb, options: FitOptions) -> Ascent | None:
+def _climb_with_kappa(data: Dataset, poisson: Climb, options: FitOptions) -> NewtonRun | None:
     model, basis, first, floor = poisson
     mu = families.means_and_slopes(model.link, model.eta(first.theta))[0]
     # This is the score for 1 / kappa at the Poisson fit. Even if it is negative a peak can lie further in.

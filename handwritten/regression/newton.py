@@ -42,7 +42,7 @@ class Iteration(NamedTuple):
     """Of the step that led here."""
 
 
-class Ascent(NamedTuple):
+class NewtonRun(NamedTuple):
     theta: np.ndarray
     deviance: float
     information: np.ndarray
@@ -54,7 +54,7 @@ class Ascent(NamedTuple):
 
 def maximise_likelihood(
     objective: Objective, theta: np.ndarray, options: FitOptions, floor: float, units: Any = None
-) -> Ascent | None:
+) -> NewtonRun | None:
     """None if the start is outside the model's range. `floor` stands in for a deviance near 0.
 
     With `units`, no step is longer than a few of them: a likelihood with a plateau is easy to leap onto.
@@ -74,9 +74,9 @@ def maximise_likelihood(
         size = abs(deviance) + floor
         if decrement <= _CONVERGED * size or previous <= decrement <= _STALLED * size:
             peak = theta if singular else theta + step
-            return Ascent(peak, deviance, information, True, step, singular, history)
+            return NewtonRun(peak, deviance, information, True, step, singular, history)
         if len(history) > options.max_iterations or not math.isfinite(decrement):
-            return Ascent(theta, deviance, information, False, step, singular, history)
+            return NewtonRun(theta, deviance, information, False, step, singular, history)
 
         move = step if units is None else step / max(np.linalg.norm(step * units) / _LONGEST_STEP, 1)
         for halvings in range(_MAX_HALVINGS):  # noqa: B007
@@ -86,7 +86,9 @@ def maximise_likelihood(
                 break
             move = move / 2
         else:
-            return Ascent(theta, deviance, information, decrement <= _STALLED * size, step, singular, history)
+            return NewtonRun(
+                theta, deviance, information, decrement <= _STALLED * size, step, singular, history
+            )
         theta, (deviance, score, information), previous = candidate, trial, decrement
 
 
@@ -101,7 +103,7 @@ def _safe_step(expected: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, boo
     return solve_positive(expected + np.diag(_DAMPING * np.abs(np.diag(expected)) + 1e-300), score), True
 
 
-def best_of(*ascents: Ascent | None) -> Ascent | None:
+def best_of(*ascents: NewtonRun | None) -> NewtonRun | None:
     """The highest likelihood. A later ascent replaces one that converged only if it is clearly higher."""
     best = None
     for ascent in filter(None, ascents):

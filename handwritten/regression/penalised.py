@@ -86,10 +86,18 @@ class PenalisedFit:
         design = estimates.predictable(self.data.design, new_rows, offset)
         return pd.Series(estimates.linear_predictor(design), design.rows, name="mean")
 
+    def facts(self) -> list[tuple[str, str]]:
+        scale = "predictors scaled to unit variance" if self.standardized else "the predictors as given"
+        facts = [("Penalty", f"{self.penalty:.6g}, on {scale}")]
+        if self.errors is not None:
+            error = f"{self.errors[0].min():.6g}, with seed {self.seed}"
+            facts.append(("Cross-validated mean squared error", error))
+            facts.append(("Largest penalty within one standard error", f"{self.penalty_1se:.6g}"))
+        return facts
+
     def __repr__(self) -> str:
-        scale = "standardized predictors" if self.standardized else "the predictors as given"
-        heading = f"{self.title}: {self.data.formula}\nPenalty {self.penalty:.6g}, on {scale}"
-        return "\n".join([heading, *self.problems, self.coef.to_string(), *self.data.notes])
+        heading = [f"{self.title}: {self.data.formula}", *map(": ".join, self.facts()), *self.problems]
+        return "\n".join([*heading, self.coef.to_string(), *self.data.notes])
 
     def _place(self, penalty: float | None) -> int:
         if penalty is None:

@@ -10,7 +10,7 @@ from handwritten.regression import qr
 from handwritten.regression.basis import Basis, basis_for, thinned_rows
 from handwritten.regression.families import LOG, means_and_slopes, variance
 from handwritten.regression.likelihood import Likelihood, likelihood_of
-from handwritten.regression.newton import Ascent, FitOptions, best_of, maximise_likelihood
+from handwritten.regression.newton import FitOptions, NewtonRun, best_of, maximise_likelihood
 from ppl_mixture.spec.regression.dataset import Dataset
 from ppl_mixture.spec.regression.design import by_coefficient
 from ppl_mixture.support.errors import InputError
@@ -24,7 +24,7 @@ _FLOOR_OF_COUNTS, _FLOOR_OF_MEASUREMENTS = 0.1, 1e-12
 class Climb(NamedTuple):
     model: Likelihood
     basis: Basis
-    ascent: Ascent
+    ascent: NewtonRun
     floor: float
 
 
@@ -59,7 +59,7 @@ def climb(data: Dataset, family: str, options: FitOptions, kappa: float = math.i
 
 def _find_maximum(
     model: Likelihood, starts: Iterable[np.ndarray], options: FitOptions, floor: float
-) -> Ascent | None:
+) -> NewtonRun | None:
     """None if no start gives means within range."""
     objective, best = model.objective(), None
     for theta in starts:
@@ -119,7 +119,7 @@ def _typical_offset(model: Likelihood, total: float) -> float:
 
 def _along_the_barrier(
     model: Likelihood, theta: np.ndarray, options: FitOptions, floor: float
-) -> Ascent | None:
+) -> NewtonRun | None:
     """Halving alone jams against the edge, short of the maximum. Responses moved a little way inside the
     range repel their means from it, as a logarithmic barrier does; then they move back by stages."""
     inside, history = 0.5 if model.kind.means_under(model.g)[1] == 1 else model.y.mean() or 0.5, []

@@ -48,7 +48,7 @@ class Selection:
     @cached_property
     def fit(self) -> LinearFit:
         """The chosen model, on the full model's rows. Its p-values take no account of the selection."""
-        return fit_of_terms(self.full, self.terms)
+        return _fit_of_terms(self.full, self.terms)
 
     def __repr__(self) -> str:
         steps = self.steps.to_string() if self.history else "No term entered or left."
@@ -89,12 +89,7 @@ def stepwise(
     >>> stepwise("y ~ x + z", data).terms
     ('x',)
     """
-    return select_by_f(lm(formula, data, **options), direction, enter, remove)
-
-
-def select_by_f(
-    full: LinearFit, direction: str, enter: float = 0.05, remove: float | None = None
-) -> Selection:
+    full = lm(formula, data, **options)
     one_of("direction", direction, ("forward", "backward", "both"))
     enter = number_between("enter", enter, 0, 1)
     remove = enter if remove is None else number_between("remove", remove, 0, 1)
@@ -177,7 +172,7 @@ def _terms_of(encoder: Encoder) -> _Terms:
     return _Terms(list(encoder.terms), np.arange(-1, len(factors)).repeat(widths), margins)
 
 
-def fit_of_terms(full: LinearFit, terms: Iterable[str]) -> LinearFit:
+def _fit_of_terms(full: LinearFit, terms: Iterable[str]) -> LinearFit:
     data = full.data.only(set(terms))
     if not len(data.design.columns):
         raise InputError("No term was chosen, and the model has no intercept, so there is nothing to fit.")
@@ -196,7 +191,7 @@ class Subsets:
         losses = self.table[criterion] * (-1 if criterion == "adjusted_r_squared" else 1)
         if losses.isna().all():
             raise InputError(f"{criterion} cannot be computed for any subset. Choose another criterion.")
-        return fit_of_terms(self.full, self.table["terms"][losses.idxmin()])
+        return _fit_of_terms(self.full, self.table["terms"][losses.idxmin()])
 
     @property
     def in_words(self) -> pd.DataFrame:
@@ -229,17 +224,14 @@ def best_subsets(formula: Any, data: Any, **options: Any) -> Subsets:
     >>> best_subsets("y ~ x + z", data).table["terms"].to_dict()
     {1: (), 2: ('x',), 3: ('x', 'z')}
     """
-    return subsets_of(lm(formula, data, **options))
-
-
-def subsets_of(full: LinearFit) -> Subsets:
+    full = lm(formula, data, **options)
     labels = np.array(list(full.data.design.terms), dtype=object)
     if len(labels) > MAX_SUBSET_TERMS:
         raise InputError(f"Best subsets takes up to {MAX_SUBSET_TERMS} terms. Use stepwise or the lasso.")
     _require_residuals(full, "Best subsets")
     rows = {}
     for size, included in sorted(_search(full).items()):
-        fit = fit_of_terms(full, labels[included])
+        fit = _fit_of_terms(full, labels[included])
         criteria = ("r_squared", "adjusted_r_squared", "aic", "bic", "press", "predictive_r_squared")
         rows[size] = {"terms": tuple(labels[included]), "sse": fit.deviance, "cp": fit.cp(full)}
         rows[size] |= {name: getattr(fit, name) for name in criteria}
@@ -301,12 +293,8 @@ def drop_collinear(formula: Any, data: Any, limit: float = 10.0, **options: Any)
     >>> len(drop_collinear("y ~ x + I(x + z / 100)", data).terms)
     1
     """
-    return prune_by_vif(lm(formula, data, **options), limit)
-
-
-def prune_by_vif(full: LinearFit, limit: float = 10.0) -> Selection:
     limit = number_between("limit", limit, 1)
-    fit = full
+    fit = full = lm(formula, data, **options)
     steps: list[Pruned] = []
     while True:
         terms = fit.data.design.terms
@@ -317,4 +305,4 @@ def prune_by_vif(full: LinearFit, limit: float = 10.0) -> Selection:
         if worst is None or inflation[worst] <= limit:
             return Selection(tuple(terms), full, tuple(steps))
         steps.append(Pruned(worst, inflation[worst]))
-        fit = fit_of_terms(fit, terms.keys() - {worst})
+        fit = _fit_of_terms(fit, terms.keys() - {worst})

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handwritten.regression.generalized import glm, maximum_likelihood
+from handwritten.regression.fits import FitWarning
+from handwritten.regression.generalized import glm
 from handwritten.regression.generalized_fit import GeneralizedFit
-from handwritten.regression.newton import FitOptions
-from ppl_mixture.spec.regression.dataset import make_dataset
 from ppl_mixture.spec.regression.families import FAMILIES, read_response
 from ppl_mixture.spec.regression.formulas import find_column
 from ppl_mixture.spec.regression.tidying import with_composed_levels
@@ -22,7 +22,6 @@ from ppl_mixture.support.errors import InputError, listed
 MAX_CELLS = 2_000  # A model can have nearly as many coefficients.
 MAX_FACTORS = 6  # Each pair of them gets a test.
 
-_POISSON = FAMILIES["poisson"]
 _SMALL_COUNT, _SHARE_SMALL = 5, 0.2  # Cochran's rule: with more cells that expect less, chi2 is rough.
 
 
@@ -38,16 +37,15 @@ class ContingencyTable:
 
     def fit(self, terms: str) -> GeneralizedFit:
         """The log-linear model with these terms, such as "A + B*C"."""
-        return glm(self._formula(terms), self.cells, family="poisson")
+        return glm(f"`{self.cells.columns[-1]}` ~ {terms}", self.cells, family="poisson")
 
     def independence_tests(self) -> pd.DataFrame:
         """Each kind of independence against the saturated model, by deviance (G2) and by Pearson's X2."""
         rows = {}
         for hypothesis, groups in self._hypotheses():
             terms = " + ".join("*".join(f"`{factor}`" for factor in group) for group in groups)
-            fit = maximum_likelihood(
-                make_dataset(self._formula(terms), self.cells, _POISSON), FitOptions("log")
-            )
+            with warnings.catch_warnings(action="ignore", category=FitWarning):  # They become a caution.
+                fit = self.fit(terms)
             deviance, pearson = fit.goodness_of_fit("deviance"), fit.goodness_of_fit("pearson")
             sparse = (fit.fitted < _SMALL_COUNT).mean() > _SHARE_SMALL
             rows[hypothesis] = {
@@ -64,9 +62,6 @@ class ContingencyTable:
 
     def __repr__(self) -> str:
         return "\n".join([self.independence_tests().to_string(), *self.notes])
-
-    def _formula(self, terms: str) -> str:
-        return f"`{self.cells.columns[-1]}` ~ {terms}"
 
     def _hypotheses(self) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
         """Each with the groups of factors that may interact."""
@@ -137,7 +132,7 @@ def contingency(
     weights = None
     if counted:
         given = as_variable(frame.iloc[:, counted[0]], count_name)
-        weights = read_response(given, count_name, _POISSON, frame.index).y
+        weights = read_response(given, count_name, FAMILIES["poisson"], frame.index).y
     cell_of_row = np.ravel_multi_index([factor.codes for factor in labels], shape)
     levels = [pd.CategoricalIndex(factor.categories, dtype=factor.dtype) for factor in labels]
     cells = pd.MultiIndex.from_product(levels, names=names).to_frame(index=False)

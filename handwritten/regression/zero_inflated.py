@@ -19,7 +19,7 @@ from handwritten.regression.families import LOG, POISSON, logistic, row_terms
 from handwritten.regression.findings import Findings, convergence_failure, covariance_root, some_rows
 from handwritten.regression.generalized_fit import GeneralizedFit, Predictor
 from handwritten.regression.likelihood import Likelihood
-from handwritten.regression.newton import Ascent, FitOptions, best_of, maximise_likelihood
+from handwritten.regression.newton import FitOptions, NewtonRun, best_of, maximise_likelihood
 from handwritten.regression.normal_equations import add_cross_products, add_sums, linear_predictor
 from handwritten.regression.search import Climb, climb
 from ppl_mixture.spec.regression.dataset import Dataset
@@ -59,9 +59,8 @@ class ZeroInflatedFit(GeneralizedFit):
         linear, in_eta, in_zeta = {"count": (eta, 1.0, 0.0), "zero": (zeta, 0.0, 1.0)}.get(scale, whole)
 
         def variances() -> np.ndarray:
-            root = in_eta * count.times(count.root.T, x.columns) + in_zeta * zero.times(
-                zero.root.T, z.columns
-            )
+            root = in_eta * count.times(count.root.T, x.columns)
+            root += in_zeta * zero.times(zero.root.T, z.columns)
             unknown = count.leans_on(count.escapes, x.columns) & (scale != "zero")
             unknown |= zero.leans_on(zero.escapes, z.columns) & (np.abs(in_zeta) > _VANISHED)
             return np.where(unknown, np.nan, np.square(root).sum(axis=0))
@@ -113,7 +112,7 @@ def _starts(poisson: Climb, zero: Basis) -> Iterator[np.ndarray]:
 
 
 def _examine(
-    data: Dataset, count: Basis, zero: Basis, ascent: Ascent, information: np.ndarray
+    data: Dataset, count: Basis, zero: Basis, ascent: NewtonRun, information: np.ndarray
 ) -> tuple[tuple[Estimates, Estimates], Findings]:
     k = len(count.columns)
     beta, gamma = ascent.theta[:k], ascent.theta[k:]
@@ -125,9 +124,7 @@ def _examine(
     findings: Findings = {}
     if (running := np.concatenate([flat.any(axis=1) for flat in flats])).any():
         lost = f"There is no finite estimate, standard error or Wald test for {listed(data.names[running])}."
-        mend = (
-            "This is the Poisson fit: use family='poisson'." if uninflated.all() else "Try a smaller model."
-        )
+        mend = "This is the Poisson fit: use family='poisson'." if uninflated.all() else "Drop a term."
         if certain.any() and not uninflated.all():
             what = f"{some_rows(certain, data.rows)} can be predicted to be 0 for certain"
             findings["separation"] = f"Separation: {what}. {lost} {mend}"

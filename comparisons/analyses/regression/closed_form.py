@@ -9,7 +9,7 @@ import scipy.linalg
 import xarray as xr
 from scipy import special
 
-from ppl_mixture.spec.regression.model import Regression, require_regression
+from ppl_mixture.spec.regression.model import Regression, require_linear
 from ppl_mixture.support.errors import number_between
 from ppl_mixture.support.run_size import CHAINS, DRAWS, RunSize
 from ppl_mixture.support.seeds import resolve_seed
@@ -83,8 +83,7 @@ def regression_posterior(model: Regression) -> LinearPosterior:
     >>> regression_posterior(model).mean.round(3)
     array([2.])
     """
-    require_regression(model)
-    model.require_linear("The closed form")
+    require_linear(model, "The closed form")
     data, prior, roots = model.data, model.prior, np.sqrt(model.data.weights)
     # beta - prior mean is a ridge regression of what the prior mean leaves of y.
     x = np.vstack([model.columns.T * roots[:, None], np.diag(np.sqrt(prior.precision))])

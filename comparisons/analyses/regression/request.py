@@ -9,18 +9,17 @@ import pandas as pd
 
 from comparisons.analyses.regression.analysis import Analysis
 from comparisons.analyses.regression.cross_check import compare_regression
-from comparisons.analyses.regression.predictions import prediction_table
-from comparisons.wording import listing
+from comparisons.analyses.regression.predictions import with_predictions
 from handwritten.regression.fits import FitWarning
 from handwritten.regression.generalized import glm
 from handwritten.regression.hypotheses import constraints
 from handwritten.regression.linear import lm
 from handwritten.regression.penalised import lasso, ridge
-from handwritten.regression.selection import prune_by_vif, select_by_f, subsets_of
+from handwritten.regression.selection import best_subsets, drop_collinear, stepwise
 from handwritten.regression.tables import ContingencyTable, contingency
 from ppl_mixture.spec.regression.expressions import columns_read
 from ppl_mixture.spec.regression.families import family_and_link
-from ppl_mixture.spec.regression.formulas import find_column, parse
+from ppl_mixture.spec.regression.formulas import parse
 from ppl_mixture.spec.regression.model import Regression
 from ppl_mixture.spec.regression.tidying import LevelWarning
 from ppl_mixture.support.errors import InputError, number_between
@@ -72,9 +71,9 @@ def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None
         frame = table.cells
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # Every view shows them.
         warnings.simplefilter("ignore", LevelWarning)
-        fit = _fit(request, _about(table, request.formula), frame)
+        fit, selection = _selected(request, frame) if request.select else (None, None)
+        fit = fit or _fit(request, _about(table, request.formula), frame)
         other = request.against and _fit(request, _about(table, request.against), frame)
-    fit, selection = _selected(request, fit) if request.select else (fit, None)
     folds = None if request.shrink else request.folds
     analysis = Analysis(
         fit,
@@ -87,7 +86,7 @@ def analyse(request: Request, frame: pd.DataFrame, new_rows: pd.DataFrame | None
         contingency=table,
     )
     if new_rows is not None:
-        analysis = _with_predictions(request, analysis, new_rows)
+        analysis = with_predictions(analysis, new_rows, request.weights)
     if not request.cross_check:
         return analysis
     model = Regression(fit.data, link=request.link, **request.given(*_PRIOR))
@@ -105,15 +104,16 @@ def _fit(request: Request, formula: str, frame: pd.DataFrame) -> Any:
     return glm(formula, frame, request.family, request.link, **request.given(*_ITERATIVE), **columns)
 
 
-def _selected(request: Request, full: Any) -> tuple[Any, Any]:
+def _selected(request: Request, frame: pd.DataFrame) -> tuple[Any, Any]:
     """The chosen fit, and how it was chosen."""
+    formula, options = request.formula, request.given("weights", "offset", "enter", "remove")
     if request.select == "subsets":
-        subsets = subsets_of(full)
+        subsets = best_subsets(formula, frame, **options)
         return subsets.best(**request.given("criterion")), subsets
     if request.select == "vif":
-        chosen = prune_by_vif(full, *request.given("vif_limit").values())
+        chosen = drop_collinear(formula, frame, *request.given("vif_limit").values(), **options)
     else:
-        chosen = select_by_f(full, request.select, **request.given("enter", "remove"))
+        chosen = stepwise(formula, frame, request.select, **options)
     return chosen.fit, chosen
 
 
@@ -133,22 +133,3 @@ def _contingency(formula: str, frame: pd.DataFrame) -> ContingencyTable:
 
 def _about(table: ContingencyTable | None, formula: str) -> str:
     return formula if table is None else f"`{table.cells.columns[-1]}` ~ {formula.partition('~')[2]}"
-
-
-def _with_predictions(request: Request, analysis: Analysis, rows: pd.DataFrame) -> Analysis:
-    source, weights = rows.attrs.get("source", "The new rows"), None
-    notes = [f"{source}: {note}" for note in rows.attrs.get("notes", ())]
-    if request.weights and request.is_linear and not request.shrink:
-        try:
-            weights = rows.iloc[:, find_column(request.weights, list(rows.columns))]
-        except InputError:
-            notes.append(f"{source} has no weights, so there is no interval for a new observation.")
-    try:
-        table = prediction_table(analysis.fit, rows, request.level, analysis.threshold, weights)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
-    if missing := int(table["mean"].isna().sum()):
-        which = listing([str(row) for row in table.index[table["mean"].isna()]])
-        why = "a predictor is missing" + ", or the mean is impossible" * (not request.is_linear)
-        notes.append(f"{source}: no prediction for {missing:,} of the rows ({which}), where {why}.")
-    return replace(analysis, predictions=table, data_notes=(*analysis.data_notes, *notes))

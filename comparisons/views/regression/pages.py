@@ -13,19 +13,14 @@ from comparisons.views.regression import model_plots, residual_plots, topics
 from comparisons.views.regression.cells import cells_of
 from comparisons.views.regression.topics import Topic
 from comparisons.views.runs.page import RunsReport
-from handwritten.regression.fits import Fit, FitWarning
+from handwritten.regression.fits import FitWarning, RegressionFit
 from handwritten.regression.linear import LinearFit
 from handwritten.regression.penalised import PenalisedFit, penalised_fit
 from ppl_mixture.support.errors import InputError
 
 _MOST_ROWS = 200  # Of a table: more would bury the rest of the page.
 _MOST_PATH_COEFFICIENTS = 200  # Past this, the paths that nobody asked for take longer than the fit.
-_HEADLINES = {
-    "separation": "Separation",
-    "boundary": "On the boundary",
-    "not converged": "Not converged",
-    "exact": "An exact fit",
-}
+_HEADLINES = {"boundary": "On the boundary", "exact": "An exact fit"}
 _FOLDED = ("iterations", "correlations", "overall_anova", "frequencies")
 
 
@@ -40,11 +35,12 @@ def regression_page(result: Any) -> Page:
     if isinstance(result, RegressionComparison):
         result = Analysis(result.fit, cross_check=result)
     analysis = result if isinstance(result, Analysis) else Analysis(result)
-    if not isinstance(fit := analysis.fit, Fit | PenalisedFit):
+    if not isinstance(fit := analysis.fit, RegressionFit | PenalisedFit):
         raise InputError(f"Give the result of lm, glm, ridge or lasso, not a {type(fit).__name__}.")
     opening: list[Block] = [Code(fit.data.formula), f"{fit.title}, on {len(fit.data.y):,} rows."]
     if fit.problems:
-        opening.append(Banner(Verdict.INCONCLUSIVE, " ".join(fit.problems), "", _HEADLINES[fit.status]))
+        headline = _HEADLINES.get(fit.status, fit.status.capitalize())
+        opening.append(Banner(Verdict.INCONCLUSIVE, " ".join(fit.problems), "", headline))
     shown = list(topics.main_topics(analysis))
     if analysis.predictions is not None:
         shown.append(topics.predictions(analysis.predictions, analysis, _MOST_ROWS))

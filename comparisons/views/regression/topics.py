@@ -41,7 +41,10 @@ def main_topics(analysis: Analysis) -> Iterator[Topic]:
     fit = analysis.fit
     if isinstance(fit, PenalisedFit):
         yield Topic("coefficients", "Coefficients", fit.coef.to_frame("estimate"))
-        yield _penalty(fit)
+        values = _of(fit, "method", "penalty", "standardized")
+        if fit.errors is not None:
+            values |= {"error": fit.cv["error"].min()} | _of(fit, "penalty_1se", "seed")
+        yield Topic("fit", "Fit", facts=fit.facts(), values=values)
         return
     if chosen := analysis.selection:
         terms = list(fit.data.design.terms)
@@ -140,18 +143,6 @@ def _summary(fit: Any) -> Topic:
     quartiles = np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1])
     spread = "min {:.4g}, 1Q {:.4g}, median {:.4g}, 3Q {:.4g}, max {:.4g}".format(*quartiles)
     return Topic("fit", "Fit", facts=[(kind, spread), *fit.facts()], values=values)
-
-
-def _penalty(fit: PenalisedFit) -> Topic:
-    scale = "predictors scaled to unit variance" if fit.standardized else "the predictors as given"
-    facts = [("Penalty", f"{fit.penalty:.6g}, on {scale}")]
-    values = _of(fit, "method", "penalty", "standardized")
-    if fit.errors is not None:
-        error = fit.cv["error"].min()
-        facts.append(("Cross-validated mean squared error", f"{error:.6g}, with seed {fit.seed}"))
-        facts.append(("Largest penalty within one standard error", f"{fit.penalty_1se:.6g}"))
-        values |= {"error": error} | _of(fit, "penalty_1se", "seed")
-    return Topic("fit", "Fit", facts=facts, values=values)
 
 
 def _criteria(fit: LinearFit) -> Topic:

@@ -18,6 +18,7 @@ from ppl_mixture.spec.regression.tidying import date_note, level_notes, without_
 from ppl_mixture.spec.regression.variables import (
     Variables,
     as_frame,
+    as_numbers,
     as_variable,
     in_rows,
     is_labels,
@@ -127,13 +128,13 @@ def make_dataset(
     if not len(rows):
         raise InputError(" ".join(["The data has no complete rows.", *notes]))
 
-    given = {role: _numeric(as_quantity(variables[key]), key) for role, key in keys.items()}
+    given = {role: as_numbers(as_quantity(variables[key]), repr(key), rows) for role, key in keys.items()}
     prior = given.get("weights")
     if prior is not None:
         refuse_rows(prior < 0, prior, "The weight", rows, "Weights cannot be negative.")
     observed = as_quantity(variables[response := parsed.response.expr])
     y, trials, labels, counted = read_response(observed, response, family, rows, prior, given.get("trials"))
-    weights = np.ones(len(rows)) if prior is None or counted else prior.copy()
+    weights = np.ones(len(rows)) if prior is None or counted else prior
     if trials is not None:
         weights *= trials
     if (prior is not None or trials is not None) and not (kept := weights > 0).all():
@@ -230,12 +231,6 @@ def _given(values: Any, role: str, rows: pd.Index, two_columns: bool = False) ->
         hint = " For successes out of trials, pass trials=." if two_columns and shape[1:] == (2,) else ""
         raise InputError(f"{role} must have one value for each of the {len(rows):,} rows, not {shape}.{hint}")
     return as_variable(pd.Series(values).set_axis(rows), role)
-
-
-def _numeric(values: Any, name: str) -> np.ndarray:
-    if is_labels(values):
-        raise InputError(f"The column {name!r} must be numbers, not {listed(values.categories[:3])}.")
-    return values
 
 
 def _rows_were(count: int) -> str:

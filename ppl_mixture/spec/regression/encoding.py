@@ -78,17 +78,14 @@ class Encoder:
     def offset(self, variables: Variables, rows: pd.Index) -> np.ndarray:
         total = np.zeros(len(rows))
         for factor in self.predictors.offsets:
-            if is_labels(values := as_quantity(variables[factor.expr])):
-                raise InputError(f"The offset {factor} must be numbers, not labels.")
-            total += as_numbers(values, f"The offset {factor}", rows)
+            total += as_numbers(as_quantity(variables[factor.expr]), f"The offset {factor}", rows)
         return total
 
     def only(self, labels: Collection[str]) -> "Encoder":
         """The encoder of a smaller model, whose columns are some of these."""
         kept = {label: len(places) for label, places in self.terms.items() if label in labels}
-        predictors = replace(
-            self.predictors, terms=tuple(t for t in self.predictors.terms if t.label in kept)
-        )
+        terms = tuple(term for term in self.predictors.terms if term.label in kept)
+        predictors = replace(self.predictors, terms=terms)
         return Encoder(predictors, self.names[self.places(kept)], _ranges(kept, predictors), self.codings)
 
     def places(self, labels: Collection[str]) -> list[int]:
@@ -110,10 +107,8 @@ def encode(predictors: Predictors, variables: Variables, rows: pd.Index, memory:
         raise InputError(f"{factor.expr} has one level only, {str(values[factor][0])!r}. Remove it.")
     in_full = _coded_in_full(predictors, levels)
 
-    def width(term: Term, factor: Factor) -> int:
-        return (
-            levels[factor] - ((term, factor) not in in_full) if factor in levels else values[factor][0].size
-        )
+    def width(term: Term, f: Factor) -> int:
+        return levels[f] - ((term, f) not in in_full) if f in levels else values[f][0].size
 
     widths = {term.label: math.prod(width(term, f) for f in term.factors) for term in predictors.terms}
     largest = max(levels, key=levels.__getitem__, default=None)
@@ -187,7 +182,5 @@ def _ranges(widths: Mapping[str, int], predictors: Predictors) -> dict[str, rang
 def _unique(names: Collection[str]) -> pd.Index:
     index = pd.Index(list(names), dtype="str")
     if index.has_duplicates:
-        raise InputError(
-            f"Two coefficients would be named {index[index.duplicated()][0]!r}. Rename the column."
-        )
+        raise InputError(f"Two coefficients would be named {listed(index[index.duplicated()])}. Rename one.")
     return index

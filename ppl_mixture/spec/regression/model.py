@@ -131,13 +131,6 @@ class Regression:
     def is_linear(self) -> bool:
         return (self.family, self.link) == ("gaussian", "identity")
 
-    def require_linear(self, what: str) -> None:
-        if not self.is_linear:
-            raise InputError(
-                f"{what} is for the gaussian family with the identity link, not the {self.family} family "
-                f"with the {self.link} link. Use regression_metropolis."
-            )
-
     @property
     def notes(self) -> tuple[str, ...]:
         aliased = self.data.names.difference(self.names, sort=False)
@@ -223,6 +216,12 @@ class Regression:
 def require_regression(model: object) -> None:
     if not isinstance(model, Regression):
         raise InputError(f"The model must be a Regression(formula, data), not a {type(model).__name__}.")
+
+
+def require_linear(model: Regression, what: str) -> None:
+    require_regression(model)
+    if not model.is_linear:
+        raise InputError(f"{what} is for the gaussian family and identity link. Use regression_metropolis.")
 
 
 def _positive(name: str, given: float | None, default: float) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ppl_mixture.spec.regression.language import vectors
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER, days_of, holds_dates, with_composed_levels
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 LARGEST = 1e100
 """Squares of values beyond this, or of columns wholly below its inverse, would leave the range of a float."""
@@ -54,9 +54,8 @@ def read_variables(
         else as_variable(column, name, name in labelled)
         for name, column in columns.items()
     }
-    return variables, [
-        name for name in columns if not is_labels(variables[name]) and holds_dates(columns[name])
-    ]
+    numeric = [name for name, values in variables.items() if not is_labels(values)]
+    return variables, [name for name in numeric if holds_dates(columns[name])]
 
 
 def as_variable(column: pd.Series, name: str, labelled: bool = False) -> Any:
@@ -92,7 +91,7 @@ def has_gaps(values: Any, name: str, rows: pd.Index) -> bool:
     if is_ordinary(values):
         return False
     present = ~np.isnan(values)
-    require_finite(values[present], f"The column {name!r}", rows[present])
+    _require_finite(values[present], f"The column {name!r}", rows[present])
     return not present.all()
 
 
@@ -105,7 +104,7 @@ def is_ordinary(values: np.ndarray) -> bool:
     return bool(LARGEST**-2 < np.vdot(values, values) < LARGEST**2)
 
 
-def require_finite(values: np.ndarray, what: str, rows: pd.Index) -> None:
+def _require_finite(values: np.ndarray, what: str, rows: pd.Index) -> None:
     if is_ordinary(values) or not values.any():
         return
     refuse_rows(~np.isfinite(values), values, what, rows, "It must be a finite number.")
@@ -116,6 +115,8 @@ def require_finite(values: np.ndarray, what: str, rows: pd.Index) -> None:
 
 def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
     """One finite float for each row."""
+    if isinstance(values, pd.Categorical):
+        raise InputError(f"{what} must be numbers, not labels such as {listed(values.categories[:3])}.")
     try:
         numbers = np.array(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -123,10 +124,8 @@ def as_numbers(values: Any, what: str, rows: pd.Index) -> np.ndarray:
     if numbers.ndim == 0:
         numbers = np.full(len(rows), numbers)
     if numbers.shape != (len(rows),):
-        raise InputError(
-            f"{what} must be one number for each of the {len(rows):,} rows, not {numbers.shape}."
-        )
-    require_finite(numbers, what, rows)
+        raise InputError(f"{what} needs a number for each of the {len(rows):,} rows, not {numbers.shape}.")
+    _require_finite(numbers, what, rows)
     return numbers
 
 
@@ -148,9 +147,7 @@ def _refuse_spoilt_numbers(labels: pd.Categorical, name: str, rows: pd.Index) ->
     is_number = ~np.isnan(numbers)
     is_shown = np.append(labels.categories.str.fullmatch(SHOWN_NUMBER), False)[labels.codes]
     if 2 * (is_number | is_shown).sum() > present.sum():
-        rule = (
-            f"Most of the column is numbers: make all of it numeric, or write C({name}) if they are labels."
-        )
+        rule = f"Most of the column is numbers: make it all numeric, or write C({name}) if they are labels."
         stray = present & ~is_number
         wrong = stray if stray.any() else present & (numbers % 1 != 0)
         refuse_rows(wrong, labels, f"The text column {name!r}", rows, rule)

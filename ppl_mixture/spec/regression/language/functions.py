@@ -39,9 +39,7 @@ _INSTEAD = {
 
 
 def _log(x: Vector, base: Vector = None) -> np.ndarray:
-    return (
-        elementwise(np.log, x) if base is None else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
-    )
+    return elementwise(np.log, x) if base is None else elementwise(np.divide, _log(x), _log(base))
 
 
 def _round(x: Vector, digits: Vector = 0) -> np.ndarray:
@@ -68,9 +66,7 @@ def _each(function: Function) -> Function:
 
 def _across(function: Function, skipping_gaps: Function) -> Function:
     def across(*x: Vector, na_rm: Vector = False) -> np.ndarray:
-        return elementwise(
-            lambda *parts: reduce(skipping_gaps if one(na_rm, "na.rm") else function, parts), *x
-        )
+        return reduce(skipping_gaps if one(na_rm, "na.rm") else function, map(numbers, aligned(*x)))
 
     return across
 
@@ -200,9 +196,7 @@ def apply(name: str, keywords: Sequence[str], arguments: Sequence[Any], memory: 
         else:
             named[spellings[matches[0]]] = argument
     if not takes_many:
-        free = [
-            p.name for p in signature.parameters.values() if p.kind < p.KEYWORD_ONLY and p.name not in named
-        ]
+        free = [k for k, p in signature.parameters.items() if p.kind < p.KEYWORD_ONLY and k not in named]
         named |= dict(zip(free, unnamed, strict=False))
         unnamed = unnamed[len(free) :]
     if "memory" in signature.parameters:
