@@ -32,7 +32,7 @@ _VIEWS: dict[type, View] = {
 
 
 def view_of(result: object) -> View:
-    """Whatever has no entry is a regression's, whose types would load formulaic for every other result."""
+    """Whatever has no entry is a regression's, whose types would load its kernels for every other result."""
     if type(result) in _VIEWS:
         return _VIEWS[type(result)]
     from comparisons.views.regression.pages import regression_page, regression_text

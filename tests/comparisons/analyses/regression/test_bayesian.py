@@ -133,8 +133,8 @@ def test_metropolis_and_nuts_agree_on_counts_and_a_wrong_family_is_caught():
     wrong = result.runs["metropolis"].copy()
     poisson = regression_metropolis(Regression(formula, GEN, "poisson"), draws=1500, seed=1)
     wrong["posterior"]["beta"] = poisson["posterior"]["beta"]
-    runs = {"wrong": wrong, "nuts": result.runs["nuts"]}
-    assert judge_runs(reference := RegressionNuts(model), runs, TOLERANCE, 1).verdict == "disagree"
+    reference, runs = RegressionNuts(model), {"wrong": wrong, "nuts": result.runs["nuts"]}
+    assert judge_runs(reference, runs, TOLERANCE, 1).verdict == "disagree"
     wrong["posterior"]["kappa"].values[0, 0] = -1
     by_hand = regression_log_posterior(model, draws_of(wrong))
     assert_allclose(reference.log_posterior(wrong), by_hand, rtol=1e-9)
