@@ -12,6 +12,9 @@ from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
 from ppl_mixture.support.seeds import resolve_seed
 from ppl_mixture.support.trees import to_tree
 
+# The squares of draws from such a start still fit a float.
+_FARTHEST = 1e100
+
 
 def draw_given(other: float, rho: float, rng: np.random.Generator) -> float:
     """Either coordinate, given the other, is N(rho other, 1 - rho^2)."""
@@ -36,12 +39,33 @@ def bivariate_gibbs(
     seed: int | None = None,
     start: float | None = None,
 ) -> xr.DataTree:
-    """Simulate the standard bivariate normal by Gibbs. The draws are the variables `x` and `y`.
+    """Simulate the standard bivariate normal by Gibbs sampling.
 
-    start  the first y. A sweep draws x first, so x needs none. None: a standard normal draw for each chain
+    Parameters
+    ----------
+    rho : float
+        The correlation, between -1 and 1.
+    draws, warmup, chains : int
+        Each of `chains` keeps `draws`, after `warmup` that it does not keep.
+    seed : int, optional
+        Repeats a run. None: a fresh one, which the run records.
+    start : float, optional
+        The first y. A sweep draws x first, so x needs none. None: a standard normal draw for each chain.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws, as the variables `x` and `y`.
+
+    Examples
+    --------
+    >>> from handwritten import bivariate_gibbs
+    >>> draws = bivariate_gibbs(0.5, draws=5000, seed=1)["posterior"]
+    >>> round(float((draws["x"] * draws["y"]).mean()), 1)
+    0.5
     """
     began, seed, rho = cpu_seconds(), resolve_seed(seed), number_between("rho", rho, -1, 1)
-    start = None if start is None else number_between("start", start, -1e100, 1e100)
+    start = None if start is None else number_between("start", start, -_FARTHEST, _FARTHEST)
     size = RunSize(draws, warmup, chains).require_room(2)
     points = np.empty((size.chains, size.draws, 2))
     for chain, rng in enumerate(np.random.default_rng([seed, *b"bivariate"]).spawn(size.chains)):

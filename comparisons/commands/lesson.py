@@ -7,7 +7,7 @@ import click
 
 from comparisons.commands.job import print_json
 from comparisons.commands.options import RESULTS_FOLDER, json_option
-from comparisons.lessons.catalogue import LARGEST_SIZE, SMALLEST_SIZE, Settings, find_lesson, lessons
+from comparisons.lessons.catalogue import LARGEST_SIZE, SMALLEST_SIZE, checked_settings, find_lesson, lessons
 from comparisons.views.terminal import print_table, say
 from ppl_mixture.support.errors import InputError
 
@@ -37,7 +37,7 @@ def lesson(name: str | None, out: Path, as_json: bool, **options: Any) -> None:
     NAME is a lesson's name or number, or "all" for a linked site. Without it, the lessons are listed.
     A notebook that someone has edited or run is never replaced.
     """
-    settings = Settings(**options)
+    settings = checked_settings(**options)
     if name is None:
         _list(as_json)
         return

@@ -21,6 +21,7 @@ def _spelling(decimal: str, thousands: str) -> str:
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _ANY_SPELLING = re.compile("|".join(_SPELLINGS.values()))
+# The first cells show a column's decimal mark, and spare a pass over a long column of words.
 _MARKS_SEEN_IN = 1000
 
 

@@ -14,7 +14,9 @@ from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER
 from ppl_mixture.support.errors import InputError
 
+# The first cells show whether a column is meant as numbers.
 _CELLS_JUDGED = 1000
+# More names than this would bury a message.
 _NAMES_LISTED = 20
 
 
@@ -37,7 +39,29 @@ class Column:
 
 
 def read_column(path: AnyPath, column: str | int | None = None) -> Column:
-    """Read the column with this name or position (from 1), or the file's only column of numbers."""
+    """Read one column of numbers from a table, without its missing values.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `read_table` reads.
+    column : str or int, optional
+        A name in any letter case, or a position from 1. None: the file's only column of numbers.
+
+    Returns
+    -------
+    Column
+        Its `values` and `name`, how many rows were `left_out`, `notes` for the user, and the whole `table`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from comparisons import read_column
+    >>> _ = Path("geyser.csv").write_text("length,wait\\n3.6,79\\nNA,54\\n1.8,74\\n")
+    >>> column = read_column("geyser.csv", "Length")
+    >>> column.values.tolist(), column.left_out
+    ([3.6, 1.8], 1)
+    """
     table = read_table(path)
     name = _only_numeric_column(table) if column is None else find_column(table, column)
     values = numbers_in(table, name)

@@ -13,8 +13,10 @@ ONE_COLUMN = "\x1f"  # A separator that no file uses.
 COMMENT = re.compile(r"#(?:[ \t#]|$)|```")
 
 _SEPARATORS = "\t;|, "  # In order of preference.
-_SAMPLE_ROWS = 200
-_SAMPLE_BYTES = 100_000
+# Enough lines to be past any title and header. Where they are very long, fewer do.
+_SAMPLE_ROWS, _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 200, 100_000, 10
+# An export's details stand at the top of its file. A block that ends further down is data.
+_LAST_LINE_OF_DETAILS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 _SPOILT_NUMBER = re.compile(r"(?:^|\s)[<>~]?[-+]?\d|^#[A-Z/0]+[!?]")
 _UNIT = re.compile(r"\(.*\)|\[.*\]|-|")
@@ -71,7 +73,7 @@ def _first_lines(content: bytes) -> tuple[dict[int, str], dict[int, str]]:
         elif line.strip():
             lines[number] = line
             size += len(raw)
-        if len(lines) == _SAMPLE_ROWS or (size > _SAMPLE_BYTES and len(lines) >= 10):
+        if len(lines) == _SAMPLE_ROWS or (size > _SAMPLE_BYTES and len(lines) >= _FEWEST_SAMPLE_ROWS):
             break
     return lines, comments
 
@@ -182,7 +184,8 @@ def _starts_data(line: int, rows: _Rows, numeric: list[int], width: int) -> bool
     is_header = len(after) == width > 1 and all(
         cell not in MISSING and not is_number(cell) for cell in after[1:]
     )
-    return not (is_header and gap <= 20 and not any(is_number(rows[n][0]) for n in range(line, gap)))
+    labelled = not any(is_number(rows[n][0]) for n in range(line, gap))
+    return not (is_header and labelled and gap <= _LAST_LINE_OF_DETAILS)
 
 
 def _at(row: list[str], positions: list[int]) -> list[str]:

@@ -12,6 +12,7 @@ from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError
 
 FORMAT_VERSION = 1
+# A larger file is the data, given by mistake, and would be slow to refuse as TOML.
 MAX_BYTES = 1_000_000
 
 
@@ -32,11 +33,8 @@ def read_model_settings(path: Path) -> dict[str, Any]:
         ) from None
     entries: list[tuple[str, Any]] = []
     for key, value in content.items():
-        entries += (
-            value.items()
-            if key.casefold() in ("model", "mixture") and isinstance(value, dict)
-            else [(key, value)]
-        )
+        is_heading = key.casefold() in ("model", "mixture") and isinstance(value, dict)
+        entries += value.items() if is_heading else [(key, value)]
     settings = {key.casefold().replace("-", "_"): value for key, value in entries}
     if len(settings) < len(entries):
         raise InputError(f"{path} gives a setting twice, among {', '.join(key for key, _ in entries)}.")
@@ -49,10 +47,8 @@ def read_model_settings(path: Path) -> dict[str, Any]:
     known = [field.name for field in fields(Mixture)]
     for key in settings:
         if key not in known:
-            raise InputError(
-                f"{path} has an unknown setting, {key!r}. "
-                f"Did you mean {' or '.join(near_matches(key, known) or known)}?"
-            )
+            guesses = " or ".join(near_matches(key, known) or known)
+            raise InputError(f"{path} has an unknown setting, {key!r}. Did you mean {guesses}?")
     if not settings:
         raise InputError(f"{path} holds no settings. A line looks like: components = 3")
     return settings

@@ -13,7 +13,30 @@ from ppl_mixture.support.trees import record_of
 
 
 def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
-    """Save a run with its model, seed and versions. `inputs` are files that must not be replaced."""
+    """Save a run as netCDF, with the model, seed and versions that it records.
+
+    Parameters
+    ----------
+    tree : xarray.DataTree
+        The run.
+    path : str or Path
+        The file. An earlier one is replaced only once the new one is whole.
+    inputs : iterable of paths
+        Files that must not be replaced.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from comparisons import save_draws
+    >>> from handwritten import bivariate_gibbs
+    >>> save_draws(bivariate_gibbs(0.5, draws=100, seed=1), "run.nc")
+    >>> Path("run.nc").exists()
+    True
+    """
     with atomic_write(path, inputs) as temporary:
         try:
             # Through memory: HDF5 crashes the process if the disk fills under it. So can Python 3.12,
@@ -24,7 +47,26 @@ def save_draws(tree: xr.DataTree, path: AnyPath, inputs: Iterable[AnyPath | None
 
 
 def load_draws(path: AnyPath) -> xr.DataTree:
-    """Read a run that this package, or ArviZ 0.x or 1.x, saved. The file is not kept open."""
+    """Read a run that this package, or ArviZ 0.x or 1.x, saved as netCDF.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file, which is not kept open.
+
+    Returns
+    -------
+    xarray.DataTree
+        The run, with all its groups and its record.
+
+    Examples
+    --------
+    >>> from comparisons import load_draws, save_draws
+    >>> from handwritten import bivariate_gibbs
+    >>> save_draws(bivariate_gibbs(0.5, draws=100, chains=4, seed=1), "run.nc")
+    >>> load_draws("run.nc")["posterior"]["x"].shape
+    (4, 100)
+    """
     _refuse_if_fatal_to_read(path)
     try:
         tree = xr.load_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access")

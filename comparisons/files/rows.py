@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,26 @@ _QUOTED_WORD = re.compile(f'"(?:{"|".join(map(re.escape, _WORDS_FOR_MISSING))})"
 type Rows = tuple[list[pa.ChunkedArray], pd.Index]
 
 
-def read_rows(content: bytes, layout: Layout, path: Path) -> Rows:
-    """Columns of floats if every cell is a plain number, and else of trimmed text, null where missing."""
+def read_rows(content: bytes, layout: Layout, path: Path, verbatim: bool = False) -> Rows:
+    """Columns of floats if every cell is a plain number, and else of trimmed text, null where missing.
+
+    `verbatim`: always text, with the words for a missing value left in.
+    """
     body = _body(content, layout)
     if not body.size:
         return [], pd.Index([])
-    try:
+    if not verbatim:
         # Programs write such files, and the largest ones.
-        table = _parse(body, layout, pa.float64(), null_values=[])
-    except pa.ArrowInvalid:
-        return _read_as_text(body, layout, path)
-    return table.columns, pd.RangeIndex(layout.first_line, layout.first_line + len(table))
+        with suppress(pa.ArrowInvalid):
+            table = _parse(body, layout, pa.float64(), null_values=[])
+            return table.columns, pd.RangeIndex(layout.first_line, layout.first_line + len(table))
+    written, lines = _read_as_text(body, layout, path)
+    cells, filled = _without_blank_rows(written, lines)
+    if not verbatim:
+        cells = [without_missing(column) for column in cells]
+        if _QUOTED_WORD.search(body):
+            cells = _with_quoted_levels(cells, body, layout, pa.array(np.isin(lines, filled)))
+    return cells, pd.Index(filled)
 
 
 def _body(content: bytes, layout: Layout) -> pa.Buffer:
@@ -74,12 +84,15 @@ def _parse(
             invalid_row_handler=on_uneven_row,
         ),
         pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(names, cell_type), **conversion
+            check_utf8=False,
+            strings_can_be_null=True,
+            column_types=dict.fromkeys(names, cell_type),
+            **conversion,
         ),
     )
 
 
-def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> Rows:
+def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> tuple[list[pa.ChunkedArray], np.ndarray]:
     blank: list[int] = []
     uneven = []
 
@@ -91,15 +104,9 @@ def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> Rows:
         return "skip"
 
     try:
-        table = _parse(
-            body,
-            layout,
-            pa.string(),
-            on_uneven_row,
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=layout.width > 1,  # Alone on its line, "" is a missing value.
-        )
+        # Alone on its line, "" is a missing value.
+        nulls = {"null_values": [""], "quoted_strings_can_be_null": layout.width > 1}
+        table = _parse(body, layout, pa.string(), on_uneven_row, **nulls)
     except pa.ArrowInvalid as error:
         if not uneven:
             raise InputError(f"{path} is not a table, or a quote in it is never closed: {error}") from error
@@ -118,22 +125,14 @@ def _read_as_text(body: pa.Buffer, layout: Layout, path: Path) -> Rows:
         lines += np.cumsum(breaks) - breaks
         if (table.columns[-1][-1].as_py() or "").endswith("\n") and text[-2] != ord('"'):
             raise InputError(f"{path}, row {lines[-1]}: a quote opens and is never closed.")
-    cells, filled = _without_blank_rows(table.columns, lines)
-    columns = [without_missing(column) for column in cells]
-    if _QUOTED_WORD.search(body):
-        columns = _with_quoted_levels(columns, body, layout, pa.array(np.isin(lines, filled)))
-    return columns, pd.Index(filled)
+    return table.columns, lines
 
 
 def _with_quoted_levels(
     columns: list[pa.ChunkedArray], body: pa.Buffer, layout: Layout, rows: pa.Array
 ) -> list[pa.ChunkedArray]:
     """R writes the level NA in quotes, and a missing value bare. Some programs quote both."""
-    nulls = {
-        "null_values": _WORDS_FOR_MISSING,
-        "strings_can_be_null": True,
-        "quoted_strings_can_be_null": False,
-    }
+    nulls = {"null_values": _WORDS_FOR_MISSING, "quoted_strings_can_be_null": False}
     written = _parse(body, layout, pa.string(), lambda _: "skip", **nulls).filter(rows).columns
     quoted = [pc.is_in(cells, pa.array(_WORDS_FOR_MISSING)) for cells in written]
     has_empty_cells = any(pc.any(pc.equal(cells, "")).as_py() for cells in written)

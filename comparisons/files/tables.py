@@ -17,16 +17,38 @@ from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.regression.tidying import ROW_NAMES
 from ppl_mixture.support.errors import InputError
 
+# A total in a spreadsheet is often shown, and so saved, to four digits.
+_TOTAL_ROUNDING = 1e-3
+# Above this, a float cannot tell one whole number from the next.
+_LARGEST_EXACT = 2**53
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 def read_table(path: AnyPath) -> pd.DataFrame:
-    """Read a table. A column is numeric if all its cells are numbers or missing; otherwise it is text.
+    """Read a table from CSV, other delimited text or a spreadsheet.
 
-    The index holds each row's line in the file. Blank rows, comments, titles and row names are left
-    out, and columns without a name are called V1, V2 and so on. `attrs` has the `source`, the
-    `header_line` (None without a header), `notes` on what was skipped and, if there were row names, the
-    number of tables that they show to be `stacked`.
+    A column is numeric if all its cells are numbers or missing; otherwise it is text. Blank rows,
+    comments, titles and row names are left out, and columns without a name are called V1, V2 and so on.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file. Its separator, decimal mark, encoding and header are found from its content.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by each row's line in the file. `attrs` has the `source`, the `header_line` (None without
+        a header), `notes` on what was skipped and, if there were row names, the number of tables that
+        they show to be `stacked`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from comparisons import read_table
+    >>> _ = Path("geyser.csv").write_text("length;wait\\n3,6;79\\n1,8;54\\n")
+    >>> read_table("geyser.csv").to_dict("list")
+    {'length': [3.6, 1.8], 'wait': [79, 54]}
     """
     path = Path(path)
     text = read_text(path)
@@ -88,7 +110,7 @@ def _check_total(columns: list[pa.ChunkedArray], layout: Layout, where: str) -> 
         values = to_numbers(column, mark)
         if values is not None and np.isfinite(values[-1]):
             total, count = np.nansum(values[:-1]), max(np.isfinite(values[:-1]).sum(), 1)
-            if np.isclose(values[-1], [total, total / count], rtol=1e-3, atol=0).any():
+            if np.isclose(values[-1], [total, total / count], rtol=_TOTAL_ROUNDING, atol=0).any():
                 return
     raise InputError(f"{where} looks like a summary, but does not match the others. Delete or rename it.")
 
@@ -97,7 +119,8 @@ def _typed(cells: pa.ChunkedArray, mark: str | None) -> pd.Series:
     values = to_numbers(cells, mark)
     if values is None:
         return pd.Series(cells, dtype="str")
-    if float(values[0]).is_integer() and np.abs(values).max() < 2**53 and (values == np.rint(values)).all():
+    whole = float(values[0]).is_integer() and (values == np.rint(values)).all()
+    if whole and np.abs(values).max() < _LARGEST_EXACT:
         return pd.Series(values.astype(np.int64), copy=False)
     return pd.Series(values, copy=not values.flags.writeable)
 

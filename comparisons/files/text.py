@@ -9,6 +9,7 @@ import charset_normalizer
 
 from ppl_mixture.support.errors import InputError
 
+# A file is read whole, and parsing takes several times its size.
 MAX_FILE_BYTES = 2 * 10**9
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 # In order of preference. A table of numbers has too few letters to judge by how the text reads.

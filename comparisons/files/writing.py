@@ -7,12 +7,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ppl_mixture.support.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 type AnyPath = str | os.PathLike[str]
 
@@ -88,11 +85,9 @@ def write_text(text: str, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) 
         temporary.write_text(text, encoding="utf-8", errors="replace")
 
 
-def write_csv(
-    frame: "pd.DataFrame", path: AnyPath, inputs: Iterable[AnyPath | None] = (), *, index: bool = False
-) -> None:
-    """Write a table. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-    safe = frame.reset_index(allow_duplicates=True) if index else frame.copy(deep=False)
+def write_csv(frame: Any, path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
+    """Write a DataFrame. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    safe = frame.copy(deep=False)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind not in "biufmM":
             safe.isetitem(position, safe.iloc[:, position].map(_as_text))

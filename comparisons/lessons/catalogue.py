@@ -1,39 +1,38 @@
 """Which lessons there are, and the settings that change their runs."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from ppl_mixture.support.errors import InputError, number_between, whole_number
 
+# Fewer points show no second mode, and more make a lesson take minutes.
 SMALLEST_SIZE, LARGEST_SIZE = 50, 10_000
-SMALLEST_PROPOSAL_VARIANCE, LARGEST_PROPOSAL_VARIANCE = 1e-8, 1e6
+# Past these, a walk neither moves visibly nor is ever accepted.
+_VARIANCES = 1e-8, 1e6
+
+type LessonSettings = dict[str, Any]
+"""Each replaces the lesson's constant of that name in capitals."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Each replaces the lesson's constant of that name in capitals. None keeps the lesson's own."""
-
-    seed: int | None = None
-    size: int | None = None
-    proposal_variance: float | None = None
-    quick: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.seed is not None:
-            object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
-        if self.size is not None:
-            object.__setattr__(self, "size", whole_number("size", self.size, SMALLEST_SIZE, LARGEST_SIZE))
-        if self.proposal_variance is not None:
-            limits = SMALLEST_PROPOSAL_VARIANCE, LARGEST_PROPOSAL_VARIANCE
-            variance = number_between("proposal_variance", self.proposal_variance, *limits)
-            object.__setattr__(self, "proposal_variance", variance)
-        object.__setattr__(self, "quick", bool(self.quick) or None)
-
-    def given(self) -> dict[str, object]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+def checked_settings(
+    seed: int | None = None,
+    size: int | None = None,
+    proposal_variance: float | None = None,
+    quick: bool = False,
+) -> LessonSettings:
+    """Those that are given. The rest keep the lesson's own values."""
+    settings: LessonSettings = {}
+    if seed is not None:
+        settings["seed"] = whole_number("seed", seed, 0)
+    if size is not None:
+        settings["size"] = whole_number("size", size, SMALLEST_SIZE, LARGEST_SIZE)
+    if proposal_variance is not None:
+        settings["proposal_variance"] = number_between("proposal_variance", proposal_variance, *_VARIANCES)
+    return settings | ({"quick": True} if quick else {})
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,20 +47,18 @@ class Lesson:
     def takes(self, setting: str) -> bool:
         return bool(_assignment(setting).search(self.source))
 
-    def source_with(self, settings: Settings) -> str:
+    def source_with(self, settings: LessonSettings) -> str:
         source = self.source
-        for name, value in settings.given().items():
+        for name, value in settings.items():
             source = _assignment(name).sub(f"{name.upper()} = {value!r}", source, count=1)
         return source
 
-    def require_use_of(self, settings: Settings) -> None:
+    def require_use_of(self, settings: LessonSettings) -> None:
         """An option that would change nothing is a misunderstanding. Any lesson may be asked to be quick."""
-        for name in settings.given().keys() - {"quick"}:
+        for name in settings.keys() - {"quick"}:
             if not self.takes(name):
                 takers = ", ".join(lesson.name for lesson in lessons() if lesson.takes(name))
-                raise InputError(
-                    f"The lesson {self.name} has no {name.replace('_', ' ')}. These do: {takers}."
-                )
+                raise InputError(f"Lesson {self.name} has no {name.replace('_', ' ')}. These do: {takers}.")
 
 
 def _assignment(setting: str) -> re.Pattern[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from comparisons import wording
 from comparisons.lessons.markup import code, prose, styles
 from comparisons.verdict import Verdict
 from comparisons.views.formatting import number
@@ -27,7 +28,7 @@ class Record:
     marks: list[bool] = field(default_factory=list)
 
 
-_RECORD: ContextVar[Record | None] = ContextVar("record", default=None)
+_RECORD: ContextVar[Record] = ContextVar("record")
 
 
 @contextmanager
@@ -39,8 +40,13 @@ def recording() -> Iterator[Record]:
         _RECORD.reset(token)
 
 
+def _record() -> Record:
+    """In a notebook there is none, and nothing is kept."""
+    return _RECORD.get(Record())
+
+
 def show(*blocks: Block) -> None:
-    if (record := _RECORD.get()) is not None:
+    if record := _RECORD.get(None):
         record.blocks += blocks
     else:
         from IPython.display import display
@@ -55,15 +61,13 @@ def tell(markdown: str) -> None:
 
 def finding(name: str, holds: object, text: str, otherwise: str) -> None:
     """A conclusion, which is drawn only if this run bears it out."""
-    if (record := _RECORD.get()) is not None:
-        record.findings[name] = bool(holds)
+    _record().findings[name] = bool(holds)
     show(prose(text if holds else otherwise, "finding"))
 
 
 def verdict(name: str, result: Any, expected: str = "agree") -> None:
     """The verdict of `compare` or `validate`, with its reason."""
-    if (record := _RECORD.get()) is not None:
-        record.findings[name] = result.verdict == expected
+    _record().findings[name] = result.verdict == expected
     show(Banner(result.verdict, result.reason, "" if result.verdict == Verdict.AGREE else result.advice))
 
 
@@ -128,11 +132,9 @@ def check_sampler(validation: Any) -> None:
 
 
 def _mark(passed: bool, text: str, look: str | None = None) -> None:
-    if (record := _RECORD.get()) is not None:
-        record.marks.append(passed)
+    _record().marks.append(passed)
     show(prose(text, f"mark {look or ('agree' if passed else 'disagree')}"))
 
 
 def _numbers(values: Any) -> str:
-    flat = np.ravel(values)
-    return ", ".join(number(float(value)) for value in flat[:4]) + (" and more" if len(flat) > 4 else "")
+    return wording.listing([number(float(value)) for value in np.ravel(values)])

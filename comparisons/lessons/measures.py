@@ -5,22 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from comparisons.agreement.estimates import bulk_ess, mean_and_sd, mean_ess, rhat
+from comparisons.agreement.estimates import bulk_ess as bulk_ess
+from comparisons.agreement.estimates import mean_and_sd as mean_and_sd
+from comparisons.agreement.estimates import mean_ess as mean_ess
+from comparisons.agreement.estimates import rhat as rhat
 from ppl_mixture.support.trees import record_of
-
-__all__ = [
-    "acceptance",
-    "autocorrelation",
-    "bulk_ess",
-    "cost",
-    "crossings",
-    "draws",
-    "mean_and_sd",
-    "mean_ess",
-    "pymc_log_density",
-    "rhat",
-    "smallest_ess",
-]
 
 
 def draws(run: xr.DataTree, name: str = "mu") -> np.ndarray:

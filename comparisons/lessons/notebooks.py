@@ -19,12 +19,12 @@ import nbformat
 from nbformat import NotebookNode
 
 from comparisons.files.writing import write_text
-from comparisons.lessons.catalogue import Lesson, Settings
+from comparisons.lessons.catalogue import Lesson, LessonSettings
 
 _FINGERPRINT = "ppl_mixture_fingerprint"
 
 
-def cells_of(lesson: Lesson, settings: Settings) -> list[NotebookNode]:
+def cells_of(lesson: Lesson, settings: LessonSettings) -> list[NotebookNode]:
     return list(jupytext.reads(lesson.source_with(settings), "md").cells)
 
 
@@ -32,7 +32,7 @@ def tag_of(cell: NotebookNode) -> str:
     return str(next(iter(cell.metadata.get("tags", [])), ""))
 
 
-def student_notebook(lesson: Lesson, settings: Settings) -> NotebookNode:
+def student_notebook(lesson: Lesson, settings: LessonSettings) -> NotebookNode:
     cells = []
     for place, cell in enumerate(cells_of(lesson, settings)):
         if tag_of(cell) == "solution":
@@ -48,7 +48,7 @@ def student_notebook(lesson: Lesson, settings: Settings) -> NotebookNode:
     return notebook
 
 
-def write_notebook(lesson: Lesson, settings: Settings, path: Path) -> bool:
+def write_notebook(lesson: Lesson, settings: LessonSettings, path: Path) -> bool:
     """False if `path` holds someone's work, which is then left as it is."""
     if path.exists() and not _untouched(path):
         return False

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from comparisons.lessons.catalogue import Lesson, Settings, find_lesson
+from comparisons.lessons.catalogue import Lesson, LessonSettings, checked_settings, find_lesson
 from comparisons.lessons.classroom import recording
 from comparisons.lessons.markup import code, prose, styles
 from comparisons.lessons.notebooks import cells_of, tag_of
@@ -16,7 +16,7 @@ from comparisons.views.page import Block, Folded, Page, Section
 @dataclass(frozen=True, eq=False, repr=False)
 class LessonRun:
     lesson: Lesson
-    settings: Settings
+    settings: LessonSettings
     page: Page
     findings: Mapping[str, bool]
     """For each of the lesson's conclusions, whether this run bore it out. The page says so where not."""
@@ -40,18 +40,39 @@ def run_lesson(
     proposal_variance: float | None = None,
     quick: bool = False,
 ) -> LessonRun:
-    """Run one lesson, by name or number. Settings left as None keep the lesson's own values.
+    """Run one lesson, and return its page and what it found.
 
-    size               the number of observations
-    proposal_variance  the random walk's step size, squared
-    quick              shorter chains, where the lesson has long ones
+    Parameters
+    ----------
+    name : str or int
+        The lesson's name or number.
+    seed : int, optional
+        For the data and the chains. None, here and below, keeps the lesson's own value.
+    size : int, optional
+        The number of observations.
+    proposal_variance : float, optional
+        The random walk's step size, squared.
+    quick : bool
+        Shorter chains, where the lesson has long ones.
+
+    Returns
+    -------
+    LessonRun
+        Its `page`, `findings`, `marks` and `variables`. It shows itself in a notebook.
+
+    Examples
+    --------
+    >>> from comparisons import run_lesson
+    >>> lesson = run_lesson("gibbs-simulator", quick=True)
+    >>> lesson.variables["rho"]
+    0.5
     """
-    lesson, settings = find_lesson(name), Settings(seed, size, proposal_variance, quick)
+    lesson, settings = find_lesson(name), checked_settings(seed, size, proposal_variance, quick)
     lesson.require_use_of(settings)
     return run(lesson, settings)
 
 
-def run(lesson: Lesson, settings: Settings) -> LessonRun:
+def run(lesson: Lesson, settings: LessonSettings) -> LessonRun:
     variables: dict[str, Any] = {"__name__": "__main__"}
     parts: list[tuple[str, list[Block]]] = [("", [styles(), prose(lesson.question, "question")])]
     solution: list[Block] = []

@@ -8,7 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from comparisons.files.writing import check_destination
-from comparisons.lessons.catalogue import Lesson, Settings, lessons
+from comparisons.lessons.catalogue import Lesson, LessonSettings, lessons
 from comparisons.lessons.markup import prose, styles
 from comparisons.lessons.notebooks import write_notebook
 from comparisons.lessons.running import LessonRun, run
@@ -37,25 +37,30 @@ class Written:
     findings: dict[str, bool]
 
 
-def write_lessons(chosen: Sequence[Lesson], settings: Settings, folder: Path) -> list[Written]:
+def write_lessons(chosen: Sequence[Lesson], settings: LessonSettings, folder: Path) -> list[Written]:
     whole = len(chosen) == len(lessons())
     for name in [*(f"{lesson.name}.html" for lesson in chosen), *[INDEX] * whole]:
-        _require_ours(folder / name)
+        if check_destination(path := folder / name).exists() and not _is_ours(path):
+            raise InputError(f"{path} is not a lesson page, and would be overwritten. Choose another folder.")
     for lesson in chosen:
         check_destination(folder / f"{lesson.name}.ipynb")
     linked = whole or _is_ours(folder / INDEX)
     written = []
     with progress("Lessons", len(chosen)) as advance:
         for lesson in chosen:
-            written.append(write_run(run(lesson, settings), folder, linked))
+            result = run(lesson, settings)
+            page, notebook = folder / f"{lesson.name}.html", folder / f"{lesson.name}.ipynb"
+            _with_links(result, linked).save(page)
+            kept = not write_notebook(lesson, settings, notebook)
+            written.append(Written(lesson, page, notebook, kept, dict(result.findings)))
             advance(1)
     if whole:
         index_page().save(folder / INDEX)
     return written
 
 
-def write_run(result: LessonRun, folder: Path, linked: bool) -> Written:
-    """`linked`: the folder holds the other lessons too."""
+def _with_links(result: LessonRun, linked: bool) -> Page:
+    """The page, with its navigation and its command. `linked`: the folder holds the other lessons too."""
     lesson, page = result.lesson, result.page
     links = {"This lesson as a notebook": f"{lesson.name}.ipynb"}
     if linked:
@@ -66,10 +71,7 @@ def write_run(result: LessonRun, folder: Path, linked: bool) -> Written:
     *body, last = page.sections
     made_by = prose(f"This page was made by `{_command(lesson, result.settings)}`.", "caption")
     last = replace(last, blocks=[*last.blocks, navigation, made_by])
-    paths = folder / f"{lesson.name}.html", folder / f"{lesson.name}.ipynb"
-    Page(page.title, [_OURS, navigation, *page.opening], [*body, last]).save(paths[0])
-    kept = not write_notebook(lesson, result.settings, paths[1])
-    return Written(lesson, *paths, kept, dict(result.findings))
+    return Page(page.title, [_OURS, navigation, *page.opening], [*body, last])
 
 
 def index_page() -> Page:
@@ -87,9 +89,9 @@ def _navigation(links: dict[str, str]) -> Html:
     return Html(f'<nav class="course" aria-label="Lessons">{"".join(items)}</nav>')
 
 
-def _command(lesson: Lesson, settings: Settings) -> str:
+def _command(lesson: Lesson, settings: LessonSettings) -> str:
     words = ["ppl-mixture", "lesson", lesson.name]
-    for name, value in settings.given().items():
+    for name, value in settings.items():
         if lesson.takes(name):
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return shlex.join(words)
@@ -97,8 +99,3 @@ def _command(lesson: Lesson, settings: Settings) -> str:
 
 def _is_ours(path: Path) -> bool:
     return path.is_file() and _OURS.markup.encode() in path.read_bytes()
-
-
-def _require_ours(path: Path) -> None:
-    if check_destination(path).exists() and not _is_ours(path):
-        raise InputError(f"{path} is not a lesson page, and would be overwritten. Choose another folder.")

@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from handwritten.textbook.posterior import Array, LabPrior, Rng, Theta, allocation_probabilities
+from handwritten.textbook.posterior import Array, LabPrior, Pair, Rng, Theta, allocation_probabilities
 
 
-def draw_allocations(x: Array, theta: Theta, rng: Rng) -> Array:
+def draw_z(x: Array, theta: Theta, rng: Rng) -> Array:
     p = allocation_probabilities(x, theta)
     u = rng.random(len(x))
     return (u > p.cumsum(axis=0)[:-1]).sum(axis=0)  # the slice that u falls in
 
 
-def draw_means(n: Array, S: Array, sigma2: Array, prior: LabPrior, rng: Rng) -> Array:
+def draw_mu(n: Array, S: Array, sigma2: Array, prior: LabPrior, rng: Rng) -> Array:
     P = prior.lam + n / sigma2
     return rng.normal((prior.lam * prior.alpha + S / sigma2) / P, np.sqrt(1 / P))
 
 
-def draw_variances_then_means(
-    n: Array, m: Array, Q: Array, prior: LabPrior, rng: Rng
-) -> tuple[Array, Array]:  # fmt: skip
+def draw_sigma2_then_mu(n: Array, m: Array, Q: Array, prior: LabPrior, rng: Rng) -> Pair:
     alpha, lam, nu, beta = prior.alpha, prior.lam, prior.nu, prior.beta
     B = beta + Q + lam * n / (lam + n) * (m - alpha) ** 2
     sigma2 = (B / 2) / rng.gamma((nu + n) / 2)  # IG(a, b) is b / Gamma(a, 1)
@@ -28,7 +26,7 @@ def draw_variances_then_means(
 
 def sweep(x: Array, theta: Theta, prior: LabPrior, rng: Rng) -> Theta:
     w, mu, sigma2 = theta
-    z = draw_allocations(x, theta, rng)
+    z = draw_z(x, theta, rng)
     n = np.bincount(z, minlength=len(mu))
     S = np.bincount(z, weights=x, minlength=len(mu))
     if prior.unknown_weights:
@@ -36,7 +34,7 @@ def sweep(x: Array, theta: Theta, prior: LabPrior, rng: Rng) -> Theta:
     if prior.unknown_variances:
         m = S / np.maximum(n, 1)  # where n is 0, m has no effect
         Q = np.bincount(z, weights=(x - m[z]) ** 2, minlength=len(mu))
-        sigma2, mu = draw_variances_then_means(n, m, Q, prior, rng)
+        sigma2, mu = draw_sigma2_then_mu(n, m, Q, prior, rng)
     else:
-        mu = draw_means(n, S, sigma2, prior, rng)
+        mu = draw_mu(n, S, sigma2, prior, rng)
     return Theta(w, mu, sigma2)

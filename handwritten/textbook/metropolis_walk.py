@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from handwritten.textbook.posterior import Array, Rng
+from handwritten.textbook.posterior import Array, Pair, Rng
 
 type LogPi = Callable[[Array], float]
 type Walk = Iterator[tuple[Array, float]]
@@ -29,11 +29,10 @@ def walk(log_pi: LogPi, theta: Array, zeta: Array, rng: Rng, a: float = 1) -> Wa
         yield theta, r  # after a refusal too: the same point again
 
 
-def adapt(
-    log_pi: LogPi, theta: Array, zeta: Array, goal: float, rng: Rng, a: float = 1
-) -> Iterator[tuple[Array, Array]]:  # fmt: skip
+def adapt(log_pi: LogPi, theta: Array, zeta: Array, goal: float, rng: Rng, a: float) -> Iterator[Pair]:
     """After each iteration of warm-up, yield where the chain is, and zeta."""
     for t in count(1):
         theta, r = next(walk(log_pi, theta, zeta, rng, a))
-        zeta = zeta * np.exp(2 * (r - goal) / (t + 4) ** 0.6)
+        gain = 2 / (t + 4) ** 0.6  # it dies away, but slowly enough to reach any zeta
+        zeta = zeta * np.exp(gain * (r - goal))
         yield theta, zeta

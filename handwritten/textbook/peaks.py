@@ -23,8 +23,8 @@ from ppl_mixture.support.errors import InputError, number_between, whole_number
 _SEARCH_ITERATIONS, _SEARCH_TOLERANCE = 100, 1e-3
 # Peaks this close in log density are taken for one. Those this far below the top hold too little to start in.
 _SAME_HEIGHT, _STARTED_WITHIN = 0.1, 4.0
-# A component with fewer points, and a variance of its own, is a spike of the likelihood and no cluster.
-_FEWEST_POINTS = 5
+# A component that holds only one or two points, with a variance of its own, is a spike of the likelihood.
+_FEWEST_POINTS = 2.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 type Array = np.ndarray
+type Pair = tuple[Array, Array]
 type Rng = np.random.Generator
 
 

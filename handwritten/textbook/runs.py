@@ -100,7 +100,7 @@ def metropolis(
     warmup: int = WARMUP,
     chains: int = CHAINS,
     seed: int | None = None,
-    thin: int = 1,
+    thin: int | None = None,
     start: FirstValues | None = None,
     proposal_variance: float | None = None,
     target_acceptance: float | None = None,
@@ -110,8 +110,11 @@ def metropolis(
 
     Parameters
     ----------
-    model, x, draws, warmup, chains, seed, thin, start
+    model, x, draws, warmup, chains, seed, start
         As for `textbook.gibbs`.
+    thin : int, optional
+        Iterations to a draw, in warm-up too. None: one for each unknown, since a walk slows as they are
+        added; but 1 with either of the next two options.
     proposal_variance : float, optional
         Steps of N(0, proposal_variance I) on the means, log variances and log odds of the weights.
         None: steps in proportion to a rough posterior sd, whose length warm-up tunes.
@@ -155,6 +158,8 @@ def metropolis(
         "target_acceptance": goal,
         "power": power,
     }
+    if thin is None:
+        thin = len(to_point(rough, prior)) if proposal_variance is None and target_acceptance is None else 1
     log_pi = partial(log_density, x=x, known=rough, prior=prior)
 
     def chain(theta: Theta, rng: Rng) -> Iterations:

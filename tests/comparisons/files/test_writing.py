@@ -49,7 +49,7 @@ def test_paths_that_cannot_be_a_file(tmp_path):
 def test_text_cannot_become_a_formula_and_numbers_stay_numbers(tmp_path):
     cells = ["=1+1", " @SUM(A1)", "a\r=2"]
     frame = pd.DataFrame({"=name": cells, "level": pd.Categorical(["+a", "b", "b"]), "x": [-1.5, 2, 3]})
-    write_csv(frame.set_axis(["-row", "r", "s"]), tmp_path / "out.csv", index=True)
+    write_csv(frame.set_axis(["-row", "r", "s"]).reset_index(), tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [
             ["index", "'=name", "level", "x"],

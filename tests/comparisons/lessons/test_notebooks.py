@@ -5,7 +5,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from comparisons.lessons.catalogue import Settings, lessons
+from comparisons.lessons.catalogue import checked_settings, lessons
 from comparisons.lessons.notebooks import student_notebook
 from tests.comparisons.commands.draws_commands import refusal, run
 
@@ -14,7 +14,7 @@ def test_every_notebook_runs_as_a_student_gets_it(tmp_path):
     """One kernel, emptied between notebooks, so that PyMC is imported once."""
     cells = []
     for lesson in lessons():
-        notebook = student_notebook(lesson, Settings(size=100, quick=True))
+        notebook = student_notebook(lesson, checked_settings(size=100, quick=True))
         nbformat.validate(notebook)
         cells += [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]
     for place, cell in enumerate(cells):

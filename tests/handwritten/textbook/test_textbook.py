@@ -11,7 +11,7 @@ import pytest
 from arviz_stats.base import array_stats
 
 import handwritten
-from comparisons import compare, diagnose, validate
+from comparisons import compare, diagnose, read_column, validate
 from handwritten import textbook
 from handwritten.textbook import inputs, unconstrained
 from handwritten.textbook.gibbs_sweep import sweep
@@ -141,12 +141,17 @@ def test_the_kernels_em_climbs_as_the_textbooks_does(name, objective):
     assert plain.trace[-1] == pytest.approx(kernel.trace[-1], abs=1e-5)
 
 
+def test_em_finds_the_galaxies_smallest_cluster_as_the_kernel_does(shared_data):
+    x = read_column(shared_data / "mixtures" / "galaxy.csv").values
+    np.testing.assert_allclose(textbook.em(Mixture(3), x).mu, handwritten.em(Mixture(3), x).mu, rtol=1e-4)
+
+
 @each_sampler
 def test_a_seed_repeats_a_run_and_thinning_keeps_part_of_it(sampler):
     run = partial(getattr(textbook, sampler), MODELS["everything"], X, start=[-1, 1], chains=2)
-    whole, thinned = run(draws=30, warmup=6, seed=1), run(draws=10, warmup=2, thin=3, seed=1)
+    whole, thinned = run(draws=30, warmup=6, thin=1, seed=1), run(draws=10, warmup=2, thin=3, seed=1)
     assert np.array_equal(draws_of(whole)["mu"][:, 2::3], draws_of(thinned)["mu"])
-    assert not np.array_equal(draws_of(whole)["mu"], draws_of(run(draws=30, warmup=6, seed=2))["mu"])
+    assert not np.array_equal(draws_of(whole)["mu"], draws_of(run(draws=30, warmup=6, thin=1, seed=2))["mu"])
     assert record_of(whole)["sampler"] == f"textbook {sampler}"
 
 
