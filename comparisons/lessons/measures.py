@@ -29,7 +29,7 @@ def smallest_ess(run: xr.DataTree) -> float:
 
 def cost(run: xr.DataTree) -> float:
     """Microseconds of CPU time for each effective draw, with warm-up and without compilation."""
-    return 1e6 * float(record_of(run)["cpu_seconds"]) / run.smallest_ess
+    return 1e6 * float(record_of(run)["cpu_seconds"]) / smallest_ess(run)
 
 
 def autocorrelation(chains: np.ndarray, lags: int) -> np.ndarray:
