@@ -1,4 +1,4 @@
-"""ArviZ's diagnostics, on arrays shaped (chain, draw)."""
+"""ArviZ's diagnostics, and the few others that several stages need, on arrays shaped (chain, draw)."""
 
 import warnings
 
@@ -9,6 +9,8 @@ from scipy.stats import rankdata
 
 # The quantiles that lie one sd either side of the median of a normal.
 ONE_SD = 0.158655, 0.841345
+# A chain may well never leave a value that the others hold in this share of their draws.
+_NEARLY_ALWAYS = 0.98
 _AXES = {"chain_axis": 0, "draw_axis": 1}
 
 
@@ -49,3 +51,7 @@ def normal_scores(runs: list[np.ndarray]) -> list[np.ndarray]:
     scores = ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4))  # Blom's offsets, as in ArviZ
     parts = np.split(scores, np.cumsum([run.size for run in runs])[:-1])
     return [part.reshape(run.shape) for part, run in zip(parts, runs, strict=True)]
+
+
+def hardly_moves(draws: np.ndarray) -> bool:
+    return bool((draws == np.median(draws)).mean() > _NEARLY_ALWAYS)

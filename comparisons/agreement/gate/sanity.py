@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from comparisons.agreement.estimates import hardly_moves
 from comparisons.agreement.results import Gate
 from comparisons.draws.runs import Quantities, Run
 from comparisons.wording import listing
@@ -12,8 +13,6 @@ from comparisons.wording import listing
 _MINIMUM_DRAWS = 20
 # Copies and walkers show in most quantities, so a few are enough to look at.
 SAMPLED_QUANTITIES = 40
-# A chain may well never leave a value that the others hold in this share of their draws.
-_NEARLY_ALWAYS = 0.98
 # Chains move in step if the directions of their moves have this correlation, after so many standard errors.
 _IN_STEP, _ERRORS = 0.15, 6
 # Chains that merge have done so by this share of their length.
@@ -41,10 +40,6 @@ def unusable(run: Run) -> dict[Gate, str]:
 
 def is_constant(draws: np.ndarray) -> bool:
     return bool(draws.min() == draws.max())
-
-
-def hardly_moves(draws: np.ndarray) -> bool:
-    return bool((draws == np.median(draws)).mean() > _NEARLY_ALWAYS)
 
 
 def frozen_chains(quantities: Quantities) -> str | None:

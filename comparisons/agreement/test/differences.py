@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from comparisons.agreement.estimates import ONE_SD, mean_ess, normal_scores
-from comparisons.agreement.gate.sanity import hardly_moves
+from comparisons.agreement.estimates import ONE_SD, hardly_moves, mean_ess, normal_scores
 from comparisons.agreement.gate.together import Gated
 from comparisons.agreement.test import joint
 from comparisons.draws.runs import LP, Quantities
@@ -117,10 +116,9 @@ def _tests(statistics: Sequence[_Statistic], gated: Gated, level: float) -> pd.D
     labels = list(gated.quantities)
     pairs = np.array(list(itertools.combinations(range(len(labels)), 2)), int).reshape(-1, 2)
     estimates = np.array([s.estimates for s in statistics]).reshape(len(statistics), len(labels), 4)
-    estimates[..., 2] = np.minimum(
-        estimates[..., 2], [gated.runs[name].most_ess or np.inf for name in labels]
-    )
     value, sd, ess, shown = estimates[:, pairs].reshape(-1, 2, 4).T  # each shaped (run of the pair, row)
+    most_ess = np.array([gated.runs[name].most_ess or np.inf for name in labels])
+    ess = np.minimum(ess, np.tile(most_ess[pairs].T, len(statistics)))
     unit, least_sd = (
         np.repeat([(s.unit, s.least_sd) for s in statistics], len(pairs), axis=0).reshape(-1, 2).T
     )

@@ -71,3 +71,20 @@ def test_a_parameter_that_never_moves_is_named():
     assert "never moves: tau" in found.summary()
     assert "but tau, which never moved" in found._repr_html_()
     assert "same value of tau" in report(found)._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["frozen", "copies", "diverged"])
+def test_advice_follows_the_failed_gate_and_not_a_variables_name(name):
+    short, long = ({name: autoregression(seed, (4, n), 0.5)} for seed, n in ((1, 150), (2, 3000)))
+    result = compare({"short": short, "long": long})
+    assert "ess" in result.diagnoses["short"].failures
+    assert re.fullmatch(r"Run short for about [\d,]+ draws a chain .*", result.advice)
+
+
+def test_a_lost_correlation_names_variables_that_have_and_in_their_names():
+    a, b, c, d = np.random.default_rng(1).normal(size=(4, 4, 2000))
+    names = "food and drink", "rent"
+    runs = {"tied": (a, 0.6 * a + 0.8 * b), "free": (c, d)}
+    result = compare({run: dict(zip(names, draws, strict=True)) for run, draws in runs.items()})
+    assert names in list(result.differences.query("differs")["elements"])
+    assert result.reason.startswith("The correlation of food and drink and rent is higher in tied")
