@@ -46,11 +46,33 @@ def anneal(
     chains: int = 8,
     seed: int | None = None,
 ) -> Annealed:
-    """The highest mode, by simulated annealing: `anneal(model, x)` or `anneal(log_density, start)`.
+    """Find the highest mode by simulated annealing: `anneal(model, x)` or `anneal(log_density, start)`.
 
-    start       for a mixture; None: around EM's fits
-    hottest     the first power; the last is 10,000
-    iterations  at each of the `stages` between them
+    Parameters
+    ----------
+    target : Mixture or callable
+        A mixture, or a log density as `random_walk` takes it.
+    data_or_start : array_like
+        The mixture's observations, or where the search of a log density starts.
+    start : array_like or dict, optional
+        For a mixture: the means, or a dict of `mu`, `sigma2` and `weight`. None: around EM's fits.
+    hottest : float
+        The first power of the density. The last is 10,000.
+    stages, iterations, chains : int
+        Each of the `chains` makes `iterations` at each of the `stages` between those powers.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+
+    Returns
+    -------
+    Annealed
+        The `mode`, its `log_density`, and the `trace` of each chain's height at each of the `powers`.
+
+    Examples
+    --------
+    >>> from handwritten import anneal
+    >>> round(float(anneal(lambda x: -((x - 3) ** 2), 0.0, stages=20, seed=1).mode["x"]))
+    3
     """
     seed, hottest = resolve_seed(seed), number_between("hottest", hottest, 0, 1)
     size = RunSize(whole_number("iterations", iterations, 1), 0, chains)

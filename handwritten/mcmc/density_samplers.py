@@ -1,9 +1,4 @@
-"""The random walk and parallel tempering, on a log density of your own.
-
-`log_density(x)` returns the log of the density, up to a constant, and minus infinity outside its
-support. It takes a number if `start` is one, and otherwise a vector. Under `numba.njit` it runs
-without Python, and its chains in parallel. The draws are the variable `x` of the result.
-"""
+"""The random walk and parallel tempering, on a log density of your own."""
 
 from dataclasses import asdict
 
@@ -33,12 +28,39 @@ def random_walk(
     target_acceptance: float | None = None,
     power: float = 1.0,
 ) -> xr.DataTree:
-    """Random-walk Metropolis. With thin=1, `acceptance_rate` is each iteration's acceptance probability.
+    """Sample a log density by random-walk Metropolis.
 
-    start              a number, a vector, or a row for each chain
-    proposal_variance  steps of N(0, proposal_variance I); None: warm-up learns their covariance
-    target_acceptance  what warm-up tunes the step size to; None: the optimum, unless the variance is given
-    power              sample the density to this power. Unless it is 1, the draws are not the density's
+    Parameters
+    ----------
+    log_density : callable
+        The log of the density, up to a constant, and minus infinity outside its support. It takes a number
+        if `start` is one, and otherwise a vector. Under `numba.njit` it is far faster.
+    start : float or array_like
+        A number, a vector, or a row for each chain.
+    draws, warmup, chains : int
+        Each of the `chains` keeps `draws`, after `warmup`.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+    thin : int
+        Iterations to a draw.
+    proposal_variance : float, optional
+        Steps of N(0, proposal_variance I). None: warm-up learns their covariance.
+    target_acceptance : float, optional
+        What warm-up tunes the step size to. None: the optimum, unless the variance is given.
+    power : float
+        Sample the density to this power. Unless it is 1, the draws are not the density's.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws `x`. With thin=1, `acceptance_rate` is each iteration's acceptance probability.
+
+    Examples
+    --------
+    >>> from handwritten import random_walk
+    >>> run = random_walk(lambda x: -((x - 3) ** 2) / 2, 0.0, seed=1)
+    >>> round(float(run["posterior"]["x"].mean()))
+    3
     """
     method = Method(False, proposal_variance, target_acceptance, power, None, thin)
     return _run("random walk", log_density, start, RunSize(draws, warmup, chains), method, seed)
@@ -55,12 +77,38 @@ def parallel_tempering(
     thin: int | None = None,
     hottest: float = 1e-4,
 ) -> xr.DataTree:
-    """Copies of the chain on ever flatter powers of the density pass states down to the one at power 1.
+    """Sample a log density with separate modes by parallel tempering.
 
+    Copies of the chain on ever flatter powers of the density pass states down to the one at power 1.
     Warm-up chooses the number of powers and their spacing.
 
-    thin     iterations to a draw; None: what warm-up finds is needed
-    hottest  the lowest power. It bridges valleys up to about 10 / hottest deep, in log density
+    Parameters
+    ----------
+    log_density : callable
+        The log of the density, up to a constant, and minus infinity outside its support. It takes a number
+        if `start` is one, and otherwise a vector. Under `numba.njit` it is far faster.
+    start : float or array_like
+        A number, a vector, or a row for each chain.
+    draws, warmup, chains : int
+        Each of the `chains` keeps `draws`, after `warmup`.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+    thin : int, optional
+        Iterations to a draw. None: what warm-up finds is needed.
+    hottest : float
+        The lowest power. It bridges valleys up to about 10 / hottest deep, in log density.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws `x` at power 1. Its record holds the `powers` and their `swap_rates` under `settings`.
+
+    Examples
+    --------
+    >>> from handwritten import parallel_tempering
+    >>> run = parallel_tempering(lambda x: -((abs(x) - 9) ** 2) / 2, 9.0, draws=300, warmup=100, seed=1)
+    >>> bool((run["posterior"]["x"] < 0).any())
+    True
     """
     method = Method(hottest=hottest, thin=thin)
     return _run("parallel tempering", log_density, start, RunSize(draws, warmup, chains), method, seed)

@@ -7,14 +7,16 @@ import numpy as np
 from handwritten.mcmc.chain import ACCEPTED, TRIED
 from handwritten.mcmc.chains import Chains
 
-MAX_RUNGS = 64
+# Fewer rungs than this bridge nothing, and more take too long to pass a state along.
+_MIN_RUNGS, MAX_RUNGS = 4, 64
+# Between neighbours. Near one half, states travel the ladder fastest for the work.
 _REJECTION_RATE = 0.55
 
 
 def first_ladder(coldest: float, hottest: float, dimension: int) -> np.ndarray:
     """Powers in a constant ratio, which suits a normal distribution of this dimension."""
     rungs = math.ceil(math.log(coldest / hottest) * math.sqrt(dimension) / 3) + 1
-    return np.geomspace(coldest, hottest, min(max(rungs, 4), MAX_RUNGS))
+    return np.geomspace(coldest, hottest, min(max(rungs, _MIN_RUNGS), MAX_RUNGS))
 
 
 def retune_ladder(chains: Chains, swaps: np.ndarray) -> None:
@@ -25,7 +27,7 @@ def retune_ladder(chains: Chains, swaps: np.ndarray) -> None:
     old = chains.tuning
     rejection = 1 - swaps[:-1, ACCEPTED] / np.maximum(swaps[:-1, TRIED], 1)
     distance = np.concatenate([[0.0], np.cumsum(rejection + 1e-3)])
-    rungs = min(max(math.ceil(distance[-1] / _REJECTION_RATE) + 1, 4), MAX_RUNGS)
+    rungs = min(max(math.ceil(distance[-1] / _REJECTION_RATE) + 1, _MIN_RUNGS), MAX_RUNGS)
     # Each new rung's place among the old ones.
     place = np.interp(np.linspace(0, distance[-1], rungs), distance, np.arange(len(distance)))
 

@@ -8,7 +8,14 @@ from handwritten.mcmc.student import Bumps
 
 type Evaluate = Callable[[np.ndarray], np.ndarray]
 
-_NEWTON_STEPS = 12
+# Newton's method stops after so many steps, or once a step would gain about half this much log density.
+_NEWTON_STEPS, _LEAST_GAIN = 12, 0.05
+# A scale is found once the log density bends by between these. So many doublings span 1e-60 to 1e60.
+_LEAST_BEND, _MOST_BEND, _DOUBLINGS = 0.2, 1, 200
+# A smaller curvature is rounding, and the direction keeps its rough scale.
+_FLAT = 1e-12
+# The masses are rough, so every mode is proposed at least this often, relative to the heaviest.
+_LEAST_SHARE = 0.02
 # The Hessian takes d^2 evaluations. Past this, the warm-up learns the correlations.
 _MAX_DIMENSION = 80
 
@@ -31,8 +38,7 @@ def bumps_at(
             _normal_approximation(near, start, find_scales(near, start) if scales is None else scales[index])
         )
     centres, covariances, log_masses = map(np.array, zip(*fits, strict=True))
-    # The masses are rough, so every mode keeps a fair chance of being proposed.
-    shares = np.exp(0.5 * (log_masses - log_masses.max())) + 0.02
+    shares = np.exp(0.5 * (log_masses - log_masses.max())) + _LEAST_SHARE
     return Bumps(shares / shares.sum(), centres, covariances)
 
 
@@ -42,7 +48,7 @@ def find_scales(evaluate: Evaluate, point: np.ndarray) -> np.ndarray:
     height = evaluate(point[None])[0]
     scales, direction = np.ones(d), np.zeros(d)
     searching = np.ones(d, bool)
-    for _ in range(200):
+    for _ in range(_DOUBLINGS):
         steps = np.diag(scales)[searching]
         ahead, behind = evaluate(point + steps) - height, evaluate(point - steps) - height
         # At a boundary only one side can be seen.
@@ -50,7 +56,7 @@ def find_scales(evaluate: Evaluate, point: np.ndarray) -> np.ndarray:
             np.isfinite(ahead + behind), np.abs(ahead + behind) / 2, np.abs(np.maximum(ahead, behind))
         )
         wanted = np.zeros(d)
-        wanted[searching] = np.where(bend > 1, -1, np.where(bend < 0.2, 1, 0))
+        wanted[searching] = np.where(bend > _MOST_BEND, -1, np.where(bend < _LEAST_BEND, 1, 0))
         searching &= (wanted != 0) & (wanted * direction >= 0)
         if not searching.any():
             break
@@ -70,9 +76,9 @@ def _normal_approximation(
         if not np.isfinite(hessian).all():
             break
         curvatures, axes = np.linalg.eigh(-hessian)
-        covariance = (axes / np.where(curvatures > 1e-12, curvatures, 1.0)) @ axes.T
+        covariance = (axes / np.where(curvatures > _FLAT, curvatures, 1.0)) @ axes.T
         step = covariance @ gradient
-        if step @ gradient < 0.05:
+        if step @ gradient < _LEAST_GAIN:
             break
         candidates = point + np.outer(0.5 ** np.arange(10), step * scales)
         heights = evaluate(candidates)

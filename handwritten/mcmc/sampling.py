@@ -16,6 +16,10 @@ from ppl_mixture.support.run_size import RunSize
 
 # Thinning that warm-up chooses keeps a run within this many evaluations of the density.
 _AUTOMATIC_EVALUATIONS = 8_000_000
+# Draws this share of the autocorrelation time apart lose little, and are cheap to store and diagnose.
+_THIN_TO_MEMORY = 0.65
+# So many distinct starts are climbed for a first guess.
+_CLIMBED_STARTS = 8
 
 
 class Sample(NamedTuple):
@@ -41,7 +45,7 @@ def sample(
     memory = warm_up(chains, method, guess, size.warmup, rng)
     tuning = chains.tuning
     affordable = _AUTOMATIC_EVALUATIONS // (size.draws * size.chains * len(tuning.powers))
-    thin = method.thin or max(1, min(int(0.65 * memory), affordable))
+    thin = method.thin or max(1, min(int(_THIN_TO_MEMORY * memory), affordable))
     trace, tally = chains.advance(size.draws, thin)
 
     settings = asdict(method) | {"thin": thin, "autocorrelation_time": memory}
@@ -60,5 +64,6 @@ def _first_guess(target: Target, starts: np.ndarray, method: Method) -> Bumps:
         return Bumps(np.ones(1), np.zeros((1, target.dimension)), np.eye(target.dimension)[None])
     target.require_finite(starts)
     return bumps_at(
-        lambda positions, _: target.evaluate(positions, method.power), np.unique(starts, axis=0)[:8]
+        lambda positions, _: target.evaluate(positions, method.power),
+        np.unique(starts, axis=0)[:_CLIMBED_STARTS],
     )

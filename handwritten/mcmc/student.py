@@ -13,7 +13,14 @@ from ppl_mixture.support.compiling import REORDER_SUMS, compiled, inlined
 
 # A fit to few draws leans on the shape that it had before, as on this many draws per dimension.
 _OLD_SHAPE_DRAWS = 1.0
+# A proposal need not be the best fit, so EM stops early.
 _EM_ITERATIONS = 12
+# A fit to fewer draws than this to a dimension may be singular, since chains repeat their draws.
+_FEW_DRAWS = 20
+# Labellings get no bumps if one has the first share of the draws, or the common ones lack the second.
+_ONE_LABELLING, _COMMON_LABELLINGS = 0.98, 0.7
+# A new bump is shaped like this share of the draws, those nearest to it.
+_NEIGHBOURS = 0.15
 
 
 class Bumps(NamedTuple):
@@ -155,7 +162,7 @@ def refit(
                 scatter = (deviations.T * membership) @ deviations
                 pseudo = _OLD_SHAPE_DRAWS * (d + 2)
                 # The diagonal share keeps repeated draws from making the matrix singular.
-                leaned_on = 0.99 * old + 0.01 * np.diag(np.diag(old)) if count < 20 * d else old
+                leaned_on = 0.99 * old + 0.01 * np.diag(np.diag(old)) if count < _FEW_DRAWS * d else old
                 kept.append((count / len(draws), centre, (scatter + pseudo * leaned_on) / (count + pseudo)))
         bumps = Bumps(*map(np.array, zip(*kept, strict=True)))
     return bumps
@@ -171,7 +178,9 @@ def by_labelling(bumps: Bumps, positions: np.ndarray) -> tuple[Bumps, np.ndarray
     codes = positions[:, d:] @ np.random.default_rng(0).integers(2**40, size=positions.shape[1] - d)
     _, first, group, counts = np.unique(codes, True, True, True)
     common = np.flatnonzero(counts >= 2 * d + 8)
-    if counts.max() > 0.98 * len(positions) or counts[common].sum() < 0.7 * len(positions):
+    if counts.max() > _ONE_LABELLING * len(positions) or counts[common].sum() < _COMMON_LABELLINGS * len(
+        positions
+    ):
         return None
     parts, labels = [], []
     for index in common:
@@ -206,7 +215,7 @@ def with_new_bumps(bumps: Bumps, draws: np.ndarray, count: int, rng: np.random.G
     covariances = []
     for centre in centres:
         distance = (((draws - centre) / sd) ** 2).sum(axis=1)
-        near = draws[distance <= np.quantile(distance, 0.15)]
+        near = draws[distance <= np.quantile(distance, _NEIGHBOURS)]
         covariances.append(np.diag(((near - centre) ** 2).mean(axis=0) + 1e-4 * sd**2))
     return combined(bumps, Bumps(np.full(count, 1 / count), centres, np.array(covariances)), 0.5)
 

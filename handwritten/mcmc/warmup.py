@@ -20,13 +20,22 @@ from handwritten.mcmc.student import (
 )
 from handwritten.mcmc.target import Target
 
-_ROUNDS = 5
-_MAX_BUMPS = 16
-_MAX_FITTED_DRAWS = 6000
+# Past these, more rounds, more bumps or more draws to a fit cost more than they gain.
+_ROUNDS, _MAX_BUMPS, _MAX_FITTED_DRAWS = 5, 16, 6000
+# A bump's covariance needs this many draws to a dimension, and halving one this many to a dimension squared.
+_DRAWS_TO_A_BUMP, _DRAWS_TO_HALVE = 25, 20
+# A target is easy if the fitted proposal is accepted this often, or the second number and the chain is quick.
+_EASY, _EASY_IF_QUICK = 0.5, 0.3
+# The share of the proposal that stays with the first guess.
+_GUESS_SHARE = 0.05
+# With fewer draws to learn from, the walk keeps the guess's covariance.
+_FEWEST_TO_LEARN = 10
+# A cut with less variance than this is hardly ever crossed, and its batch means are noise.
+_LEAST_VARIANCE = 0.01
 # A round of a hard warm-up takes at most this many iterations to a draw, over all its rungs.
 _MAX_WARMUP_THIN = 256
-# A chain that forgets its past within this many iterations needs no more tuning.
-_QUICK = 5.0
+# A chain that forgets its past within the first number needs no more tuning, and past the second is slow.
+_QUICK, _SLOW = 5.0, 7.5
 # The degrees of freedom of a proposal that fits well, and of one that needs heavier tails to be safe.
 _CLOSE_DOF, _LOOSE_DOF = 18.0, 6.0
 # The first proposal is accepted at least this often on a target that is close to normal.
@@ -65,12 +74,12 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         )
         settled = _settled(trace)
         memory = thin * autocorrelation_time(settled[..., : chains.target.watched])
-        slow = slow or memory > 1.5 * _QUICK
+        slow = slow or memory > _SLOW
         acceptance = (tally.moves[..., ACCEPTED] + 0.25) / (tally.moves[..., TRIED] + 0.5)
-        easy = acceptance[0, FITTED] > 0.5 or (memory < _QUICK and acceptance[0, FITTED] > 0.3)
+        easy = acceptance[0, FITTED] > _EASY or (memory < _QUICK and acceptance[0, FITTED] > _EASY_IF_QUICK)
 
         sample = _some_draws(settled, chains.target.dimension)
-        room = min(_MAX_BUMPS, len(sample) // (25 * sample.shape[1])) - len(bumps.shares)
+        room = min(_MAX_BUMPS, len(sample) // (_DRAWS_TO_A_BUMP * sample.shape[1])) - len(bumps.shares)
         if method.fitted and round_ > 0 and not easy and room > 0:
             bumps = with_new_bumps(bumps, sample, min(room, 2 * round_ + 1), rng)
         if easy and len(bumps.shares) == 1:
@@ -78,7 +87,7 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
         elif easy or round_ > 0:  # a first round that went badly says less than the guess
             bumps = refit(bumps, sample)
         # Modes that warm-up did not visit must still be proposed.
-        proposed = bumps if easy and len(guess.shares) == 1 else combined(bumps, guess, 0.05)
+        proposed = bumps if easy and len(guess.shares) == 1 else combined(bumps, guess, _GUESS_SHARE)
         proposal = student_mixture(proposed, dof=_CLOSE_DOF if easy else _LOOSE_DOF)
         walk_root = (
             chains.tuning.walk_root if method.proposal_variance else proposal.roots[bumps.shares.argmax()]
@@ -103,7 +112,7 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
 def _best_shape(old: Bumps, sample: np.ndarray, acceptance: float) -> Bumps:
     """The proposal for a target with one mode, given how often the `old` one was accepted."""
     d = sample.shape[1]
-    if acceptance < _NEARLY_NORMAL and len(sample) > 20 * d**2:
+    if acceptance < _NEARLY_NORMAL and len(sample) > _DRAWS_TO_HALVE * d**2:
         return refit(halved(refit(old, sample)), sample, 6)
     # In many dimensions a short warm-up knows the shape less well than the curvature at the mode does.
     seen, unseen = np.array_split(sample, 2)
@@ -117,7 +126,7 @@ def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal
     """Learn the covariance in the first half, so that the step size can settle in the second."""
     thin, learning = method.thin or 1, draws // 4 if method.proposal_variance is None else 0
     shape = Bumps(np.ones(1), guess.centres[:1], guess.covariances[:1])
-    for _ in range(2 if learning > 10 else 0):
+    for _ in range(2 if learning > _FEWEST_TO_LEARN else 0):
         trace, _tally = chains.advance(learning, thin, goal, "Metropolis warm-up")
         settled = _settled(trace)
         # Chains may sit in different modes, and it is the shape within one that a step should follow.
@@ -154,7 +163,7 @@ def autocorrelation_time(draws: np.ndarray) -> float:
     )
     share = means.mean(axis=0)
     variance = share * (1 - share)
-    moving = variance > 0.01
+    moving = variance > _LEAST_VARIANCE
     times = np.divide(batch * means.var(axis=0), variance, out=np.zeros(size), where=moving).reshape(4, -1)
     # The mean over a coordinate's cuts is steadier than the largest.
     by_coordinate = times.sum(axis=0) / np.maximum(moving.reshape(4, -1).sum(axis=0), 1)

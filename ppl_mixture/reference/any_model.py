@@ -13,11 +13,11 @@ import pymc as pm
 import xarray as xr
 
 from ppl_mixture.reference.densities import LogDensity, natural_log_density
-from ppl_mixture.reference.general.chains import Arrays, Chains, Sampler, combined
+from ppl_mixture.reference.general.chains import Arrays, Chains, combined
 from ppl_mixture.reference.general.compound_sampler import CompoundSampler
 from ppl_mixture.reference.general.graph import ModelGraph, Point
-from ppl_mixture.reference.general.masses import Gaussian, weighed
-from ppl_mixture.reference.general.modes import Mode, distinct, modes_of, settle
+from ppl_mixture.reference.general.masses import normal_fit, weighed
+from ppl_mixture.reference.general.modes import Mode, Sampler, distinct, modes_of, settle
 from ppl_mixture.reference.general.nuts_sampler import NutsSampler
 from ppl_mixture.reference.general.starts import dispersed_starts, towards
 from ppl_mixture.reference.general.summing_out import sum_out
@@ -39,6 +39,10 @@ _NEGLIGIBLE, _TOO_SMALL_TO_SHOW = 1e-5, 2e-3
 _CONSIDERED = 3
 # Fewer draws say too little about a sampler's trouble, and about a mode's mass.
 _FEWEST_TELLING_DRAWS = 200
+# The points that count as lying far out.
+_FAR_SHARE = 0.02
+# A few of a scout's draws test a symmetry, and about this many of a chain's show which modes it has visited.
+_SYMMETRY_STRIDE, _DRAWS_TO_PLACE = 10, 500
 
 
 def fit_model(
@@ -49,12 +53,35 @@ def fit_model(
     chains: int = CHAINS,
     seed: int | None = None,
 ) -> xr.DataTree:
-    """Draws from the posterior of any PyMC model, with its dims and coords.
+    """Sample the posterior of any PyMC model.
 
     Short runs from dispersed starts look for modes, which then get draws in proportion to their mass. If
     the masses cannot be found, the chains start in different modes, and R-hat shows it. Discrete variables
     are summed out and drawn again where that can be done, and otherwise left to PyMC's compound steps. A
     hierarchy on which NUTS diverges is reparametrised.
+
+    Parameters
+    ----------
+    model : pm.Model
+        With at least one free variable.
+    draws, warmup, chains : int
+        Each of the `chains` keeps `draws`, after `warmup` iterations.
+    seed : int, optional
+        None takes a fresh one, which the result records.
+
+    Returns
+    -------
+    xarray.DataTree
+        The free variables and the Deterministics, with the model's dims and coords.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from ppl_mixture import fit_model
+    >>> with pm.Model() as model:
+    ...     y = pm.Normal("y", pm.Normal("mu"), observed=[0.3, 1.1])
+    >>> fit_model(model, draws=100, chains=2, seed=1)["posterior"]["mu"].shape
+    (2, 100)
     """
     return ModelFitter(model).fit(RunSize(draws, warmup, chains), resolve_seed(seed))
 
@@ -166,7 +193,7 @@ class ModelFitter:
             ]
             order = np.argsort(-np.min([distance.sum(axis=1) for distance in distances], axis=0))
         # The very furthest may be a mere slip, so go down the list in ever larger steps.
-        far = np.geomspace(1, 1 + len(order) / 50, _CONSIDERED).astype(int) - 1
+        far = np.geomspace(1, 1 + len(order) * _FAR_SHARE, _CONSIDERED).astype(int) - 1
         return list(dict.fromkeys([*order[far], *rng.choice(order, _CONSIDERED)]))
 
     def _search(self, rng: np.random.Generator) -> None:
@@ -180,7 +207,7 @@ class ModelFitter:
         modes = distinct(self._modes_of(scouts))
         # Where chains mix freely in a model that is no mixture, relabelling could only hide a difference.
         if len(modes) > 1 or may_have_components(self.model) or self.model.potentials:
-            points = {name: modes[0].run.variables[name][0, ::10] for name in self.free}
+            points = {name: modes[0].run.variables[name][0, ::_SYMMETRY_STRIDE] for name in self.free}
             self.symmetry = find_symmetry(self.model, self.log_density, points)
             if starts := self._other_labellings(modes[0].starts[0], points):
                 scouts = combined([scouts, sampler.scout(starts, rng)])
@@ -249,7 +276,7 @@ class ModelFitter:
         if len(modes) > 1 and isinstance(sampler, NutsSampler) and not self._images:
             draws = max(size.draws, _FEWEST_TELLING_DRAWS)
             runs = [run([start(mode, chain) for chain in range(size.chains)], draws) for mode in modes]
-            cells = [Gaussian.fit(mode.run.positions[0]) for mode in modes]
+            cells = [normal_fit(mode.run.positions[0]) for mode in modes]
             if chains := weighed(runs, cells, sampler.log_densities, size.draws, rng):
                 return chains, 0
         starts = [start(modes[chain % len(modes)], chain // len(modes)) for chain in range(size.chains)]
@@ -257,7 +284,7 @@ class ModelFitter:
         # Chains that each pass through all the modes have weighed them.
         crossed = len(modes) == 1 or all(
             own.overlaps(mode)
-            for own in self._modes_of(chains[:, :: 1 + size.draws // 500])
+            for own in self._modes_of(chains[:, :: 1 + size.draws // _DRAWS_TO_PLACE])
             for mode in modes
         )
         return chains, 0 if crossed else len(modes)

@@ -14,10 +14,12 @@ import numpy as np
 import pymc as pm
 
 from ppl_mixture.reference.densities import LogDensity
+from ppl_mixture.support.labels import moved_along_last
 
 type Draws = dict[str, np.ndarray]
 
-_MAX_COMPONENTS = 20
+# A longer axis is taken for groups or observations. So is a variable with more elements to a component.
+_MAX_COMPONENTS, _MAX_KEYS = 20, 50
 # A relative change in the log density that rounding alone can cause.
 _ROUNDING = 1e-9
 # How many variables may have an axis as long as the components' by coincidence.
@@ -35,7 +37,6 @@ class Symmetry:
     complemented: list[str] = field(default_factory=list)
     """With two components: probabilities that become one minus themselves."""
     allocations: list[str] = field(default_factory=list)
-    exchangeable: bool = False
     unpredictable: list[str] = field(default_factory=list)
     """Deterministics that depend on the labels in some other way."""
 
@@ -43,19 +44,14 @@ class Symmetry:
         """Label k goes to component orders[..., k]. `orders` has the draws' leading axes."""
         lead, moved = orders.shape[:-1], dict(draws)
 
-        def last_axis_moved(values: np.ndarray) -> np.ndarray:
-            return np.take_along_axis(
-                values, orders.reshape(*lead, *[1] * (values.ndim - orders.ndim), -1), axis=-1
-            )
+        def along(axis: int, values: np.ndarray) -> np.ndarray:
+            return np.moveaxis(moved_along_last(np.moveaxis(values, axis, -1), orders), -1, axis)
 
         for name in self.axes.keys() & draws.keys():
-            moved[name] = np.moveaxis(
-                last_axis_moved(np.moveaxis(draws[name], self.axes[name], -1)), -1, self.axes[name]
-            )
+            moved[name] = along(self.axes[name], draws[name])
         for family in self.families:
             if all(name in draws for name in family):
-                stacked = last_axis_moved(np.stack([draws[name] for name in family], axis=-1))
-                moved.update(zip(family, np.moveaxis(stacked, -1, 0), strict=True))
+                moved.update(zip(family, along(0, np.stack([draws[name] for name in family])), strict=True))
         for name in draws.keys() & self.complemented:
             moved[name] = np.where(orders[..., 0] == 0, draws[name], 1 - draws[name])
         for name in draws.keys() & self.allocations:
@@ -77,7 +73,9 @@ class Symmetry:
             np.stack([draws[name], 1 - draws[name]], -1) for name in self.complemented if name in draws
         ]
         rows = [block.reshape(*block.shape[:2], -1, self.components) for block in blocks]
-        return [row[:, :, index] for row in rows if row.shape[2] <= 50 for index in range(row.shape[2])]
+        return [
+            row[:, :, index] for row in rows if row.shape[2] <= _MAX_KEYS for index in range(row.shape[2])
+        ]
 
 
 def may_have_components(model: pm.Model) -> bool:
@@ -98,7 +96,7 @@ def find_symmetry(model: pm.Model, log_density: LogDensity, points: Draws) -> Sy
     for guess in guessed_exchanges(points, _MAX_BYSTANDERS if may_have_components(model) else 0):
         afters = (log_density(guess.permute(points, order)) for order in _generators(guess.components, count))
         if all((np.abs(after - before) < _ROUNDING * (1 + np.abs(before))).all() for after in afters):
-            return _with_deterministics(replace(guess, exchangeable=True), model, points)
+            return _with_deterministics(guess, model, points)
     return None
 
 

@@ -38,12 +38,15 @@ def reordered(
 
     A variable has the axes of `orders`, and may have more before the last.
     """
+    return {
+        **variables,
+        **{name: moved_along_last(variables[name], orders) for name in names if name in variables},
+    }
 
-    def moved(values: np.ndarray) -> np.ndarray:
-        own_axes = tuple(range(orders.ndim - 1, values.ndim - 1))
-        return np.take_along_axis(values, np.expand_dims(orders, own_axes), axis=-1)
 
-    return {**variables, **{name: moved(variables[name]) for name in names if name in variables}}
+def moved_along_last(values: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    own_axes = tuple(range(orders.ndim - 1, values.ndim - 1))
+    return np.take_along_axis(values, np.expand_dims(orders, own_axes), axis=-1)
 
 
 def nearest_orders(parameters: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Labels:
             symmetry = find_symmetry(
                 target.model, lambda moved: target.log_density({**points, **moved}), free
             )
-        return Labels(symmetry) if symmetry and symmetry.exchangeable else None
+        return Labels(symmetry) if symmetry else None
 
     def keys(self, values: Values) -> Values:
         """The variables by which components can be sorted, each shaped (point, component)."""

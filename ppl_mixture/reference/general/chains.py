@@ -1,8 +1,8 @@
-"""What a run of either sampler gives, and what the search for modes asks of a sampler."""
+"""What a run of either sampler gives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -47,31 +47,3 @@ def combined(
         {name: join([run.stats[name] for run in runs]) for name in runs[0].stats},
         runs[0].thin,
     )
-
-
-class Sampler(Protocol):
-    name: str
-    scouts: int
-    """How many short runs it can afford in a search for modes."""
-
-    def can_start_at(self, point: Point) -> bool: ...
-
-    def run(
-        self,
-        starts: Sequence[Point],
-        draws: int,
-        warmup: int,
-        rng: np.random.Generator,
-        thin: int = 1,
-        acceptance: float = 0.85,
-    ) -> Chains:
-        """A chain from each start."""
-
-    def scout(self, starts: Sequence[Point], rng: np.random.Generator) -> Chains:
-        """A short chain from each start. One that fails may be left out."""
-
-    def heights(self, chains: Chains) -> np.ndarray:
-        """The log density of each position."""
-
-    def learn_from(self, chains: Chains, rng: np.random.Generator) -> bool:
-        """If these chains diverged or mixed badly, look for a better way. True if it took one up."""

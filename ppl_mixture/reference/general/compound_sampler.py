@@ -21,6 +21,8 @@ _FEW_DIVERGENCES, _CAREFUL_ACCEPTANCE = 0.0005, 0.98
 
 
 class CompoundSampler:
+    """It has the methods of `NutsSampler` that the search for modes uses."""
+
     name = "pymc"
     scouts = 6
 

@@ -2,69 +2,53 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
+from scipy.stats import Covariance, multivariate_normal
 
 from ppl_mixture.reference.general.chains import Chains, combined
 
 type Density = Callable[[np.ndarray], np.ndarray]
 
+# Fewer draws cannot fit a proposal and test it too, and more add nothing but time.
 _FEWEST_DRAWS, _MOST_DRAWS = 60, 4000
 # A chain's draws are taken to be worth half as many independent ones.
 _DRAWS_TO_AN_EFFECTIVE_ONE = 2
-# The error that weights may add to a mean, in posterior sd: this, or one and a half Monte Carlo errors.
-_ALLOWED_ERROR = 0.01
+# The error that weights may add to a mean, in posterior sd: this, or so many Monte Carlo errors.
+_ALLOWED_ERROR, _MONTE_CARLO_ERRORS = 0.01, 1.5
+# So many nats beyond every ratio, the bridge's equation has surely changed its sign.
+_BRACKET = 40
 
 
-@dataclass(frozen=True)
-class Gaussian:
-    mean: np.ndarray
-    factor: np.ndarray
-    """The Cholesky factor of the covariance."""
-
-    @classmethod
-    def fit(cls, positions: np.ndarray) -> "Gaussian":
-        """With few draws to a dimension, correlations are mostly noise and are shrunk."""
-        count, dimension = positions.shape
-        covariance = np.atleast_2d(np.cov(positions.T))
-        variances = np.diag(np.diag(covariance) + 1e-200)
-        shrinking = min(1.0, max((dimension / count) ** 2, 1e-10))
-        return cls(
-            positions.mean(axis=0), np.linalg.cholesky((1 - shrinking) * covariance + shrinking * variances)
-        )
-
-    def log_density(self, positions: np.ndarray) -> np.ndarray:
-        """Without the constant that all Gaussians of one dimension share."""
-        z = solve_triangular(self.factor, (positions - self.mean).T, lower=True)
-        with np.errstate(over="ignore"):
-            return np.asarray(-0.5 * (z**2).sum(axis=0) - np.log(np.diag(self.factor)).sum())
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return np.asarray(self.mean + rng.normal(size=(count, len(self.mean))) @ self.factor.T)
+def normal_fit(positions: np.ndarray) -> Any:
+    """A frozen SciPy normal. With few draws to a dimension, correlations are mostly noise and are shrunk."""
+    count, dimension = positions.shape
+    covariance = np.atleast_2d(np.cov(positions.T))
+    variances = np.diag(np.diag(covariance) + 1e-200)
+    shrinking = min(1.0, max((dimension / count) ** 2, 1e-10))
+    factor = np.linalg.cholesky((1 - shrinking) * covariance + shrinking * variances)
+    return multivariate_normal(positions.mean(axis=0), Covariance.from_cholesky(factor))
 
 
 def log_mass(positions: np.ndarray, log_density: Density, rng: np.random.Generator) -> tuple[float, float]:
-    """The log of the mass around a chain's `positions`, and its standard error (Meng and Wong, 1996).
-
-    All masses of one dimension lack the same constant.
-    """
+    """The log of the mass around a chain's `positions`, and its standard error (Meng and Wong, 1996)."""
     if len(positions) < _FEWEST_DRAWS:
         return np.nan, np.inf
     # Fitting the proposal to the draws that it is then held against would bias the estimate.
     fitting, held = np.array_split(positions[:: 1 + len(positions) // _MOST_DRAWS], 2)
-    proposal = Gaussian.fit(fitting)
-    own, proposed = (log_density(x) - proposal.log_density(x) for x in (held, proposal.draw(len(held), rng)))
+    proposal = normal_fit(fitting)
+    drawn = proposal.rvs(len(held), rng).reshape(held.shape)
+    own, proposed = (log_density(x) - proposal.logpdf(x) for x in (held, drawn))
     if not np.isfinite(own).all() or not np.isfinite(proposed).any():
         return np.nan, np.inf
     ends = np.concatenate([own, proposed[np.isfinite(proposed)]])
     found = brentq(
         lambda level: expit(proposed - level).sum() - expit(level - own).sum(),
-        ends.min() - 40,
-        ends.max() + 40,
+        ends.min() - _BRACKET,
+        ends.max() + _BRACKET,
         disp=False,
     )
     with np.errstate(all="ignore"):
@@ -75,7 +59,7 @@ def log_mass(positions: np.ndarray, log_density: Density, rng: np.random.Generat
 
 def weighed(
     runs: Sequence[Chains],
-    cells: Sequence[Gaussian],
+    cells: Sequence[Any],
     log_density: Density,
     draws: int,
     rng: np.random.Generator,
@@ -88,7 +72,8 @@ def weighed(
     """
 
     def cell_of(positions: np.ndarray) -> np.ndarray:
-        return np.argmax([cell.log_density(positions) for cell in cells], axis=0)
+        with np.errstate(over="ignore"):
+            return np.argmax([cell.logpdf(positions) for cell in cells], axis=0)
 
     # A cell that its own chains have left is no mode apart, and its neighbours take it over.
     visits = [
@@ -101,7 +86,7 @@ def weighed(
         return lambda positions: np.where(cell_of(positions) == cell, log_density(positions), -np.inf)
 
     chains = []
-    allowed = max(_ALLOWED_ERROR * np.sqrt(len(runs[0])), 1.5 / np.sqrt(draws))
+    allowed = max(_ALLOWED_ERROR * np.sqrt(len(runs[0])), _MONTE_CARLO_ERRORS / np.sqrt(draws))
     for chain in range(len(runs[0])):
         pool = combined([run[chain] for run in runs])
         labels = cell_of(pool.positions)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_mixture.reference.general.chains import Arrays, Chains, Sampler
+from ppl_mixture.reference.general.chains import Arrays, Chains
+from ppl_mixture.reference.general.compound_sampler import CompoundSampler
 from ppl_mixture.reference.general.graph import Point
 from ppl_mixture.reference.general.masses import log_mass
 from ppl_mixture.reference.general.nuts_sampler import NutsSampler
 
+type Sampler = NutsSampler | CompoundSampler
 type Features = Callable[[Arrays], np.ndarray]
 """From variables to the numbers that tell modes apart, shaped (chain, draw, feature)."""
 

@@ -12,8 +12,7 @@ from ppl_mixture.reference.general.chains import Arrays, Chains, combined
 from ppl_mixture.reference.general.graph import ModelGraph, Point
 from ppl_mixture.reference.general.standardising import Standardising
 from ppl_mixture.reference.general.summing_out import SummedOut
-from ppl_mixture.reference.nutpie_model import NutpieModel, compile_graph
-from ppl_mixture.reference.nutpie_runs import run_nutpie
+from ppl_mixture.reference.nutpie_sampling import NutpieModel, compile_graph, run_nutpie
 from ppl_mixture.support.errors import InputError
 
 # A larger share of divergent transitions is worth some work to remove.
@@ -65,6 +64,7 @@ class _Quality(NamedTuple):
 class NutsSampler:
     name = "nuts"
     scouts = 16
+    """How many short runs it can afford in a search for modes."""
 
     def __init__(self, graph: ModelGraph, summed: SummedOut | None = None) -> None:
         self._graph, self._summed = graph, summed
@@ -84,6 +84,7 @@ class NutsSampler:
         return self._compiled(self._method).log_densities(positions)
 
     def heights(self, chains: Chains) -> np.ndarray:
+        """The log density of each position."""
         return np.array([self.log_densities(positions) for positions in chains.positions])
 
     def run(
@@ -98,6 +99,7 @@ class NutsSampler:
         return self._run(self._method, starts, rng, draws, warmup, thin, acceptance)
 
     def scout(self, starts: Sequence[Point], rng: np.random.Generator) -> Chains:
+        """A short chain from each start. One that fails is left out."""
         runs, failures = [], []
         for start in starts:
             try:
@@ -109,6 +111,7 @@ class NutsSampler:
         return combined(runs)
 
     def learn_from(self, chains: Chains, rng: np.random.Generator) -> bool:
+        """If these chains diverged or mixed badly, look for a better way. True if it took one up."""
         before, quality = self._method, _quality(chains)
         if chains.positions.shape[1] <= _SCOUT["draws"] and (quality.awkward or quality.slow):
             chains = self._pilot(before, chains, rng)  # scouts are too short to be sure, or to compare with

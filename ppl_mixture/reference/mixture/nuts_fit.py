@@ -7,7 +7,6 @@ wall, and where two means overlap it cuts the posterior into parts that NUTS can
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pytensor
@@ -21,8 +20,7 @@ from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.reference.mixture.formula import Formula
 from ppl_mixture.reference.mixture.labellings import labellings
 from ppl_mixture.reference.mixture.posterior import DeclaredPosterior, Draws, posterior_of
-from ppl_mixture.reference.nutpie_model import NutpieModel, compile_graph
-from ppl_mixture.reference.nutpie_runs import run_nutpie
+from ppl_mixture.reference.nutpie_sampling import NutpieModel, compile_graph, run_nutpie
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import number_between, whole_number
@@ -155,16 +153,10 @@ def _compiled(
 def _positions(posterior: DeclaredPosterior, starts: Draws) -> list[np.ndarray]:
     formula = posterior.formula
     starts = {**starts} | {name: starts[name].clip(_SMALLEST_START_WEIGHT) for name in posterior.simplexes}
-    columns = [starts[name] for name in formula.values]
-    return [_position_of(formula)(posterior.numbers, *start) for start in zip(*columns, strict=True)]
-
-
-@cache
-def _position_of(formula: Formula) -> Any:
-    numbers = formula.numbers.type()
-    return pytensor.function(
-        [numbers, *formula.values.values()],
+    position_of = pytensor.function(
+        list(formula.values.values()),
         formula.position_of_values,
         Mode("py", None),
-        givens={formula.numbers: numbers},
+        givens={formula.numbers: pt.constant(posterior.numbers)},
     )
+    return list(map(position_of, *(starts[name] for name in formula.values)))

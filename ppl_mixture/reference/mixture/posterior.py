@@ -16,9 +16,9 @@ from pytensor.graph import graph_replace
 
 from ppl_mixture.prepare.compression import CHECKED_DRAWS, Checked, Compressed, Draws, FinerRows
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.reference.machine_code import without_gil
 from ppl_mixture.reference.mixture import declaration
 from ppl_mixture.reference.mixture.formula import Formula, Standardised, Tensors, derive, log_densities
-from ppl_mixture.reference.nutpie_bridge import without_gil
 from ppl_mixture.support.labels import orders_by, reordered
 from ppl_mixture.support.progress import progress
 

@@ -23,6 +23,9 @@ from ppl_mixture.support.seeds import resolve_seed
 
 # With no more distinct values than this, a call of the density takes longer than its sum over the data.
 _COMPRESS_FROM = 300
+# PyMC ends a stage once any tenth of the coordinates stops mixing, which for a mixture is far too soon: on
+# nine points and three components, fewer repeats leave a bias that enumeration shows.
+_REPEATS = 8
 
 
 def smc(
@@ -86,7 +89,7 @@ def smc(
                 random_seed=rng,
                 progressbar=False,
                 compute_convergence_checks=False,
-                times=thin,
+                times=_REPEATS * thin,
             )
         found = posterior.ordered({name: tree["posterior"][name].values for name in problem.model.unknowns})
         flat = {name: np.concatenate(values) for name, values in found.items()}

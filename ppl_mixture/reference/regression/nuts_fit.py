@@ -5,8 +5,7 @@ import pymc as pm
 import xarray as xr
 from pytensor.graph import graph_replace
 
-from ppl_mixture.reference.nutpie_model import compile_model
-from ppl_mixture.reference.nutpie_runs import run_nutpie
+from ppl_mixture.reference.nutpie_sampling import compile_model, run_nutpie
 from ppl_mixture.reference.regression.declaration import regression_model
 from ppl_mixture.spec.regression.model import Regression
 from ppl_mixture.support.compiling import cpu_seconds

@@ -10,15 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import rounded_oracle as oracle
-from comparisons import choose, compare, compare_samplers, enumerate_posterior
+from comparisons import choose, compare, compare_samplers, enumerate_posterior, twin_test
 from comparisons.analyses.mixture.classifying import classification
 from handwritten import evidence, metropolis
 from handwritten.mixture.normal.density import log_posterior
 from handwritten.mixture.normal.evidence_bounds import evidence_floor, mass_ceiling
-from ppl_mixture import Mixture, with_defaults
+from ppl_mixture import Mixture, nuts, record_of, smc, with_defaults
 from ppl_mixture.prepare import compression, panels
-from ppl_mixture.prepare.normal import modes, state
+from ppl_mixture.prepare.normal import compressing, modes, state
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.reference.mixture import declaration
 from tests.handwritten.mixture.test_density import random_model
 
 POINTS = Mixture(2, rounding=0)
@@ -122,6 +123,48 @@ def test_a_fault_in_shared_code_is_never_agreed_on(monkeypatch, original, fault)
     alike = compare({str(seed): metropolis(Mixture(2), CLUSTERS, draws=4000, seed=seed) for seed in (1, 2)})
     assert alike.verdict == "inconclusive"
     assert "pymc_model" in alike.reason
+
+
+def test_a_fault_in_the_declaration_is_never_agreed_on(monkeypatch):
+    def sharper_prior(original, model, x):
+        return original(replace(model, variance_dof=300, variance_scale=150), x)
+
+    plant(monkeypatch, declaration.pymc_model, sharper_prior)
+    result = compare_samplers(Mixture(2), CLUSTERS, draws=2000, seed=1)
+    assert result.verdict != "agree"
+    # The draws themselves differ, and not only a guard's figures.
+    assert result.differences["differs"].any()
+
+
+def test_a_declaration_that_raises_stops_every_reference(monkeypatch):
+    def broken(*_):
+        raise ZeroDivisionError
+
+    run = metropolis(Mixture(2), CLUSTERS, seed=1)
+    plant(monkeypatch, declaration.pymc_model, broken)
+    for job in (compare_samplers, twin_test, nuts, smc, lambda model, x: compare(run, model, data=x)):
+        with pytest.raises(ZeroDivisionError):
+            job(Mixture(2), CLUSTERS)
+
+
+def test_a_fault_in_the_nodes_leaves_every_sampler_on_all_the_data(monkeypatch):
+    def heavier_nodes(original, *given):
+        data = original(*given)
+        return data._replace(weights=1.5 * data.weights)
+
+    plant(monkeypatch, compressing.compress, heavier_nodes)
+    for sampler in (metropolis, nuts):
+        record = record_of(sampler(Mixture(2), CLUSTERS, draws=100, seed=1))
+        assert record["compression"]["nodes"] == len(CLUSTERS)
+
+
+def test_the_output_says_who_sampled_the_reference():
+    model = Mixture(2, variances=1, concentration=0.5)
+    x = np.random.default_rng(1).normal(size=30)  # so that a component may be empty
+    result = compare(metropolis(model, x, seed=1), model, data=x, seed=1)
+    assert list(result.diagnoses)[-1] == "handwritten.smc"
+    assert record_of(result.diagnoses["handwritten.smc"].run)["density"] == "pymc_model"
+    assert any("own SMC, run on PyMC's density" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("error", [0.01, np.nan, -np.inf])

@@ -1,5 +1,6 @@
-"""The two C functions that nutpie calls. They serve every model, and so are compiled only once.
+"""Calling PyTensor's compiled code directly. All use of PyTensor's private parts is here.
 
+The two C functions that nutpie calls serve every model, and so are compiled only once.
 nutpie's own are compiled afresh in each process, with the model's whole code linked in, which takes
 several seconds. These call the model's code, which PyTensor caches on disk, by its address.
 """

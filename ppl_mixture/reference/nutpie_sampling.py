@@ -1,12 +1,17 @@
-"""A PyMC model, compiled for nutpie."""
+"""Compiling a density for nutpie and running it. All use of nutpie's private parts is here.
+
+They save its own compilation, of several seconds in every process, and give each chain its own start.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import nutpie
+import pyarrow
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -16,8 +21,20 @@ from pymc.pytensorf import join_nonshared_inputs
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
 
-from ppl_mixture.reference import nutpie_bridge
+from ppl_mixture.reference import machine_code
+from ppl_mixture.support.cores import usable_cores
+from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.progress import progress
+
+# nutpie's names for its statistics, and ArviZ's.
+_STATS = {
+    "diverging": "diverging",
+    "mean_tree_accept": "acceptance_rate",
+    "n_steps": "n_steps",
+    "energy": "energy",
+}
+# Between two looks at the running chains: short enough for Ctrl-C and for quick runs.
+_POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +69,12 @@ class NutpieModel:
     def starting_at(self, start: np.ndarray) -> CompiledPyMCModel:
         """What `nutpie.sample` takes. `start` is an unconstrained vector."""
         data = self._data_vector()
-        addresses = (*map(nutpie_bridge.address_of, self.functions), data.ctypes.data, data.size)
+        addresses = (*map(machine_code.address_of, self.functions), data.ctypes.data, data.size)
         return CompiledPyMCModel(
-            compiled_logp_func=nutpie_bridge.log_density,
-            compiled_expand_func=nutpie_bridge.expand,
+            compiled_logp_func=machine_code.log_density,
+            compiled_expand_func=machine_code.expand,
             initial_point_func=lambda _: np.array(start, dtype=float),
-            user_data=np.array([addresses], nutpie_bridge.LAYOUT),
+            user_data=np.array([addresses], machine_code.LAYOUT),
             # These three keep alive what the addresses point to.
             shared_data={"data": data},
             logp_func=self.functions[0],
@@ -128,7 +145,7 @@ def compile_graph(
                 )
             )
         for function in (density, expand):
-            nutpie_bridge.address_of(function)  # compiles here, and not while a run is being timed
+            machine_code.address_of(function)  # compiles here, and not while a run is being timed
 
     current = {name: variable.get_value() for name, variable in changing.items()}
     return NutpieModel(shapes, len(flat), (density, expand), current)
@@ -145,3 +162,91 @@ def _data_from(data: Any, changing: Mapping[str, SharedVariable], outputs: list[
         start = begin + math.prod(shape)
         parts[variable] = data[begin:start].reshape(shape).astype(variable.dtype)
     return {variable: parts[variable] for variable in shared}
+
+
+class NutpieDraws(NamedTuple):
+    """Arrays shaped (chain, draw, ...)."""
+
+    variables: dict[str, np.ndarray]
+    """The value variables, such as `sigma_log__`, and all that the model was compiled to keep."""
+    stats: dict[str, np.ndarray]
+
+
+def run_nutpie(
+    compiled: NutpieModel,
+    starts: Sequence[np.ndarray],
+    draws: int,
+    warmup: int,
+    rng: np.random.Generator,
+    thin: int = 1,
+    walled: bool = False,
+    **settings: Any,
+) -> NutpieDraws:
+    """A chain per start, which is an unconstrained vector.
+
+    Each chain is a sampler of its own, because nutpie cannot give chains different starts.
+    `walled`: the support has an edge that no transform removes. A path that crosses it is rejected, as it
+    should be, so only a path whose energy goes astray counts as a divergence.
+    """
+    seeds = rng.integers(2**63, size=len(starts)).tolist()
+    settings = {"draws": draws * thin, "tune": max(warmup, 1), "chains": 1, "cores": 1, **settings}
+    # When it blocks, nutpie swallows Ctrl-C and returns the draws so far as if they were the whole run.
+    settings |= {"blocking": False, "progress_bar": False, "return_raw_trace": True}
+    running: dict[int, Any] = {}
+    finished: dict[int, NutpieDraws] = {}
+    with progress("NUTS", len(starts)) as advance:
+        try:
+            while len(finished) < len(starts):
+                chain = len(finished) + len(running)
+                if chain < len(starts) and len(running) < usable_cores():
+                    running[chain] = nutpie.sample(
+                        compiled.starting_at(starts[chain]), seed=seeds[chain], **settings
+                    )
+                    continue
+                for chain, sampler in list(running.items()):
+                    try:
+                        trace = sampler.wait(timeout=_POLL_SECONDS)
+                    except TimeoutError:
+                        continue
+                    del running[chain]
+                    finished[chain] = _arrays(trace, compiled.shapes, draws, thin, walled)
+                    advance(1)
+        except RuntimeError as error:
+            running.pop(chain, None)
+            raise InputError(f"NUTS could not sample this model: {str(error).splitlines()[0]}") from error
+        finally:
+            for sampler in running.values():
+                sampler.cancel()
+    chains = [finished[chain] for chain in range(len(starts))]
+    return NutpieDraws(
+        *(
+            {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+            for parts in zip(*chains, strict=True)
+        )
+    )
+
+
+def _arrays(
+    trace: Any, shapes: dict[str, tuple[int, ...]], draws: int, thin: int, walled: bool
+) -> NutpieDraws:
+    values, stats = (pyarrow.record_batch(batches[0]) for batches in trace.get_arrow_trace())
+
+    def kept(batch: Any, name: str, shape: tuple[int, ...] = ()) -> np.ndarray:
+        column = batch.column(name)[-draws * thin :]
+        column = column.flatten() if hasattr(column, "flatten") else column
+        return np.array(column.to_numpy(zero_copy_only=False).reshape(draws * thin, *shape))
+
+    # A divergence between two kept draws still counts.
+    gathered = {ours: kept(stats, theirs).reshape(draws, thin) for theirs, ours in _STATS.items()}
+    if walled:
+        gathered["diverging"] &= np.isfinite(kept(stats, "divergence_energy_error").reshape(draws, thin))
+    return NutpieDraws(
+        {name: kept(values, name, shape)[thin - 1 :: thin].copy() for name, shape in shapes.items()},
+        {
+            "diverging": gathered["diverging"].any(axis=1),
+            "divergent_share": gathered["diverging"].mean(axis=1),
+            "acceptance_rate": gathered["acceptance_rate"].mean(axis=1),
+            "n_steps": gathered["n_steps"].sum(axis=1).astype(np.int64),
+            "energy": gathered["energy"][:, -1],
+        },
+    )
