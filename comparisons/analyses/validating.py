@@ -13,18 +13,19 @@ from numpy.typing import ArrayLike
 from comparisons.validation.checking import check_sampler
 from comparisons.validation.densities.checking import check_density
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.loop import Loop
-from comparisons.validation.samplers.protocol import Sampler
+from comparisons.validation.samplers.protocol import UserSampler
 from comparisons.validation.samplers.sweep import Step, Sweep
 from comparisons.validation.settings import FALSE_ALARM_RATE, TOLERANCE, CheckSettings, OwnQuantities
+from comparisons.validation.values import Values
 from comparisons.verdict import Verdict
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.errors import InputError, number_between, whole_number
 from ppl_mixture.support.progress import progress
 from ppl_mixture.support.seeds import resolve_seed
 
+# Few enough for a mistake in a prior to show.
 _MIXTURE_OBSERVATIONS = 10
 
 
@@ -48,26 +49,65 @@ def validate(
     executor: Executor | None = None,
     seed: int | None = None,
 ) -> Validation:
-    """Is this sampler right for this model?
+    """Check whether a hand-written sampler, or log density, is right for a model.
 
-    Give one of the first four. `state`, `start` and `data` are dicts keyed by the model's names.
+    Give one of `step`, `run`, `log_density` and `conditionals`. The `state`, `start` and `data` that they
+    are passed are dicts keyed by the model's names.
 
-    step              step(state, data, rng) returns the variables that it changes; or a dict of such blocks
-    run               a whole loop that returns its draws. It is passed those of `data`, `start`, `draws`,
-                      `rng` and `seed` that it asks for. Without `start` it is checked by calibration
-    log_density       log_density(state, data), which must equal the model's up to a constant
-    conditionals      {variable: f(state, data)}, giving a log density or a frozen SciPy distribution
-    names             what the columns of the loop's matrix, or the items of its tuple, hold
-    warmup            rows of the loop to pass over
-    quantities        {name: f(state, data)}, to be tested besides ours
-    data              for a Mixture: the observations from which its open priors are set
-    allocations       for a Mixture: the state has each point's component, as `z`
-    reference         draws of the posterior that you trust, used wherever PyMC's own fit would be
-    inside_support    the density is only ever called inside the support, so it is not probed outside
-    false_alarm_rate  the most that a right sampler risks a "disagree"
-    tolerance         "agree" needs the power to see an error of this many posterior sd
-    max_transitions   the most to spend on one check. Default: 500,000, and more where that decides
-    executor          spreads the replicates over processes, with the same result
+    Parameters
+    ----------
+    model
+        A `pm.Model`, or a `Mixture` with its whole prior given.
+    step
+        `step(state, data, rng)`, which returns the variables that it changes; or a dict of such blocks.
+    run
+        A whole loop that returns its draws. It is passed those of `data`, `start`, `draws`, `rng` and
+        `seed` that it asks for. Without `start` it is checked by calibration.
+    log_density
+        `log_density(state, data)`, which must equal the model's up to a constant.
+    conditionals
+        `{variable: f(state, data)}`, each giving a log density or a frozen SciPy distribution.
+    names
+        What the columns of the loop's matrix, or the items of its tuple, hold.
+    warmup
+        Rows of the loop to pass over.
+    quantities
+        `{name: f(state, data)}`, to be tested besides ours.
+    data
+        For a `Mixture`: the observations from which its open priors are set.
+    allocations
+        For a `Mixture`: the state has each point's component, as `z`.
+    reference
+        Draws of the posterior that you trust, used wherever PyMC's own fit would be.
+    inside_support
+        The density is only ever called inside the support, so it is not probed outside.
+    false_alarm_rate
+        The most that a right sampler risks a "disagree".
+    tolerance
+        "Agree" needs the power to see an error of this many posterior sd.
+    max_transitions
+        The most to spend on one check. By default 500,000, and more where that decides.
+    executor
+        Spreads the replicates over processes, with the same result.
+    seed
+        Repeats the run. By default a fresh one, which the result shows.
+
+    Returns
+    -------
+    Validation
+        The `verdict` with its `reason` and `advice`, the faulty `block` and `variable`, and the evidence.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from comparisons import validate
+    >>> with pm.Model() as model:
+    ...     y = pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=[0.3, 1.2, -0.4])
+    >>> def step(state, data, rng):  # the bug: the variance, 1/4, is passed as the sd
+    ...     return {"mu": rng.normal(data["y"].sum() / 4, 1 / 4)}
+    >>> result = validate(model, step, seed=1)
+    >>> result.verdict, result.variable
+    ('disagree', 'mu')
     """
     given = {"step": step, "run": run, "log_density": log_density, "conditionals": conditionals}
     chosen = [name for name, value in given.items() if value is not None]
@@ -75,9 +115,7 @@ def validate(
         got = f", not {' and '.join(chosen)}" if chosen else ""
         raise InputError(f"validate needs one of step, run=, log_density= and conditionals={got}.")
     if run is None and (names is not None or warmup is not None):
-        raise InputError(
-            f"names and warmup describe the rows of a loop, so they go with run=, not {chosen[0]}."
-        )
+        raise InputError(f"names and warmup describe a loop's rows, so they go with run=, not {chosen[0]}.")
     of_a_density = step is None and run is None
     if inside_support and not of_a_density:
         raise InputError(f"inside_support goes with log_density= or conditionals=, not {chosen[0]}.")
@@ -102,10 +140,11 @@ def validate(
         None if reference is None else _as_reference(reference, target),
     )
 
-    def sampler_for(target: TargetModel) -> Sampler:
+    def sampler_for(target: TargetModel) -> UserSampler:
         return Sweep(step, target) if step is not None else Loop(run, target, names)
 
-    with progress("Validating"):
+    # The checks go to the edge of the support on purpose, and test each result for being finite.
+    with progress("Validating"), np.errstate(all="ignore"):
         if of_a_density:
             result = check_density(target, settings, log_density, conditionals, inside_support)
         else:
@@ -118,7 +157,31 @@ def validate(
 def assert_valid(
     model: pm.Model | Mixture, step: Step | Mapping[str, Step] | None = None, **options: Any
 ) -> Validation:
-    """`validate`, for a test: anything but "agree" fails, with the explanation as its message."""
+    """Run `validate` in a test, which fails with the explanation unless the verdict is "agree".
+
+    Parameters
+    ----------
+    model
+        A `pm.Model`, or a `Mixture` with its whole prior given.
+    step
+        A transition, or a dict of blocks.
+    **options
+        Any other argument of `validate`, such as `run` or `seed`.
+
+    Returns
+    -------
+    Validation
+        The result, whose verdict is "agree".
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from comparisons import assert_valid
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", 0, 1)
+    >>> assert_valid(model, log_density=lambda state, data: -state["mu"] ** 2 / 2, seed=1).verdict
+    'agree'
+    """
     __tracebackhide__ = True
     result = validate(model, step, **options)
     if result.verdict != Verdict.AGREE:

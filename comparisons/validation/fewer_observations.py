@@ -13,10 +13,10 @@ from comparisons.validation.invariance.trial import Outcome
 from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.shrinking import few_rows, row_count_of, shrunk
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import quoted, take
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task
+from comparisons.validation.samplers.protocol import Fault, Task, UserSampler
 from comparisons.validation.settings import CheckSettings
 from comparisons.validation.strategy import Strategy
+from comparisons.validation.values import quoted, take
 from ppl_mixture.support.errors import InputError
 
 # Shrinking pays where it removes at least this much of the data.
@@ -33,7 +33,7 @@ _KEEPS_ITS_SIZE = (
 )
 
 
-def with_fewer_observations(whole: Outcome, sampler_for: Callable[[TargetModel], Sampler]) -> Outcome:
+def with_fewer_observations(whole: Outcome, sampler_for: Callable[[TargetModel], UserSampler]) -> Outcome:
     """`whole` is the check of the model as it was declared."""
     trial, target, settings = whole.trial, whole.trial.target, whole.trial.settings
     n, few = row_count_of(target), few_rows(target)
@@ -70,7 +70,7 @@ def with_fewer_observations(whole: Outcome, sampler_for: Callable[[TargetModel],
     return failure
 
 
-def _runs(sampler: Sampler, target: TargetModel, settings: CheckSettings) -> bool:
+def _runs(sampler: UserSampler, target: TargetModel, settings: CheckSettings) -> bool:
     """One call shows whether it has a covariate of the old length, before anything is fitted."""
     point = take(RoughStarts(target, settings.next_rng()).sample, [0])
     with suppress(Fault, InputError):

@@ -45,7 +45,7 @@ class Validation(Result):
     transitions: int = 0
     """Sweeps, or iterations of a loop, that the verdict took."""
     locating_transitions: int = 0
-    """What finding the block took besides, in whole sweeps."""
+    """What describing a failure and finding its block took besides, in whole sweeps."""
     detectable: float | None = None
     """Without a failure: the shift, in posterior sd, that this run would very likely have found."""
     evidence: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=EVIDENCE_COLUMNS))

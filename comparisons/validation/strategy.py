@@ -8,17 +8,22 @@ import numpy as np
 from comparisons.validation.invariance.data_dependence import Doubt, data_dependence
 from comparisons.validation.invariance.examining import examine
 from comparisons.validation.invariance.forgetting import memories_on_simulated_data, memory_on_the_reference
-from comparisons.validation.invariance.own_data import OWN_DATA_TOLERANCES, Look, is_quick, look_at_own_data
+from comparisons.validation.invariance.own_data import (
+    OWN_DATA_TOLERANCES,
+    OwnDataLook,
+    is_quick,
+    look_at_own_data,
+)
 from comparisons.validation.invariance.partial_states import partial_state
 from comparisons.validation.invariance.passing import with_reach_on_own_data, with_reach_on_simulated_data
 from comparisons.validation.invariance.trial import LeftTransform, Outcome, TooWeak, Trial
 from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.starts import SimulatedStarts, Starts, Unavailable, overflowing_priors
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import quoted
 from comparisons.validation.results import OWN_DATA
-from comparisons.validation.samplers.protocol import Fault, Sampler
+from comparisons.validation.samplers.protocol import Fault, UserSampler
 from comparisons.validation.settings import CheckSettings
+from comparisons.validation.values import quoted
 from comparisons.verdict import Verdict
 
 _VAGUE = "vague priors give simulated data far more extreme than the observed"
@@ -39,7 +44,7 @@ _VISITS, _VISIT_LENGTH = 32, 200
 @dataclass(frozen=True)
 class Strategy:
     target: TargetModel
-    sampler: Sampler
+    sampler: UserSampler
     settings: CheckSettings
     whole: bool = True
     """False: only faults are looked for, and an "agree" claims nothing about reaching the posterior."""
@@ -151,7 +156,7 @@ class Strategy:
         return f"{self.sampler.noun} leaves the region to which the model's transform confines {names}."
 
 
-def on_own_data(trial: Trial, because: str) -> tuple[Look | None, Outcome | None]:
+def on_own_data(trial: Trial, because: str) -> tuple[OwnDataLook | None, Outcome | None]:
     """A quick look, where one can be had; and unless that clears the sampler, a check against a fit."""
     look = look_at_own_data(trial) if is_quick(trial) else None
     if look and look.clears(trial.settings.tolerance):
@@ -168,7 +173,7 @@ def _on_own_data_too(first: Outcome) -> Outcome:
     if second and second.ran:
         if not second.agrees:
             return second
-        look = Look(True, second.coverage.assign(check=OWN_DATA))
+        look = OwnDataLook(True, second.coverage.assign(check=OWN_DATA))
     look = look or look_at_own_data(first.trial)
     if second and not look.clean:
         return second

@@ -9,18 +9,16 @@ import numpy as np
 
 from comparisons.validation.densities.explaining import subject_of
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Point, Values, count, only, points_and_data, take
 from comparisons.validation.samplers.protocol import Fault
 from comparisons.validation.samplers.users_code import seeded_and_quiet
 from comparisons.validation.settings import CheckSettings
+from comparisons.validation.values import Point, Values, count, only, points_and_data, take
 from comparisons.wording import show
 from ppl_mixture.support.errors import InputError
 
 # So many points are evaluated twice, to see whether it is a function of its arguments.
 _REPEATED = 8
-_NOT_A_FUNCTION = (
-    "Usual causes: an array of theirs is changed in place, as by `y -= mu`; a sum that is never reset."
-)
+_CHANGES = "Usual causes: an argument is changed in place, as by `y -= mu`; a sum that is never reset."
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,7 @@ class UsersDensity:
                     value = values[self.names[0]][index]
                     results[index], second = self._number(returned, value), self._number(again, value)
                     if not np.isclose(results[index], second, 1e-9, 1e-9, equal_nan=True):
-                        problem = (
-                            "gives another value when it is called again with the same `state` and `data`"
-                        )
-                        raise Fault(problem, _NOT_A_FUNCTION)
+                        raise Fault("gives another value when called again with the same arguments", _CHANGES)
         return results
 
     def _arguments(self, values: Values) -> tuple[Values, Values]:
@@ -66,9 +61,8 @@ class UsersDensity:
     def _number(self, returned: Any, value: np.ndarray) -> float:
         log_density = getattr(returned, "logpmf", None) or getattr(returned, "logpdf", None)
         with suppress(TypeError, ValueError):
-            numbers = np.asarray(
-                log_density(value) if log_density and len(self.names) == 1 else returned, float
-            )
+            terms = log_density(value) if log_density and len(self.names) == 1 else returned
+            numbers = np.asarray(terms, float)
             if returned is not None and numbers.size in (1, np.size(value)):
                 return float(numbers.sum())
         raise InputError(

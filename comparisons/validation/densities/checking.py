@@ -16,18 +16,17 @@ from comparisons.validation.densities.explaining import (
     DensityFinding,
     Multiple,
     explain_density,
-    subject_of,
+    explain_density_fault,
 )
-from comparisons.validation.densities.outside import outside_the_support
+from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.rough_starts import RoughStarts, settled
 from comparisons.validation.model.starts import SimulatedStarts, Unavailable
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, count, flat, join, take
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.protocol import Fault
 from comparisons.validation.samplers.signatures import adapted
 from comparisons.validation.settings import CheckSettings
-from comparisons.verdict import Verdict
+from comparisons.validation.values import Values, count, flat, join, spread_out, take
 from comparisons.wording import near_matches
 from ppl_mixture.support.errors import InputError
 
@@ -49,6 +48,10 @@ _HARMLESS = 1e-4
 _SINGLE_PRECISION, _DOUBLE_PRECISION, _RELATIVE = 2e-6, 1e-11, 1e-6
 # A finite value this far below the density inside is a way of writing minus infinity.
 _NO_MASS = 700
+# A missing bound shows at any point and element, so a few of each are moved.
+_MOVED_POINTS, _ELEMENTS = 16, 8
+# From just past a bound to far beyond it, in units of the element's own spread.
+_DISTANCES = 2.0 ** np.arange(-3, 5)
 
 
 def check_density(
@@ -67,10 +70,7 @@ def check_density(
             if not (inside_support or any(finding.wrong for finding in found)):
                 found = [_beyond_the_bounds(mine, points, finding) for finding in found]
         except Fault as fault:
-            told = replace(fault, block=mine.block).told_of(subject_of(mine.block))
-            return Validation(
-                Verdict.DISAGREE, method="density", seed=settings.seed, false_alarm_rate=0.0, **told
-            )
+            return explain_density_fault(fault, mine.block, settings.seed)
         findings += found
     return explain_density(findings, inside_support, settings.seed)
 
@@ -117,10 +117,9 @@ def _compare(mine: UsersDensity, points: Values, name: str) -> DensityFinding:
     # Underflow is excused only where a sampler would never go.
     remote = heights < np.minimum(_UNDERFLOW, best - _FAR_DOWN - target.unknowns)
     fragile = remote.any(axis=0) | (rounding > _TOO_ROUGH)
-    with np.errstate(all="ignore"):
-        right, given = heights[1] - heights[0], np.array([mine(side, fragile) for side in sides])
-        error = given[1] - given[0] - right
-        arithmetic = _DOUBLE_PRECISION * np.abs(heights).max(axis=0) + _single_precision(target, sides, given)
+    right, given = heights[1] - heights[0], np.array([mine(side, fragile) for side in sides])
+    error = given[1] - given[0] - right
+    arithmetic = _DOUBLE_PRECISION * np.abs(heights).max(axis=0) + _single_precision(target, sides, given)
     size = np.where(np.isnan(error), np.inf, np.abs(error))
     # A density that is exponentiated on the way loses its digits just before it underflows.
     denormal = (remote & (heights >= _UNDERFLOW - _DENORMAL)).any(axis=0)
@@ -141,10 +140,9 @@ def _compare(mine: UsersDensity, points: Values, name: str) -> DensityFinding:
     if np.isinf(largest):
         return replace(finding, where=mine.given(sides[0], wrong.argmax()))
     cause = _multiple(target, name, [take(side, counted) for side in sides], error[counted], allowed[counted])
-    jacobian = cause is not None and cause.of == "logarithm" and round(cause.factor, 3) == 1
-    return replace(
-        finding, cause=cause, on_the_log_scale=jacobian and mine.reads_only_the_log(sides[0], name)
-    )
+    is_a_jacobian = cause is not None and cause.of == "logarithm" and round(cause.factor, 3) == 1
+    of_the_log = is_a_jacobian and mine.reads_only_the_log(sides[0], name)
+    return replace(finding, cause=cause, on_the_log_scale=of_the_log)
 
 
 def _multiple(
@@ -166,7 +164,7 @@ def _multiple(
 
 def _beyond_the_bounds(mine: UsersDensity, points: Values, finding: DensityFinding) -> DensityFinding:
     """NaN and exceptions are no mass: a sampler rejects the one, and stops at the other."""
-    if not (pairs := outside_the_support(mine.target, points, finding.variable)):
+    if not (pairs := _outside_the_support(mine.target, points, finding.variable)):
         return finding
     inside, outside = (mine(side, None) for side in pairs)
     if not (has_mass := outside > inside - _NO_MASS).any():
@@ -192,3 +190,37 @@ def _rounding(target: TargetModel, values: Values) -> np.ndarray:
     for name, term in target.elementwise_terms(values, binary).items():
         loss += 1e-14 * np.exp(np.minimum(-flat(term) / max(1, target.observed[name].max()), 100)).sum(axis=1)
     return loss
+
+
+def _outside_the_support(target: TargetModel, points: Values, name: str) -> tuple[Values, Values] | None:
+    """Pairs that differ in one element of `name`: the model allows the first, and not the second."""
+    is_a_label = target.model[name].owner.op.name in ("categorical", "bernoulli")
+    # No sampler proposes a label that does not exist, or leaves an equation such as a sum of zero.
+    if is_a_label or target.obeys_an_equation(name):
+        return None
+    usable = np.flatnonzero(target.allows(points))
+    if not len(usable):
+        return None
+    inside = take(points, usable[spread_out(len(usable), _MOVED_POINTS)])
+    # An ordering that only picks one of equal labellings rules out nothing that matters.
+    confined = name in target.constrained and Labels.find(target, inside) is None
+    pairs = []
+    for moved in _moved(target, inside[name], name):
+        beyond = inside | {name: moved}
+        ruled_out = ~(target.log_density(beyond) > -np.inf) | (confined & ~target.within_transforms(beyond))
+        if ruled_out.any():
+            pairs.append((take(inside, ruled_out), take(beyond, ruled_out)))
+    return (join(first for first, _ in pairs), join(second for _, second in pairs)) if pairs else None
+
+
+def _moved(target: TargetModel, values: np.ndarray, name: str) -> Iterator[np.ndarray]:
+    variable, table = target.variables[name], flat(values)
+    for element in spread_out(variable.size, _ELEMENTS):
+        low, high = np.quantile(table[:, element], [0.25, 0.75])
+        for distance in (*_DISTANCES, *-_DISTANCES):
+            step = distance * ((high - low) or 1.0)
+            moved = table.copy()
+            moved[:, element] += int(np.sign(step) * np.ceil(abs(step))) if variable.discrete else step
+            if variable.kind == "simplex":  # Its neighbour gives what it takes.
+                moved[:, element - 1 if element % variable.shape[-1] else element + 1] -= step
+            yield moved.reshape(values.shape)

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from comparisons.validation.model.values import Point, quoted
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
+from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.values import Point, quoted
 from comparisons.verdict import Verdict
 
 _USUAL_CAUSES = (
@@ -29,6 +30,7 @@ _ONLY_INSIDE = (
 )
 FEWEST_PAIRS = 5
 """Fewer pairs of states could all miss the part of the support in which it is wrong."""
+_result = partial(Validation, method="density", false_alarm_rate=0.0)
 
 
 class Multiple(NamedTuple):
@@ -61,11 +63,15 @@ def subject_of(block: str | None) -> str:
     return "the log density" if block is None else f"the conditional of `{block}`"
 
 
+def explain_density_fault(fault: Fault, block: str | None, seed: int) -> Validation:
+    return _result(Verdict.DISAGREE, seed=seed, **replace(fault, block=block).told_of(subject_of(block)))
+
+
 def explain_density(findings: list[DensityFinding], inside_support: bool, seed: int) -> Validation:
     findings = sorted(findings, key=lambda finding: (not finding.wrong, -finding.largest_error))
     rows = [(f.variable, f.variable, "differs" if f.wrong else "matches", f.largest_error) for f in findings]
     evidence = pd.DataFrame([(*row, np.nan) for row in rows], columns=EVIDENCE_COLUMNS)
-    result = partial(Validation, method="density", seed=seed, false_alarm_rate=0.0, evidence=evidence)
+    result = partial(_result, seed=seed, evidence=evidence)
     worst, wrong = findings[0], [finding for finding in findings if finding.wrong]
     subject, name = subject_of(worst.block), worst.variable
     if wrong and all(finding.on_the_log_scale for finding in wrong):
@@ -78,18 +84,14 @@ def explain_density(findings: list[DensityFinding], inside_support: bool, seed: 
         failure = result(Verdict.DISAGREE, f"{subject} {_how(wrong)}", _advice(worst), notes=notes)
         return replace(failure, block=worst.block, variable=name, state=worst.where[0], data=worst.where[1])
     if untried := [f.variable for f in findings if f.pairs < FEWEST_PAIRS]:
-        reason = (
-            f"too few states were found at which {quoted(untried)} can change and both densities are finite."
-        )
+        reason = f"in too few states can {quoted(untried)} change with both densities finite."
         advice = "Compute on the log scale, or declare the model with 5 to 20 observations."
         return result(Verdict.INCONCLUSIVE, reason, advice)
     subject, names = subject if worst.block is None else "every conditional", [f.variable for f in findings]
     reason = f"{subject} equals PyMC's up to a constant, in each of {quoted(names, len(names))}."
     if unbounded := [finding.variable for finding in findings if finding.outside]:
         reason += f" It is finite beyond the range of {quoted(unbounded)}, so the sampler must keep to it."
-    return result(
-        Verdict.AGREE, f"inside the support {reason}" if inside_support or unbounded else reason, ""
-    )
+    return result(Verdict.AGREE, "inside the support " * bool(inside_support or unbounded) + reason, "")
 
 
 def _how(wrong: list[DensityFinding]) -> str:

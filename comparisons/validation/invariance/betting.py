@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from comparisons.validation.invariance.trial import LeftTransform, Trial
-from comparisons.validation.model.values import row_count
-from comparisons.validation.samplers.protocol import Fault, Sampler
+from comparisons.validation.samplers.protocol import Fault, UserSampler
+from comparisons.validation.values import row_count
 
 # How far past the suspicious z an error's own must lie, to be found nine times in ten.
 MARGIN = 1.3
@@ -67,7 +67,7 @@ class Pool:
     """The states of each replicate that are looked at."""
     starts_each = 1
 
-    def __init__(self, trial: Trial, length: int, sampler: Sampler | None = None) -> None:
+    def __init__(self, trial: Trial, length: int, sampler: UserSampler | None = None) -> None:
         self.trial, self.length, self.sampler = trial, length, sampler or trial.sampler
         self.size = 0
         self.rejected = False
@@ -202,7 +202,7 @@ class LatePool(Pool):
     power of thousands of pairs. The other features depend on the data, and keep their own start.
     """
 
-    def __init__(self, trial: Trial, length: int, sampler: Sampler, rows: int) -> None:
+    def __init__(self, trial: Trial, length: int, sampler: UserSampler, rows: int) -> None:
         super().__init__(trial, length, sampler)
         self.rows, self.starts_each = rows, rows + 1
         self.changed = set(sampler.stored)

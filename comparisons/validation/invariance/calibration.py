@@ -23,8 +23,8 @@ from comparisons.validation.invariance.probes import refuse_a_fixed_seed
 from comparisons.validation.invariance.trial import Outcome, TooWeak, Trial
 from comparisons.validation.model.quantities import Feature, own_quantities
 from comparisons.validation.model.scores import ranked
-from comparisons.validation.model.values import Values, count, flat, only, row_count, spread_out, take
 from comparisons.validation.results import coverage_table
+from comparisons.validation.values import Values, count, flat, only, row_count, spread_out, take
 from comparisons.verdict import Verdict
 
 # Chains begin at this length, and double until they hold enough effective draws.
@@ -240,9 +240,7 @@ class Calibration:
         if self._length < _LONGEST and self._affordable(4 * self._length) >= _FEWEST_FITS:
             self._begin(4 * self._length)
             return None
-        reason = (
-            "the ranks are not uniform, but runs on the same data also differ: the loop has not converged."
-        )
+        reason = "the ranks are not uniform, but runs on the same data differ too: it has not converged."
         return self.trial.conclude(Verdict.INCONCLUSIVE, reason, GIVE_A_START, **details)
 
     def _converges(self) -> bool:
@@ -266,7 +264,6 @@ class Calibration:
             ("calibration", name, elements.variable.size, self._length, shifts.get(name, math.nan), math.nan)
             for name, elements in self.trial.quantities.elements.items()
         ]
-        bound = Bound(
-            coverage_table(rows), self._quantities[bounds.argmax()].name, of_others=float(bounds.max())
-        )
+        weakest = self._quantities[bounds.argmax()].name
+        bound = Bound(coverage_table(rows), weakest, of_others=float(bounds.max()))
         return passed(self.trial, Findings([bound], suspect, unmixed=unmixed), **self._details())

@@ -10,8 +10,8 @@ from comparisons.validation.invariance.passing import unmatched_beside_missing
 from comparisons.validation.invariance.patterns import MOST_TESTS
 from comparisons.validation.invariance.probes import late_length, refuse_a_fixed_seed
 from comparisons.validation.invariance.trial import Outcome, Trial
-from comparisons.validation.model.values import row_count, spread_out, take
 from comparisons.validation.results import EVIDENCE_COLUMNS, coverage_table
+from comparisons.validation.values import row_count, spread_out, take
 from comparisons.verdict import Verdict
 
 # Draws are added, within the budget, until their own error is small beside the reference's.

@@ -11,8 +11,8 @@ import numpy as np
 
 from comparisons.validation.invariance.probes import blind_to_the_data, minds_the_order
 from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.model.values import flat
 from comparisons.validation.samplers.users_code import reachable
+from comparisons.validation.values import flat
 
 # What people multiply, or divide, a scale of their data by.
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
@@ -104,9 +104,8 @@ def _statistics(data_sets: np.ndarray) -> tuple[np.ndarray, ...]:
     spreads = np.array([sd, data_sets.std(axis=1, ddof=1), span])
     scales = np.vstack([np.abs(mean), np.abs(data_sets).max(axis=1), spreads, spreads**2])
     scales = np.vstack([factor * scales for factor in (*_MULTIPLES, *1 / _MULTIPLES, *np.sqrt(_MULTIPLES))])
-    with np.errstate(all="ignore"):
-        of_the_mean = np.vstack([1 / mean, np.log(mean), np.log(mean / (1 - mean))])
-        everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales, of_the_mean])
+    of_the_mean = np.vstack([1 / mean, np.log(mean), np.log(mean / (1 - mean))])
+    everything = np.vstack([mean, quantiles[1] + span / 2, quantiles, scales, 1 / scales, of_the_mean])
     return np.vstack([mean, quantiles[0]]).T, of_the_mean.T, everything.T
 
 
@@ -145,14 +144,12 @@ def _is_a_function_of(constant: np.ndarray, y: np.ndarray) -> bool:
     """As error bars that are the root of each count."""
     if constant.shape != y.shape or len(np.unique(y)) < 3:
         return False
-    with np.errstate(all="ignore"):
-        ratios = [constant / np.abs(y) ** float(power) for power in (1, 2, 0.5, -0.5, -1, -2)]
+    ratios = [constant / np.abs(y) ** float(power) for power in (1, 2, 0.5, -0.5, -1, -2)]
     return any(np.ptp(ratio[y != 0]) <= 1e-6 * np.abs(ratio[y != 0]).min() for ratio in ratios)
 
 
 def _could_be_typed(value: float, digits: int) -> bool:
     """Has it so few digits, perhaps as 1 / 3, sqrt(10) or log(5)?"""
-    with np.errstate(all="ignore"):
-        x = np.float64(value)
-        forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)) if abs(x) < 20 else x)
+    x = np.float64(value)
+    forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)) if abs(x) < 20 else x)
     return any(not np.isfinite(x) or np.isclose(float(f"{x:.{digits}g}"), x, _TYPED, 0) for x in forms)

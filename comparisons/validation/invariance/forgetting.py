@@ -13,8 +13,8 @@ from scipy import stats
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.rough_starts import NEGLIGIBLE, far_apart, set_off, settled
 from comparisons.validation.model.scores import ranked
-from comparisons.validation.model.values import ROUNDING, Values, count, flat, only, row_count, take
 from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.values import ROUNDING, Values, count, flat, only, row_count, take
 
 FAR_CHAINS = 16
 """On the observed data: enough to start in each of several modes."""
@@ -126,9 +126,8 @@ def _judge(trial: Trial, starts: Values, rows: Values, length: int, thorough: bo
 
 def _hold_mass(heights: np.ndarray, table: "_Table") -> np.ndarray:
     """A region's log mass is its mean log density plus its entropy."""
-    with np.errstate(all="ignore"):
-        masses = np.nan_to_num(heights.mean(axis=1) + table.entropies, nan=-np.inf)
-        return np.asarray(masses >= masses.max() - NEGLIGIBLE - np.nan_to_num(heights[masses.argmax()].std()))
+    masses = np.nan_to_num(heights.mean(axis=1) + table.entropies, nan=-np.inf)
+    return np.asarray(masses >= masses.max() - NEGLIGIBLE - np.nan_to_num(heights[masses.argmax()].std()))
 
 
 class _Table:

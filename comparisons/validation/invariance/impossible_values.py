@@ -8,8 +8,8 @@ import numpy as np
 
 from comparisons.validation.model.starts import extreme
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import HUGE, Point, Values, Variable, as_shaped, flat, take
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task, Trail
+from comparisons.validation.samplers.protocol import Fault, Task, Trail, UserSampler
+from comparisons.validation.values import HUGE, Point, Values, Variable, as_shaped, flat, take
 from comparisons.wording import show
 
 _NOT_FINITE = (
@@ -91,7 +91,7 @@ def _zero(target: TargetModel, term: str, point: Point) -> Fault:
     return Fault(f"gave a state under which `{term}` is impossible ({state})", _OUTSIDE, certain=False)
 
 
-def traced(target: TargetModel, sampler: Sampler, task: Task, fault: Fault) -> Fault:
+def traced(target: TargetModel, sampler: UserSampler, task: Task, fault: Fault) -> Fault:
     """Add the block that went wrong, and whether the start could have broken right code too.
 
     An exception is often the effect of an impossible value that an earlier block left.

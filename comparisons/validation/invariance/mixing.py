@@ -8,7 +8,8 @@ from scipy.stats import rankdata
 
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.scores import conditional_scores
-from comparisons.validation.model.values import (
+from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.values import (
     Values,
     Variable,
     count,
@@ -19,7 +20,6 @@ from comparisons.validation.model.values import (
     take,
     unmoved,
 )
-from comparisons.validation.samplers.protocol import Fault
 
 # A state counts as forgotten once its correlation with the start has fallen to this.
 _DECORRELATED = 0.5
@@ -195,9 +195,8 @@ def _autocorrelations(trial: Trial, variable: Variable, series: np.ndarray, lags
     correlation = 1 - steps / (2 * np.where(variance > 0, variance, 1))
     if variable.discrete:  # Chains in which the data pin it down say nothing.
         return [((name, name), correlation[:, variance > 0].mean(axis=1))] if variance.any() else []
-    return zip(
-        [(name, variable.element(index)) for index in watched], correlation.mean(axis=1).T, strict=True
-    )
+    elements = [(name, variable.element(index)) for index in watched]
+    return zip(elements, correlation.mean(axis=1).T, strict=True)
 
 
 def _prior_pull(trial: Trial, starts: Values, rows: Values) -> dict[str, float]:

@@ -18,8 +18,8 @@ from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.moves import Moves
 from comparisons.validation.model.rough_starts import NEGLIGIBLE, far_apart, settled
 from comparisons.validation.model.scores import score_changes
-from comparisons.validation.model.values import row_count
 from comparisons.validation.results import OWN_DATA, coverage_table
+from comparisons.validation.values import row_count
 
 # It clears a sampler if a planted shift of this many times the tolerance would have shown.
 OWN_DATA_TOLERANCES = 2
@@ -30,7 +30,7 @@ _MOST_WORK = 12_000
 
 
 @dataclass(frozen=True)
-class Look:
+class OwnDataLook:
     clean: bool
     """Chains forget their start, and no fault showed."""
     coverage: pd.DataFrame
@@ -47,7 +47,7 @@ def is_quick(trial: Trial) -> bool:
     return trial.quantities.work <= _MOST_WORK and not trial.quantities.density.to_fill
 
 
-def look_at_own_data(trial: Trial) -> Look:
+def look_at_own_data(trial: Trial) -> OwnDataLook:
     target, settings = trial.target, trial.settings
     candidates = target.with_observed(trial.draw(candidates_for(trial, FAR_CHAINS, 1)))
     candidates = settled(trial.starts.moves, candidates, settings.next_rng())
@@ -58,7 +58,7 @@ def look_at_own_data(trial: Trial) -> Look:
     while True:
         memory = memory_of(trial, starts, budget, least=shortest)
         if memory.finding != "forgets" or memory.strays or memory.height < highest - NEGLIGIBLE:
-            return Look(False, coverage_table())
+            return OwnDataLook(False, coverage_table())
         look = _against_the_density(trial, memory)
         can_grow = not shortest and 4 * FAR_CHAINS * memory.length <= budget
         if not (look.clean and can_grow) or look.clears(settings.tolerance):
@@ -66,10 +66,10 @@ def look_at_own_data(trial: Trial) -> Look:
         shortest = 4 * memory.length
 
 
-def _against_the_density(trial: Trial, memory: Memory) -> Look:
+def _against_the_density(trial: Trial, memory: Memory) -> OwnDataLook:
     target, quantities = trial.target, trial.quantities
     if quantities.density.to_fill:
-        return Look(True, coverage_table())
+        return OwnDataLook(True, coverage_table())
     variables = [variable for name, variable in target.variables.items() if name in memory.rows]
     before = target.with_observed({v.name: memory.rows[v.name].reshape(-1, *v.shape) for v in variables})
     moves = Moves(quantities.density, [v.name for v in variables], before)
@@ -84,8 +84,7 @@ def _against_the_density(trial: Trial, memory: Memory) -> Look:
     # Rows that were tilted by d sd would be pulled back by d times this.
     width = first.shape[1]
     pull = -(change[:, :width] * (first - first.mean(axis=0))).mean(axis=0) / (first.std(axis=0) + 1e-300)
-    with np.errstate(all="ignore"):
-        bounds = np.where(pull > 0, (critical + MARGIN) * error[:width] / pull, np.inf)
+    bounds = np.where(pull > 0, (critical + MARGIN) * error[:width] / pull, np.inf)
     changes, rows, ends = np.count_nonzero(change, axis=0), [], np.cumsum([v.size for v in variables])
     for variable, end in zip(variables, ends, strict=True):
         own = np.arange(end - variable.size, end)
@@ -93,4 +92,4 @@ def _against_the_density(trial: Trial, memory: Memory) -> Look:
         own = own[changes[own] >= PINNED * len(change) if variable.discrete else varies]
         bound = bounds[own].max() if len(own) else math.nan
         rows.append((OWN_DATA, variable.name, variable.size, memory.length, bound, math.nan))
-    return Look(clean, coverage_table(rows))
+    return OwnDataLook(clean, coverage_table(rows))

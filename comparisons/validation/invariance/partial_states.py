@@ -16,8 +16,8 @@ from comparisons.validation.invariance.probes import first_rows, same_rows
 from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.labels import by_first_appearance
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, flat, quoted, take
-from comparisons.validation.samplers.protocol import Fault, Sampler
+from comparisons.validation.samplers.protocol import Fault, UserSampler
+from comparisons.validation.values import Values, flat, quoted, take
 
 # Finding the unused elements of a variable takes one density for each.
 _MOST_ELEMENTS = 200
@@ -29,7 +29,7 @@ _NEEDS_NO_LABELS = (
 
 @dataclass(frozen=True)
 class PartialState:
-    sampler: Sampler
+    sampler: UserSampler
     reason: str
     advice: str
     view: Callable[[Values], Values] | None = None

@@ -12,8 +12,8 @@ from comparisons.validation.invariance.mixing import Mixing
 from comparisons.validation.invariance.patterns import Pattern
 from comparisons.validation.invariance.power import Bound
 from comparisons.validation.invariance.trial import Outcome, Trial
-from comparisons.validation.model.values import quoted
 from comparisons.validation.results import FIRST_TRANSITIONS
+from comparisons.validation.values import quoted
 from comparisons.verdict import Verdict
 
 GIVE_A_START = "A loop that takes a `start` needs no convergence, and is checked with far fewer transitions."

@@ -9,8 +9,8 @@ import pandas as pd
 
 from comparisons.validation.invariance.betting import Pool
 from comparisons.validation.model.quantities import Aspect, Feature
-from comparisons.validation.model.values import quoted
 from comparisons.validation.results import EVIDENCE_COLUMNS
+from comparisons.validation.values import quoted
 
 _WRONG_CENTRE = (
     "a wrong count, such as n for n / 2; a rate passed where NumPy wants a scale; a missing Jacobian or "
@@ -63,6 +63,9 @@ _PATTERNS: dict[Aspect, tuple[float, tuple[str, str], tuple[str, str]]] = {
 COMBINATION_CAUSES = f"Usual causes: {_JOINT}."
 
 
+# The score that a histogram shows for each aspect, unless it is the location.
+_PLAIN: dict[Aspect, Aspect] = {"value": "value", "size": "value", "place": "place", "width": "place"}
+_PLAIN |= {"term": "term", "term spread": "term", "own": "own", "own spread": "own"}
 # A variable that the sampler left alone is this much less likely to be at fault than one that it changed.
 _UNCHANGED = 0.3
 # What a result keeps for its reader: tests, histograms, and replicates in each.
@@ -95,11 +98,10 @@ class Pattern:
     def words(self, block: str | None = None) -> str:
         """As in "draws of `mu[0]` are too high". A `block` that was just named is not named again."""
         feature = self.feature
+        if feature.of_a_term and feature.variable:
+            return f"the log density of `{feature.variable}` is {self.how}"
         if feature.of_a_term:
-            term = (
-                f"log density of `{feature.variable}`" if feature.variable else f"draws' {feature.quantity}"
-            )
-            return f"the {term} is {self.how}"
+            return f"the draws' {feature.quantity} is {self.how}"
         of = "" if feature.quantity == block else f" of {quoted(feature.pair or [feature.quantity])}"
         return f"draws{of} are {self.how}"
 
@@ -134,11 +136,12 @@ def evidence(features: Sequence[Feature], z: np.ndarray, sizes: np.ndarray, most
 
 def evidence_in(pool: Pool) -> dict[str, Any]:
     """A result's `evidence` and `scores`."""
-    features, shown = pool.trial.quantities.features, {}
+    features, column, shown = pool.trial.quantities.features, pool.trial.quantities.column, {}
     for index in np.argsort(-np.abs(pool.z), kind="stable"):
         feature = features[index]
-        if feature.shown is not None and feature.quantity not in shown:
-            both = np.column_stack([side.ravel() for side in pool.values(feature.shown)])
+        if not feature.pair and feature.quantity not in shown:
+            plain = column[_PLAIN.get(feature.aspect, "location"), feature.quantity]
+            both = np.column_stack([side.ravel() for side in pool.values(plain)])
             shown[feature.quantity] = both[both.any(axis=1)][:_MOST_PAIRS]  # Zeros: not this element's turn.
         if len(shown) == _MOST_HISTOGRAMS:
             break

@@ -15,8 +15,8 @@ from comparisons.validation.invariance.betting import Pool
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.quantities import Aspect, Elements
 from comparisons.validation.model.scores import ranked
-from comparisons.validation.model.values import Values, count, flat, row_count, spread_out, take
 from comparisons.validation.results import coverage_table
+from comparisons.validation.values import Values, count, flat, row_count, spread_out, take
 
 # "Agree" needs to see a spread that is off by this many times the tolerance,
 _SPREAD_PER_SHIFT = 2
@@ -62,8 +62,7 @@ class _Response:
     effects: np.ndarray
 
     def bound(self, visible: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.where(self.effects > 0, visible[self.features] / self.effects, np.inf).min(axis=0)
+        return np.where(self.effects > 0, visible[self.features] / self.effects, np.inf).min(axis=0)
 
 
 class PlantedFaults:
@@ -75,7 +74,7 @@ class PlantedFaults:
         early = spread_out(row_count(rows) - lag, max(2, pairs // count(starts)))
         ends = (trial.row_by_row(starts, take(rows, np.s_[:, at])) for at in (early, early + lag))
         first, second = map(trial.features, ends)
-        self._changes = second - first
+        self._changes, self._column = second - first, quantities.column
         self._terms = np.flatnonzero([feature.aspect == "term" for feature in quantities.features])
         self._responses: dict[Elements, tuple[np.ndarray, _Response, _Response]] = {}
         for name, elements in quantities.elements.items():
@@ -92,7 +91,8 @@ class PlantedFaults:
 
     def _response(self, elements: Elements, tilt: np.ndarray, aspects: tuple[Aspect, ...]) -> _Response:
         """A tilted law moves a feature by half the mean product of the two changes, less its error."""
-        own = [elements.columns[aspect] for aspect in aspects if aspect in elements.columns]
+        names, column = elements.names, self._column
+        own = [[column[aspect, name] for name in names] for aspect in aspects if (aspect, names[0]) in column]
         features = np.array([*own, *(np.full(tilt.shape[1], term) for term in self._terms)])
         products = (self._changes[:, row] * tilt / 2 for row in features)
         effects = np.array([(np.abs(x.mean(axis=0)), x.std(axis=0) / math.sqrt(len(x))) for x in products])
@@ -135,8 +135,7 @@ def _data_ties(trial: Trial) -> dict[str, _Response]:
     effects = np.abs(change.mean(axis=0)) - 3 * change.std(axis=0) / math.sqrt(len(change))
     ties, features = {}, trial.quantities.features
     for name, elements in loose.items():
-        own = np.flatnonzero(
-            [f.variable == name or bool(f.aspect == "term" and elements.near) for f in features]
-        )
+        through = ["term"] if elements.near else []
+        own = np.flatnonzero([f.variable == name or f.aspect in through for f in features])
         ties[name] = _Response(own[:, None], effects[own][:, None])
     return ties

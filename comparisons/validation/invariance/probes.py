@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.invariance.trial import Trial
-from comparisons.validation.model.values import Values, flat, take
 from comparisons.validation.samplers.loop import varied
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task
+from comparisons.validation.samplers.protocol import Fault, Task, UserSampler
 from comparisons.validation.samplers.users_code import jumps_taken
+from comparisons.validation.values import Values, flat, take
 
 _FIXED_SEED = (
     "Take np.random.seed(...) or default_rng(...) with a constant out of the function: seed once outside it, "
@@ -149,7 +149,7 @@ def minds_the_order(trial: Trial, name: str) -> bool:
     return not same_rows(trial.sampler.attempt(task), trial.sampler.attempt(other), np.allclose)
 
 
-def observations(trial: Trial, sampler: Sampler, changed: set[str]) -> Iterator[str]:
+def observations(trial: Trial, sampler: UserSampler, changed: set[str]) -> Iterator[str]:
     """Sentences that narrow down the cause of a failure."""
     target, task = trial.target, first_rows(trial, 8, 4 if sampler.cost(4) > _COSTLY_CALL else 16)
     if not (rows := sampler.attempt(task)):

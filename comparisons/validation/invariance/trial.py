@@ -12,21 +12,12 @@ from comparisons.validation.invariance.impossible_values import first_impossible
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.quantities import Quantities
 from comparisons.validation.model.starts import Starts
-from comparisons.validation.model.values import (
-    Values,
-    count,
-    join,
-    only,
-    row_count,
-    spread_out,
-    take,
-    unmoved,
-)
 from comparisons.validation.results import Validation
 from comparisons.validation.samplers.parallel import run_tasks
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task
+from comparisons.validation.samplers.protocol import Fault, Task, UserSampler
 from comparisons.validation.samplers.rows import DROPPED_ROWS
 from comparisons.validation.settings import CheckSettings
+from comparisons.validation.values import Values, count, join, only, row_count, spread_out, take, unmoved
 from comparisons.verdict import Verdict
 
 TRANSITIONS_A_TASK = 128
@@ -78,7 +69,7 @@ class Outcome(Validation):
 
 @dataclass(eq=False)
 class Trial:
-    sampler: Sampler
+    sampler: UserSampler
     starts: Starts
     settings: CheckSettings
     free: bool = False
@@ -135,7 +126,7 @@ class Trial:
         starts = self.sampler.start_at(self.target, points)
         return Task(starts, self.target.data(points), length, self.settings.next_seed(), kept)
 
-    def pairs(self, points: Values, length: int, sampler: Sampler | None = None) -> tuple[Values, Values]:
+    def pairs(self, points: Values, length: int, sampler: UserSampler | None = None) -> tuple[Values, Values]:
         """The starts, and where the sampler took them. Each has its data."""
         before, rows = self.chains(points, length, sampler, kept=1)
         after = before | take(rows, np.s_[:, 0])
@@ -144,7 +135,7 @@ class Trial:
         return before, after
 
     def chains(
-        self, points: Values, length: int, sampler: Sampler | None = None, *, kept: int = 0
+        self, points: Values, length: int, sampler: UserSampler | None = None, *, kept: int = 0
     ) -> tuple[Values, Values]:
         """The starts, and rows shaped (replicate, row, ...), both with only what the sampler stores."""
         sampler = sampler or self.sampler
@@ -165,7 +156,9 @@ class Trial:
         before = only(whole.starts, rows) | only(points, self.target.observed)
         return self._aligned(before, rows)
 
-    def _refuse_impossible(self, sampler: Sampler, points: Values, tasks: list[Task], rows: Values) -> None:
+    def _refuse_impossible(
+        self, sampler: UserSampler, points: Values, tasks: list[Task], rows: Values
+    ) -> None:
         # A loop's first row is often its start, filled in only in part.
         first_row = min(1, row_count(rows) - 1)
         most = max(_FEWEST_ROWS, _NUMBERS_A_CHAIN // self.target.size)

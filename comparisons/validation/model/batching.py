@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
-from pymc.pytensorf import find_rng_nodes, reseed_rngs
+from pymc.pytensorf import reseed_rngs
 from pytensor.compile import Mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
@@ -28,7 +28,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from comparisons.validation.model.batch_rules import Batch, CannotBatch, Rule, for_each, points_in, rule_for
-from comparisons.validation.model.values import Values
+from comparisons.validation.values import Values
 
 _BAD_POINT = (ValueError, IndexError, ArithmeticError, AssertionError)
 
@@ -56,7 +56,9 @@ class PointwiseGraph:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             function = self._function
             if rng is not None:
-                reseed_rngs(find_rng_nodes(function.get_shared()), int(rng.integers(2**31)))
+                # PyMC's own search misses the generators of `pymc.dims`.
+                generators = [x for x in function.get_shared() if isinstance(x.type, RandomType)]
+                reseed_rngs(generators, int(rng.integers(2**31)))
             for point in range(size):
                 with suppress(*_BAD_POINT):
                     results[point] = function(*(column[point, ...] for column in columns))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, count, flat, join, only, take
+from comparisons.validation.values import Values, count, flat, join, only, take
 from ppl_mixture.reference.symmetry import Symmetry, find_symmetry
 
 
@@ -27,10 +27,7 @@ class Labels:
             elsewhere = take(elsewhere, np.isfinite(target.log_density(elsewhere)))
             points = join([target.typed(only(points, elsewhere)), target.typed(elsewhere)])
         free = only(points, target.variables)
-        with np.errstate(all="ignore"):
-            symmetry = find_symmetry(
-                target.model, lambda moved: target.log_density({**points, **moved}), free
-            )
+        symmetry = find_symmetry(target.model, lambda moved: target.log_density({**points, **moved}), free)
         return Labels(symmetry) if symmetry else None
 
     def keys(self, values: Values) -> Values:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from comparisons.validation.model.neighbours import Neighbours
-from comparisons.validation.model.stored_density import StoredDensity
-from comparisons.validation.model.values import Values, count, flat, take, where_points
+from comparisons.validation.model.conditionals import Neighbours, StoredDensity
+from comparisons.validation.values import Values, count, flat, take, where_points
 
 # A sweep gives at most this many turns to one variable, whatever its size.
 _MOST_TURNS = 24
@@ -65,10 +64,9 @@ class Moves:
 
 
 def _uphill(near: Neighbours, up: np.ndarray, down: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        if near.variable.discrete:
-            return np.where(up > down, 1.0, -1.0)
-        steps = np.nan_to_num(near.widths * (up - down) / (2 * np.abs(up + down)), posinf=0, neginf=0)
+    if near.variable.discrete:
+        return np.where(up > down, 1.0, -1.0)
+    steps = np.nan_to_num(near.widths * (up - down) / (2 * np.abs(up + down)), posinf=0, neginf=0)
     return steps if near.variable.kind == "real" else steps.clip(-_LONGEST_LOG_STEP, _LONGEST_LOG_STEP)
 
 

@@ -9,7 +9,7 @@ from comparisons.agreement.limits import RHAT_LIMIT
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.starts import Starts, Unavailable, sample_size
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import ROUNDING, Values, count, spread_out, take
+from comparisons.validation.values import ROUNDING, Values, count, spread_out, take
 from ppl_mixture.reference.any_model import ModelFitter
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.run_size import RunSize
@@ -88,8 +88,7 @@ class _Draws:
 
 def _slowest(columns: np.ndarray, most: int = 12) -> np.ndarray:
     """The elements whose steps are smallest beside their spread."""
-    with np.errstate(all="ignore"):
-        steps = np.diff(columns, axis=1).var(axis=(0, 1)) / columns.var(axis=(0, 1))
+    steps = np.diff(columns, axis=1).var(axis=(0, 1)) / columns.var(axis=(0, 1))
     return np.argsort(np.nan_to_num(steps, nan=np.inf))[:most]
 
 

@@ -4,24 +4,24 @@ Any such function has one mean before and after a right transition. These are ch
 mistakes move one of them a lot, and so that the one that moved says what the mistake is.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
-from typing import Literal
+from itertools import permutations, product
+from typing import Any, Literal
 
 import numpy as np
 
+from comparisons.validation.model.conditionals import Neighbours, Pieces, StoredDensity, totals
 from comparisons.validation.model.moves import Completion
-from comparisons.validation.model.neighbours import Neighbours, Pieces
 from comparisons.validation.model.scores import (
     MarginalScores,
     NormalScores,
     RegressionScores,
     conditional_scores,
 )
-from comparisons.validation.model.stored_density import StoredDensity, totals
 from comparisons.validation.model.target import MAX_UNKNOWNS, TargetModel
-from comparisons.validation.model.values import (
+from comparisons.validation.settings import OwnQuantities
+from comparisons.validation.values import (
     ROUNDING,
     Values,
     Variable,
@@ -31,7 +31,6 @@ from comparisons.validation.model.values import (
     points_and_data,
     spread_out,
 )
-from comparisons.validation.settings import OwnQuantities
 from ppl_mixture.support.errors import InputError
 
 type Aspect = Literal[
@@ -51,7 +50,6 @@ type Aspect = Literal[
 ]
 
 _ELEMENT_ASPECTS: tuple[Aspect, ...] = ("location", "spread", "pull", "uneven spread", "value", "size")
-_WHOLE_ASPECTS: tuple[tuple[Aspect, Aspect], ...] = (("own", "term"), ("own spread", "term spread"))
 # Products of pairs grow as the square of this.
 _MOST_PAIRED = 8
 # Each conditional score costs two more densities. Elements take turns where those would touch more numbers
@@ -68,8 +66,6 @@ class Feature:
     aspect: Aspect
     quantity: str
     variable: str | None
-    shown: int | None = None
-    """The feature that holds this one's plain score, for a figure."""
     pair: tuple[str, ...] = ()
     """The two elements of a dependence."""
 
@@ -88,8 +84,7 @@ def own_quantities(target: TargetModel, quantities: OwnQuantities, values: Value
     for name, function in quantities.items():
         pairs = points_and_data(state, data)
         try:
-            with np.errstate(all="ignore"):
-                table = np.array([function(*pair) for pair in pairs], dtype=float)
+            table = np.array([function(*pair) for pair in pairs], dtype=float)
         except Exception as error:
             raise InputError(
                 f"The quantity `{name}` failed with {error!r}. It is called as function(state, data), where "
@@ -97,9 +92,7 @@ def own_quantities(target: TargetModel, quantities: OwnQuantities, values: Value
             ) from error
         shape = Variable(name, table.shape[1:], "real")
         if shape.size > MAX_UNKNOWNS:
-            raise InputError(
-                f"The quantity `{name}` has {shape.size:,} elements; the limit is {MAX_UNKNOWNS:,}."
-            )
+            raise InputError(f"The quantity `{name}` has {shape.size:,} elements: over {MAX_UNKNOWNS:,}.")
         results |= {shape.element(i): flat(table)[:, i] for i in range(shape.size)}
     return results
 
@@ -120,12 +113,7 @@ class Elements:
         if self.near and not self.near.groups:
             self.turns = min(self.turns, affordable)
         self.regression: RegressionScores | None = None
-        self.columns: dict[Aspect, np.ndarray] = {}
-        """For each aspect, the elements' places among the features."""
-
-    @property
-    def always_scored(self) -> bool:
-        return self.near is not None and self.turns == self.near.turns
+        self.subjects = [(label, variable.name) for label in self.names]
 
     def values(self, values: Values) -> np.ndarray:
         return self._scores(flat(values[self.variable.name]))
@@ -139,6 +127,8 @@ class Elements:
 
 
 type _Scores = dict[Elements, tuple[np.ndarray, ...]]
+type _Table = tuple[Aspect, Sequence[tuple[Any, ...]], np.ndarray]
+"""Features of one aspect: the other fields of each, and a column of values for each."""
 
 
 class Quantities:
@@ -155,7 +145,8 @@ class Quantities:
         self._data_scores = NormalScores(self._data(sample)) if derived else None
         for elements in derived:
             elements.regression = RegressionScores(elements.values(sample), self._scored_data(sample))
-        self._whitened = [e for e in self.elements.values() if e.always_scored and not e.variable.discrete]
+        always_scored = (e for e in self.elements.values() if e.near and e.turns == e.near.turns)
+        self._whitened = [e for e in always_scored if not e.variable.discrete]
         if not 2 <= sum(e.variable.size for e in self._whitened) <= count(sample) // _POINTS_A_COLUMN:
             self._whitened = []
         scores, terms, own_values = self._scores(sample)
@@ -164,7 +155,11 @@ class Quantities:
         # The first elements of every variable, then the second ones, as far as there is room.
         slots = [(e, i) for i in range(3) for e in self.elements.values() if i < e.variable.size]
         self._paired = slots[:_MOST_PAIRED]
-        self.features = self._describe(terms, own_values)
+        slots_named = [elements.subjects[index] for elements, index in self._paired]
+        self._pairs = [(f"{a} with {b}", of, (a, b)) for (a, of), (b, _) in permutations(slots_named, 2)]
+        tables = self._tables(scores, terms, own_values)
+        self.features = [Feature(aspect, *subject) for aspect, subjects, _ in tables for subject in subjects]
+        self.column = {(f.aspect, f.quantity): index for index, f in enumerate(self.features)}
 
     @property
     def work(self) -> int:
@@ -197,46 +192,36 @@ class Quantities:
         return np.hstack([scores[elements][1] for elements in self._whitened])
 
     def __call__(self, values: Values) -> np.ndarray:
-        """A row per point and a column per feature, in the order of `_describe`."""
-        scores, terms, own = self._scores(values)
-        columns: list[np.ndarray] = []
-        for value, height, distance in scores.values():
-            for table in (height, distance, height * value, distance * value, value, value**2 - 1):
-                columns += [table, table.mean(axis=1, keepdims=True)] if value.shape[1] > 1 else [table]
+        """A row per point and a column per feature."""
+        tables = [table for _, _, table in self._tables(*self._scores(values))]
+        return np.concatenate(tables, axis=1, dtype=np.float32)
+
+    def _tables(self, scores: _Scores, terms: Values, own: Values) -> Iterator[_Table]:
+        for elements, (value, height, distance) in scores.items():
+            tables = height, distance, height * value, distance * value, value, value**2 - 1
+            for aspect, table in zip(_ELEMENT_ASPECTS, tables, strict=True):
+                yield aspect, elements.subjects, table
+                if elements.variable.size > 1:
+                    yield aspect, [(elements.variable.name,) * 2], table.mean(axis=1, keepdims=True)
         if self._marginal:
             places = self._marginal(self._heights(scores))
-            columns += [places, places**2 - 1]
+            subjects = [subject for elements in self._whitened for subject in elements.subjects]
+            yield "place", subjects, places
+            yield "width", subjects, places**2 - 1
         whole = self._whole_scores(np.column_stack([*terms.values(), *own.values()]))
-        columns += [whole, whole**2 - 1]
-        if len(self._paired) > 1:
+        of_terms, of_own = (
+            [(f"log density of {name}", name) for name in terms],
+            [(name, None) for name in own],
+        )
+        yield "term", of_terms, whole[:, : len(terms)]
+        yield "own", of_own, whole[:, len(terms) :]
+        yield "term spread", of_terms, whole[:, : len(terms)] ** 2 - 1
+        yield "own spread", of_own, whole[:, len(terms) :] ** 2 - 1
+        if self._pairs:
             value, height, distance = np.stack([[x[:, i] for x in scores[e]] for e, i in self._paired], -1)
             first, second = np.array(list(permutations(range(len(self._paired)), 2))).T
-            columns += [a[:, first] * b[:, second] for a in (height, distance) for b in (height, value)]
-        return np.concatenate(columns, axis=1, dtype=np.float32)
-
-    def _describe(self, terms: Collection[str], own: Collection[str]) -> list[Feature]:
-        features: list[Feature] = []
-        for name, elements in self.elements.items():
-            labels, first = elements.names + [name] * (len(elements.names) > 1), len(features)
-            for aspect in _ELEMENT_ASPECTS:
-                plain = first + len(labels) * 4 * (aspect in ("value", "size"))
-                elements.columns[aspect] = len(features) + np.arange(len(elements.names))
-                features += [Feature(aspect, label, name, shown=plain + i) for i, label in enumerate(labels)]
-        marginal_aspects: tuple[Aspect, ...] = ("place", "width")
-        for aspect in marginal_aspects:
-            for elements in self._whitened:
-                elements.columns[aspect] = len(features) + np.arange(len(elements.names))
-                places = zip(elements.names, elements.columns["place"], strict=True)
-                features += [Feature(aspect, label, elements.variable.name, int(at)) for label, at in places]
-        first = len(features)
-        for own_aspect, term_aspect in _WHOLE_ASPECTS:
-            features += [
-                Feature(term_aspect, f"log density of {k}", k, first + i) for i, k in enumerate(terms)
-            ]
-            features += [Feature(own_aspect, k, None, first + i) for i, k in enumerate(own, len(terms))]
-        pairs = permutations([(e.variable.name, e.names[i]) for e, i in self._paired], 2)
-        related = [Feature("dependence", f"{a} with {b}", of, pair=(a, b)) for (of, a), (_, b) in pairs]
-        return features + 4 * related
+            for a, b in product((height, distance), (height, value)):
+                yield "dependence", self._pairs, a[:, first] * b[:, second]
 
 
 def _derived(name: str, sample: np.ndarray) -> Variable:

@@ -6,7 +6,7 @@ from comparisons.validation.model.moves import Moves
 from comparisons.validation.model.scores import ranked
 from comparisons.validation.model.starts import Starts
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, count, flat, spread_out, take, where_points
+from comparisons.validation.values import Values, count, flat, spread_out, take, where_points
 
 NEGLIGIBLE = 7.0
 """A region with this much less log mass than the best holds under a thousandth of the posterior."""

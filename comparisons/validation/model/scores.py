@@ -9,10 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from comparisons.validation.model.neighbours import Neighbours, Pieces
-from comparisons.validation.model.stored_density import StoredDensity
+from comparisons.validation.model.conditionals import Neighbours, Pieces, StoredDensity
 from comparisons.validation.model.target import MAX_UNKNOWNS
-from comparisons.validation.model.values import Values, count, flat, spread_out
+from comparisons.validation.values import Values, count, flat, spread_out
 
 _LIMIT = 3.5
 """Scores are cut off here, so that no single replicate decides."""
@@ -58,9 +57,7 @@ def score_changes(density: StoredDensity, *sides: Values, most: int = MAX_UNKNOW
     return first, np.hstack([second - first, second**2 - first**2]).round(6)
 
 
-def conditional_scores(
-    near: Neighbours, values: Values, here: Pieces, turns: int
-) -> tuple[np.ndarray, np.ndarray]:
+def conditional_scores(near: Neighbours, values: Values, here: Pieces, turns: int) -> tuple[np.ndarray, ...]:
     """How high each element lies in its conditional, and how far out. Zero where it had no turn."""
     shape = count(values), near.variable.size
     up, down, had_a_turn = np.zeros(shape), np.zeros(shape), np.zeros(shape, dtype=bool)
@@ -69,11 +66,10 @@ def conditional_scores(
         for side, change in zip((up, down), near.either_side(values, here, turn, movers), strict=True):
             np.copyto(side, change, where=movers)
         had_a_turn |= movers
-    with np.errstate(all="ignore"):
-        if near.variable.discrete:
-            below, itself, above = _three_way(up, down)
-            return 2 * (below - above), had_a_turn * np.minimum(-np.log(itself), _LIMIT)
-        score = (down - up) / (2 * np.sqrt(np.abs(up + down) + 1e-10))
+    if near.variable.discrete:
+        below, itself, above = _three_way(up, down)
+        return 2 * (below - above), had_a_turn * np.minimum(-np.log(itself), _LIMIT)
+    score = (down - up) / (2 * np.sqrt(np.abs(up + down) + 1e-10))
     score = np.clip(np.where(np.isfinite(score), score, 0.0), -_LIMIT, _LIMIT)
     return score, had_a_turn * (score**2 - 1)
 

@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Values, spread_out, take
+from comparisons.validation.values import Values, spread_out, take
 
 # Few enough for a prior to weigh, and enough for right code that needs a full-rank design.
 _FEWEST_ROWS, _ROWS_AN_UNKNOWN = 10, 2

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from comparisons.validation.model.batching import AllPointsFailed
+from comparisons.validation.model.conditionals import StoredDensity
 from comparisons.validation.model.moves import Moves
 from comparisons.validation.model.scores import score_changes
-from comparisons.validation.model.stored_density import StoredDensity
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import HUGE, Values, count, flat, join, take
+from comparisons.validation.values import HUGE, Values, count, flat, join, take
 
 # The points that set the scale of the test quantities, as far as they hold no more than so many numbers.
 _SAMPLE, _NUMBERS_AT_ONCE = 2_000, 2_000_000
@@ -147,9 +147,8 @@ class SimulatedStarts(Starts):
         if _near_overflow(self.target, name, values).any():
             return True
         low, middle, high = np.quantile(np.abs(flat(values)), [0.01, 0.5, 0.99], axis=0)
-        return bool(
-            (high > _WIDEST_RATIO * low if positive else (high > _LONGEST_TAIL * middle)[middle > 0]).any()
-        )
+        too_wide = high > _WIDEST_RATIO * low if positive else (high > _LONGEST_TAIL * middle) & (middle > 0)
+        return bool(too_wide.any())
 
     def draw(self, size: int, rng: np.random.Generator, used: int = 0) -> Values:
         parts, missing = [], size

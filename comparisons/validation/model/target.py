@@ -11,9 +11,9 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 from pymc.distributions.distribution import support_point
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.util import UNSET
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
@@ -22,7 +22,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
 from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph, PointwiseGraph
-from comparisons.validation.model.values import Kind, Values, Variable, count, flat, only
+from comparisons.validation.values import Kind, Values, Variable, count, flat, only
 from ppl_mixture.support.errors import InputError
 
 # Past these sizes one replicate takes too long for the thousands that a verdict needs.
@@ -67,9 +67,7 @@ class TargetModel:
         rewritten = rewrite_graph(list(declared.values()), include=rewrites)
         self._terms = dict(zip(declared, rewritten, strict=True))
         self._graphs = {name: self._function({name: term}) for name, term in self._terms.items()}
-        self._pieces = {
-            name: self._function(dict(enumerate(_summands(term)))) for name, term in self._terms.items()
-        }
+        self._pieces = {k: self._function(dict(enumerate(_summands(x)))) for k, x in self._terms.items()}
         derived = self._given_values({value.name: value for value in model.deterministics})
         self._derived = {name: self._function({name: value}) for name, value in derived.items()}
         self._forward = BatchedGraph({}, {rv.name: rv for rv in model.basic_RVs})
@@ -145,12 +143,10 @@ class TargetModel:
     def terms(self, values: Values, names: Iterable[str] | None = None) -> Values:
         """The terms of the log density, each summed to one number a point."""
         terms = self.elementwise_terms(values, self._terms if names is None else names)
-        with np.errstate(all="ignore"):
-            return {name: x.sum(axis=tuple(range(1, x.ndim)), dtype=float) for name, x in terms.items()}
+        return {name: x.sum(axis=tuple(range(1, x.ndim)), dtype=float) for name, x in terms.items()}
 
     def log_density(self, values: Values) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.sum(list(self.terms(values).values()), axis=0)
+        return np.sum(list(self.terms(values).values()), axis=0)
 
     def deterministics(self, values: Values) -> Values:
         return {name: graph(values, count(values))[name] for name, graph in self._derived.items()}
@@ -165,18 +161,15 @@ class TargetModel:
     def unlike_its_simulation(self) -> str | None:
         """Why simulating the model would not give draws from its density, as far as its graph shows."""
         model = self.model
-        if model.potentials or any(
-            isinstance(rv.owner.op, MinibatchRandomVariable) for rv in model.basic_RVs
-        ):
+        operations = [rv.owner.op for rv in model.basic_RVs]
+        if model.potentials or any(isinstance(op, MinibatchRandomVariable) for op in operations):
             return "the model has a Potential or a total_size, which simulation ignores"
         observations = ancestors([model.rvs_to_values[rv] for rv in model.observed_RVs])
         if any(source.name in self.covariates.keys() - self.containers for source in observations):
             return "the observations are computed from other data"
         sources = {model[name] for name in self.containers}
-        if any(
-            sources.intersection(node.inputs) and not isinstance(node.op, Shape | Shape_i)
-            for node in toposort(list(self._terms.values()))
-        ):
+        readers = (node.op for node in toposort(list(self._terms.values())) if sources & {*node.inputs})
+        if not all(isinstance(op, Shape | Shape_i) for op in readers):
             return "the model is itself computed from the observed data"
         return None
 
@@ -277,7 +270,9 @@ def _evaluated(graph: BatchedGraph, values: Values) -> list[np.ndarray]:
 
 
 def _usual_transform(rv: Any) -> type:
-    return type(_default_transform(rv.owner.op, rv))
+    scratch = pm.Model(model=None)
+    scratch.create_value_var(rv, default_transform=UNSET, transform=UNSET)
+    return type(scratch.rvs_to_transforms[rv])
 
 
 def _describe(rv: Any, shape: Iterable[int]) -> Variable:

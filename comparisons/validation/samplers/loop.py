@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Point, Values, count, points_and_data, row_count, take
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task
+from comparisons.validation.samplers.protocol import Fault, Task, UserSampler
 from comparisons.validation.samplers.rows import DROPPED_ROWS, RowReader, recover
 from comparisons.validation.samplers.signatures import parameters_of, required
 from comparisons.validation.samplers.users_code import jumps_taken, seeded_and_quiet
 from comparisons.validation.settings import CheckSettings
+from comparisons.validation.values import Point, Values, count, points_and_data, row_count, take
 from ppl_mixture.support.errors import InputError
 
 _START = "start|init|initial"
@@ -39,7 +39,7 @@ _SHORTEST_BURN_IN = 50
 _REALS, _WHOLE_NUMBERS = 3, 20
 
 
-class Loop(Sampler):
+class Loop(UserSampler):
     noun, stores_rows = "the loop", True
 
     def __init__(self, run: Any, target: TargetModel, names: Sequence[str] | None) -> None:

@@ -10,13 +10,15 @@ from types import FunctionType, ModuleType
 
 import cloudpickle
 
-from comparisons.validation.model.values import Values
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task
+from comparisons.validation.samplers.protocol import Fault, Task, UserSampler
 from comparisons.validation.samplers.users_code import is_users, reachable
+from comparisons.validation.values import Values
 from ppl_mixture.support.errors import InputError
 
 
-def run_tasks(sampler: Sampler, tasks: Sequence[Task], executor: Executor | None) -> Iterable[Values | Fault]:
+def run_tasks(
+    sampler: UserSampler, tasks: Sequence[Task], executor: Executor | None
+) -> Iterable[Values | Fault]:
     if executor is None:
         return (_result(sampler, task) for task in tasks)
     code = _packed(sampler)
@@ -32,7 +34,7 @@ def run_tasks(sampler: Sampler, tasks: Sequence[Task], executor: Executor | None
         ) from error
 
 
-def _packed(sampler: Sampler) -> bytes:
+def _packed(sampler: UserSampler) -> bytes:
     """The user's code travels whole, since a worker cannot import their script or its neighbours."""
     with ExitStack() as stack:
         for module in set(_users_modules(sampler)):
@@ -48,7 +50,7 @@ def _packed(sampler: Sampler) -> bytes:
             ) from None
 
 
-def _users_modules(sampler: Sampler) -> Iterator[ModuleType]:
+def _users_modules(sampler: UserSampler) -> Iterator[ModuleType]:
     for value in reachable(sampler.functions):
         owner = value if isinstance(value, FunctionType | type) else type(value)
         name = value.__name__ if isinstance(value, ModuleType) else owner.__module__
@@ -65,7 +67,7 @@ def _run(code: bytes, task: Task) -> Values | Fault:
     return _result(_unpacked(code), task)
 
 
-def _result(sampler: Sampler, task: Task) -> Values | Fault:
+def _result(sampler: UserSampler, task: Task) -> Values | Fault:
     try:
         return sampler(task)
     except Fault as fault:

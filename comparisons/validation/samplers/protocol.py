@@ -10,10 +10,10 @@ import numpy as np
 
 from comparisons.files.python_file import user_traceback
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Point, Values, count, points_and_data, spread_out, take
 from comparisons.validation.results import Method
 from comparisons.validation.samplers.users_code import OUR_FOLDER
 from comparisons.validation.settings import CheckSettings
+from comparisons.validation.values import Point, Values, count, points_and_data, spread_out, take
 
 _NO_KEY = (
     "It was handed a NumPy Generator, and may expect something else. For a JAX key, wrap it and pass "
@@ -95,7 +95,7 @@ type Trail = list[tuple[str | None, Point]]
 """The start of one replicate, then each block with the state that it left."""
 
 
-class Sampler(ABC):
+class UserSampler(ABC):
     """A user's code, adapted. An adapter overrides what its form can do, and the checks ask nothing else."""
 
     noun: str
@@ -141,11 +141,11 @@ class Sampler(ABC):
         """Learn whatever only a call can show, from the first point of `sample`. May raise a Fault."""
         return
 
-    def as_tuned(self) -> "Sampler":
+    def as_tuned(self) -> "UserSampler":
         """With the warm-up that its user would give it. Itself, if it has none."""
         return self
 
-    def without_its_start(self) -> "Sampler | None":
+    def without_its_start(self) -> "UserSampler | None":
         """As it runs when it is given no start, if that is optional. It has yet to be tried out."""
         return None
 
@@ -161,7 +161,7 @@ class Sampler(ABC):
         """
         return False
 
-    def only(self, blocks: Sequence[str | None]) -> "Sampler":
+    def only(self, blocks: Sequence[str | None]) -> "UserSampler":
         """Some of its `blocks`, in this order."""
         return self
 

@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.draws.names import Shapes, assemble
-from comparisons.validation.model.values import Values
 from comparisons.validation.samplers.protocol import Fault
+from comparisons.validation.values import Values
 from comparisons.wording import listing
 from ppl_mixture.support.errors import InputError
 
@@ -191,9 +191,8 @@ _INVERSES: list[Any] = [*(partial(lambda power, x: x**power, power) for power in
 
 def recover(wanted: np.ndarray, derived: Values) -> tuple[str, Callable[[np.ndarray], np.ndarray]] | None:
     """How to get a variable back from a Deterministic, such as a precision from a variance."""
-    with np.errstate(all="ignore"):
-        for name, values in derived.items():
-            for inverse in _INVERSES if values.shape == wanted.shape else ():
-                if np.allclose(inverse(values), wanted, rtol=1e-9, atol=0):
-                    return name, inverse
+    for name, values in derived.items():
+        for inverse in _INVERSES if values.shape == wanted.shape else ():
+            if np.allclose(inverse(values), wanted, rtol=1e-9, atol=0):
+                return name, inverse
     return None

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.model.target import TargetModel
-from comparisons.validation.model.values import Point, Values, as_shaped, points_and_data
-from comparisons.validation.samplers.protocol import Fault, Sampler, Task, Trail
+from comparisons.validation.samplers.protocol import Fault, Task, Trail, UserSampler
 from comparisons.validation.samplers.signatures import adapted
 from comparisons.validation.samplers.users_code import seeded_and_quiet
+from comparisons.validation.values import Point, Values, as_shaped, points_and_data
 from ppl_mixture.support.errors import InputError
 
 type Step = Callable[..., Any]
 
 
-class Sweep(Sampler):
+class Sweep(UserSampler):
     noun, method = "the step", "transition"
 
     def __init__(self, step: Step | Mapping[str, Step], target: TargetModel) -> None:

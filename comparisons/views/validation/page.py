@@ -18,37 +18,36 @@ from comparisons.views.terminal import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_SIMULATED = "Parameters and data were drawn from the model, and the sampler"
+_UNCHANGED = "A right sampler leaves their joint distribution unchanged."
 _METHODS = {
-    "transition": "Parameters and data were drawn from the model, and the sampler was applied to them. "
-    "A right sampler leaves their joint distribution unchanged.",
-    "loop": "Parameters and data were drawn from the model, and the sampler's own loop was started there. "
-    "A right sampler leaves their joint distribution unchanged.",
-    "calibration": "Parameters and data were drawn from the model, and the sampler was run on each data set. "
+    "transition": f"{_SIMULATED} was applied to them. {_UNCHANGED}",
+    "loop": f"{_SIMULATED}'s own loop was started there. {_UNCHANGED}",
+    "calibration": f"{_SIMULATED} was run on each data set. "
     "With a right sampler, the true parameter takes every rank among the draws equally often.",
     "comparison": "The sampler was run on the observed data, and compared with PyMC's fit of them.",
     "density": "The log density was compared with the model's, at many points.",
 }
-_WORST = 10
-_FOLDED_ROWS = 400
-_MOST_PANELS = 6
+# What a reader can take in: tests that are shown, tests that are folded away, and panels of one figure.
+_WORST, _FOLDED_ROWS, _MOST_PANELS = 10, 400, 6
 _BEFORE = Series("drawn from the model", PALE, kind="area")
 _AFTER = Series("after the sampler", COLOURS[1])
 
 
 def validation_page(result: Validation) -> Page:
     title = f"Is this {'log density' if result.method == 'density' else 'sampler'} right?"
-    return Page(title, validation_opening(result), validation_sections(result), [("Seed", str(result.seed))])
+    return Page(title, _opening(result), _sections(result), [("Seed", str(result.seed))])
 
 
 def validation_cell(result: Validation) -> str:
-    return fragment([*validation_opening(result), *evidence_tables(result)])
+    return fragment([*_opening(result), *_evidence_tables(result)])
 
 
-def validation_opening(result: Validation) -> list[Block]:
+def _opening(result: Validation) -> list[Block]:
     return [Banner(result.verdict, result.reason, result.advice), Bullets(result.notes)]
 
 
-def evidence_tables(result: Validation) -> list[Block]:
+def _evidence_tables(result: Validation) -> list[Block]:
     header = ["quantity", "pattern", "size", "z"]
     rows = [
         [shortened(str(row.quantity), 80), str(row.pattern), number(row.size, 2), number(row.z, 2)]
@@ -65,7 +64,7 @@ def evidence_tables(result: Validation) -> list[Block]:
     ]
 
 
-def validation_sections(result: Validation) -> list[Section]:
+def _sections(result: Validation) -> list[Section]:
     model: Block = Code(result.model) if result.model else ""
     sections = [Section("What was checked", [_method(result), _effort(result), _coverage(result), model])]
     if result.traceback or result.state:
@@ -74,16 +73,13 @@ def validation_sections(result: Validation) -> list[Section]:
         sections.insert(0, Section("Where it failed", blocks))
     if len(result.evidence) or result.blocks:
         plots = [_strongest(result.evidence), _before_and_after(result.scores), _calibration(result)]
-        sections.append(Section("Evidence", [*evidence_tables(result), *plots]))
+        sections.append(Section("Evidence", [*_evidence_tables(result), *plots]))
     return sections
 
 
 def _method(result: Validation) -> str:
     if result.approximate and result.method in ("transition", "loop"):
-        return (
-            "The sampler was started at draws from the posterior of the observed data. "
-            "A right sampler leaves their distribution unchanged."
-        )
+        return f"The sampler was started at draws from the posterior of the observed data. {_UNCHANGED}"
     return _METHODS[result.method]
 
 
@@ -91,10 +87,9 @@ def _effort(result: Validation) -> Facts:
     facts = {
         "Replicates": result.replicates and count(result.replicates),
         "Transitions": result.transitions and count(result.transitions),
-        "Transitions to locate the fault": result.locating_transitions and count(result.locating_transitions),
+        "Transitions to explain a fault": result.locating_transitions and count(result.locating_transitions),
         "Chance of a false alarm": result.false_alarm_rate and f"at most {result.false_alarm_rate:g}",
-        "Error that it would have found": result.detectable
-        and f"{number(result.detectable, 2)} posterior sd",
+        "Error that it would have found": result.detectable and f"{result.detectable:.2g} posterior sd",
         "Faulty block": result.block,
         "Clearest variable": result.variable,
     }
@@ -132,12 +127,9 @@ def _strongest(evidence: pd.DataFrame) -> Plot:
     def draw(axes: "Axes") -> None:
         axes.axvspan(0, 3, color=PALE, linewidth=0)
         axes.barh(np.arange(len(rows)), rows["z"].abs(), height=0.55, color=COLOURS[0])
-        labels = [
-            f"{shortened(str(r.quantity), 28)}\n{shortened(str(r.pattern), 28)}" for r in rows.itertuples()
-        ]
-        axes.set_yticks(
-            np.arange(len(rows)), [printable(text) for text in labels], fontsize=7.5, linespacing=1
-        )
+        texts = (rows[column].map(lambda x: shortened(str(x), 28)) for column in ("quantity", "pattern"))
+        labels = [printable(f"{quantity}\n{how}") for quantity, how in zip(*texts, strict=True)]
+        axes.set_yticks(np.arange(len(rows)), labels, fontsize=7.5, linespacing=1)
         axes.set(xlim=(0, 1.05 * max(rows["z"].abs().max(), 5)), ylim=(len(rows) - 0.4, -0.6))
 
     caption = "Chance alone seldom takes a bar far past the grey band; the longest bars point to the fault."

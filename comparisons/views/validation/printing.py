@@ -16,17 +16,12 @@ def as_text(result: Validation) -> str:
     lines = [f"{result.verdict}: {result.reason}"]
     if result.verdict == Verdict.DISAGREE and result.method != "density" and len(result.evidence):
         lines.append("Evidence:")
-        rows = result.evidence.head(_EVIDENCE_LINES).to_dict("records")
-        lines += [
-            f"  {r['quantity']}: {r['pattern']} (by {abs(r['size']):.2g} sd, z = {r['z']:.1f})" for r in rows
-        ]
+        for row in result.evidence.head(_EVIDENCE_LINES).to_dict("records"):
+            size = f"by {abs(row['size']):.2g} sd, z = {row['z']:.1f}"
+            lines.append(f"  {row['quantity']}: {row['pattern']} ({size})")
     if result.blocks:
-        lines += [
-            "Each block on its own:",
-            *(f"  {name}: {finding}" for name, finding in result.blocks.items()),
-        ]
-    if result.traceback:
-        lines.append(result.traceback)
+        lines += ["Each block on its own:", *(f"  {name}: {found}" for name, found in result.blocks.items())]
+    lines.append(result.traceback or "")
     for title, values in (("From the state:", result.state), ("With the data:", result.data)):
         if values:
             lines += [title, *(f"  {name} = {show(value)}" for name, value in values.items())]

@@ -113,6 +113,8 @@ def test_a_model_with_named_dimensions():
     with pm.Model(coords={"row": range(3)}) as model:
         pmd.Normal("y", pmd.Normal("mu", 0, 1), 1, observed=pmd.as_xtensor(Y, dims=("row",)), dims="row")
     assert [validate(model, exact(shift), **QUICK).verdict for shift in (0, 1)] == ["agree", "disagree"]
+    first, again = (validate(model, exact(1), **QUICK).evidence for _ in range(2))
+    assert first.equals(again)
 
 
 @pytest.mark.parametrize(

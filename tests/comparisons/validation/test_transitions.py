@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.bugs import CASES
 from comparisons import assert_valid, validate
+from comparisons.validation.samplers.signatures import adapted
 from ppl_mixture import Mixture
 from ppl_mixture.support.errors import InputError
 from tests.comparisons.validation.small_models import QUICK, SD, Y, exact, normal_mean, random_walk
@@ -188,3 +189,19 @@ def test_an_auxiliary_block_shares_the_blame_with_the_one_that_reads_it():
     }
     result = validate(normal_mean(), blocks, seed=1)
     assert (result.verdict, result.block) == ("disagree", "noise and mu")
+
+
+@pytest.mark.parametrize(
+    ("function", "passed"),
+    [
+        (lambda s, d, r: (s, d, r), "state data rng"),
+        (lambda s, d: (s, d), "state data"),
+        (lambda rng, state: (rng, state), "rng state"),
+        (lambda s, *, rng: (s, rng), "state rng"),
+        (lambda s, d, size=2, rng=None: (s, d, rng), "state data rng"),
+        (lambda *given: given, "state data rng"),
+    ],
+)
+def test_a_block_is_passed_what_it_asks_for(function, passed):
+    offered = ("state", "data", "rng")
+    assert adapted(function, offered, "step")(*offered) == tuple(passed.split())

@@ -1,16 +1,16 @@
-"""How the log density changes when single elements of a variable move.
+"""The log density of the variables that a sampler stores, and how it changes when single elements move.
 
 Elements that meet in no summand of the density can move at once, so a long vector of group effects, of
 allocations or of a time series costs a few evaluations, not one for each element.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from scipy import sparse
 
-from comparisons.validation.model.stored_density import StoredDensity, totals
-from comparisons.validation.model.values import Values, Variable, count, flat, only, take
+from comparisons.validation.model.target import TargetModel
+from comparisons.validation.values import Values, Variable, count, flat, only, take
 
 type Pieces = dict[str, list[np.ndarray]]
 
@@ -18,6 +18,63 @@ type Pieces = dict[str, list[np.ndarray]]
 _PROBED_POINTS, _MOST_GROUPS = 32, 12
 # Up to this size, finding groups costs more than it saves.
 _SHORT = 3
+# Summing out takes a density for each label. With more, a climb is quicker.
+_MOST_LABELS = 50
+
+
+class StoredDensity:
+    """The model's terms, with unstored allocations summed out. Other unstored variables must be filled in."""
+
+    def __init__(self, target: TargetModel, stored: Collection[str], sample: Values) -> None:
+        self.target = target
+        self.depends = dict(target.depends)
+        self.missing = [name for name in target.variables if name not in stored]
+        self._summed: dict[str, tuple[str, list[str], np.ndarray]] = {}
+        self.to_fill = [name for name in self.missing if not self._sum_out(name, sample)]
+
+    def _sum_out(self, name: str, sample: Values) -> bool:
+        target, variable = self.target, self.target.variables[name]
+        terms = self.touching(name)
+        if not variable.discrete or self._summed.keys() & terms:
+            return False
+        labels = np.unique(sample[name])
+        shapes = {term.shape[1:] for term in target.elementwise_terms(sample, terms).values()}
+        if len(labels) > _MOST_LABELS or (variable.shape and shapes != {variable.shape}):
+            return False
+        self._summed[terms[-1]] = name, terms, labels
+        self.depends[terms[-1]] = frozenset().union(*map(self.depends.pop, terms)) - {name}
+        return True
+
+    def touching(self, name: str) -> list[str]:
+        return [term for term, needs in self.depends.items() if name in needs]
+
+    def knows_conditional(self, name: str) -> bool:
+        """Is this variable's full conditional free of anything that must be filled in?"""
+        terms = self.touching(name)
+        return bool(terms) and all(self.depends[term].isdisjoint(self.to_fill) for term in terms)
+
+    def pieces(self, values: Values, names: Collection[str] | None = None) -> Pieces:
+        """Each term as the summands that it is made of."""
+        return {
+            name: [self._marginal(name, values)] if name in self._summed else self.target.pieces(values, name)
+            for name in (self.depends if names is None else names)
+        }
+
+    def terms(self, values: Values, names: Collection[str] | None = None) -> Values:
+        return totals(self.pieces(values, names))
+
+    def _marginal(self, term: str, values: Values) -> np.ndarray:
+        name, terms, labels = self._summed[term]
+        shape = self.target.variables[name].shape
+        evaluate = self.target.elementwise_terms if shape else self.target.terms
+        settings = (np.broadcast_to(label, (count(values), *shape)) for label in labels)
+        joint = [sum(evaluate(values | {name: setting}, terms).values()) for setting in settings]
+        top = np.nan_to_num(np.max(joint, axis=0))
+        return flat(top + np.log(sum(np.exp(part - top) for part in joint)))
+
+
+def totals(pieces: Pieces) -> Values:
+    return {name: np.sum([part.sum(axis=1) for part in parts], axis=0) for name, parts in pieces.items()}
 
 
 class Neighbours:
@@ -51,13 +108,12 @@ class Neighbours:
         """Shaped (point, element): the change in log density from each element's own step."""
         moved, log_jacobian, possible = self.moved(values[self.variable.name], steps)
         there = self.here(only(values, self._needs) | {self.variable.name: moved})
-        with np.errstate(all="ignore"):
-            if self.groups:
-                change = self._differences(here, there) @ self.groups[turn][1]
-            else:
-                before, after = totals({term: here[term] for term in self.terms}), totals(there)
-                change = np.sum([after[term] - before[term] for term in self.terms], axis=0)[:, None]
-            return np.where(possible, change + log_jacobian, -np.inf)
+        if self.groups:
+            change = self._differences(here, there) @ self.groups[turn][1]
+        else:
+            before, after = totals({term: here[term] for term in self.terms}), totals(there)
+            change = np.sum([after[term] - before[term] for term in self.terms], axis=0)[:, None]
+        return np.where(possible, change + log_jacobian, -np.inf)
 
     def either_side(self, values: Values, here: Pieces, turn: int, movers: np.ndarray) -> list[np.ndarray]:
         """The change when the movers go up by their width, and when they go down."""
@@ -67,23 +123,22 @@ class Neighbours:
         """Move on the scale on which the support has no edge. Also the log Jacobian, and which could move."""
         old, kind = flat(values), self.variable.kind
         possible, log_jacobian = np.ones((1, 1), dtype=bool), np.zeros((1, 1))
-        with np.errstate(all="ignore"):
-            if kind == "discrete":
-                new = old + steps
-                possible = (np.minimum(old, new) >= self.lowest) & (np.maximum(old, new) <= self.highest)
-                new = np.where(possible, new, old)
-            elif kind == "real":
-                new = old + steps
-            else:
-                # The value's share of 1 grows by exp(step) against the rest.
-                new, log_total = old * np.exp(steps), np.log1p(old * np.expm1(steps))
-                power = {"positive": 0, "probability": 2}.get(kind, values.shape[-1])
-                log_jacobian = steps - power * log_total if power else steps
-            new = new.reshape(values.shape)
-            if kind == "probability":
-                new = new / np.exp(log_total).reshape(values.shape)
-            elif kind == "simplex":
-                new = new / new.sum(axis=-1, keepdims=True)
+        if kind == "discrete":
+            new = old + steps
+            possible = (np.minimum(old, new) >= self.lowest) & (np.maximum(old, new) <= self.highest)
+            new = np.where(possible, new, old)
+        elif kind == "real":
+            new = old + steps
+        else:
+            # The value's share of 1 grows by exp(step) against the rest.
+            new, log_total = old * np.exp(steps), np.log1p(old * np.expm1(steps))
+            power = {"positive": 0, "probability": 2}.get(kind, values.shape[-1])
+            log_jacobian = steps - power * log_total if power else steps
+        new = new.reshape(values.shape)
+        if kind == "probability":
+            new = new / np.exp(log_total).reshape(values.shape)
+        elif kind == "simplex":
+            new = new / new.sum(axis=-1, keepdims=True)
         return new, log_jacobian, possible
 
     def _differences(self, here: Pieces, there: Pieces) -> np.ndarray:
@@ -110,8 +165,7 @@ class Neighbours:
 
         def responds(members: np.ndarray) -> np.ndarray:
             there = self.here(probed | {name: self.moved(probed[name], steps * members)[0]})
-            with np.errstate(all="ignore"):
-                return (np.nan_to_num(self._differences(here, there)) != 0).any(axis=0)
+            return (np.nan_to_num(self._differences(here, there)) != 0).any(axis=0)
 
         groups = []
         for members in np.equal.outer(np.unique(grouping), grouping):
@@ -133,8 +187,7 @@ class Neighbours:
         curvatures = np.zeros((count(probed), self.variable.size))
         for turn in range(turns):
             movers = self.movers(turn, np.arange(count(probed)) * turns)
-            with np.errstate(all="ignore"):
-                bend = np.abs(np.add(*self.either_side(probed, here, turn, movers)))
+            bend = np.abs(np.add(*self.either_side(probed, here, turn, movers)))
             curvatures += np.where(movers & np.isfinite(bend), bend, 0)
         known = np.ma.masked_equal(curvatures, 0)
         curvature = np.ma.median(known, axis=0).filled(np.median(known.compressed()) if known.count() else 0)
