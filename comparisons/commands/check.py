@@ -12,7 +12,7 @@ from comparisons.commands.job import Job, job_options
 from comparisons.commands.mixture_options import MixtureOptions, mixture_options
 from comparisons.commands.options import COUNT, EXISTING_FILE
 from comparisons.files.python_file import load_python
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 _PYTHON_FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 # More suggestions than this would bury the message.
@@ -125,7 +125,6 @@ def _start(job: Job, mine: dict[str, Any], reference: list[Path]) -> None:
 
 def _require_a_shared_variable(runs: dict[str, Any], reference: dict[str, Any]) -> None:
     from comparisons.draws.names import split_name
-    from comparisons.files.columns import listed
     from comparisons.wording import near_matches
 
     mine, theirs = (

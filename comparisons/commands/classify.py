@@ -71,17 +71,16 @@ def classify(
     if not job.as_json:
         data.print_with(result.model.describe(), job.seed)
         for shown in tables.values():
-            print_table(
-                list(shown), [[f"{cell:.7g}" for cell in row] for row in shown.itertuples(index=False)]
-            )
+            cells = [[f"{cell:.7g}" for cell in row] for row in shown.itertuples(index=False)]
+            print_table(list(shown), cells)
+            say()
         for note in notes:
             say(note)
     content = {"components": model.components} | {name: it.to_dict("records") for name, it in tables.items()}
     content |= {"converged": result.converged, "notes": notes, "rows": len(table), "seed": job.seed}
     content |= {"data": data.json(), "model": result.model.to_dict(), "out": job.path, "density": density}
-    job.end(
-        content, None if result.converged else Verdict.INCONCLUSIVE, memberships=job.path, density=density
-    )
+    verdict = None if result.converged else Verdict.INCONCLUSIVE
+    job.end(content, verdict, memberships=job.path, density=density)
 
 
 def _new_rows(path: Path, fitted: Any) -> Any:

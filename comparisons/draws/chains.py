@@ -10,8 +10,7 @@ import xarray as xr
 from comparisons.draws.axes import Axes, arranged
 from comparisons.draws.trees import with_arrays
 from comparisons.draws.vocabulary import DIVERGING
-from comparisons.files.columns import listed
-from ppl_mixture.support.errors import InputError, whole_number
+from ppl_mixture.support.errors import InputError, listed, whole_number
 
 type Arrays = dict[str, np.ndarray]
 

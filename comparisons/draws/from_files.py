@@ -18,12 +18,12 @@ from comparisons.draws.from_arrays import from_mapping, from_tree
 from comparisons.draws.from_tables import from_table
 from comparisons.draws.renaming import Renaming
 from comparisons.draws.vocabulary import named
-from comparisons.files.columns import listed, refuse_stray_text
+from comparisons.files.columns import refuse_stray_text
 from comparisons.files.netcdf import load_draws
 from comparisons.files.tables import read_table
 from comparisons.files.text import MAX_FILE_BYTES, check_file, read_text
 from comparisons.files.writing import AnyPath
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 from ppl_mixture.support.trees import record_of
 
 _NETCDF = {".nc", ".nc4", ".netcdf", ".cdf", ".h5"}

@@ -14,9 +14,9 @@ from comparisons.draws.chains import (
     stack_chains,
 )
 from comparisons.draws.vocabulary import CHAIN, CHAIN_PREFIX, ITERATION, PARAMETER, VALUE, is_reserved, named
-from comparisons.files.columns import is_meant_as_numbers, listed, numbers_in
+from comparisons.files.columns import is_meant_as_numbers, numbers_in
 from comparisons.files.tables import stacked_tables
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _ROW_NAMES = "Unnamed: 0"  # as pandas.read_csv calls them

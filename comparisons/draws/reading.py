@@ -19,9 +19,8 @@ from comparisons.draws.precision import SUM_TO_ONE
 from comparisons.draws.runs import Run
 from comparisons.draws.trees import arrays_in, with_arrays
 from comparisons.draws.vocabulary import LP, is_reserved, named
-from comparisons.files.columns import listed
 from comparisons.files.writing import AnyPath
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 from ppl_mixture.support.run_size import MAX_STORED_NUMBERS
 from ppl_mixture.support.trees import FORMAT_VERSION, record_of, update_record, versions
 

@@ -7,9 +7,8 @@ import pandas as pd
 
 from comparisons.draws.chains import RawRun
 from comparisons.draws.names import distinct, element_name, flatten, split_name
-from comparisons.files.columns import listed
 from comparisons.wording import near_matches
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 
 class Renaming:

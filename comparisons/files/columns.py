@@ -12,12 +12,10 @@ from comparisons.files.cells import is_number, marks_that_fit
 from comparisons.files.tables import read_table
 from comparisons.files.writing import AnyPath
 from ppl_mixture.spec.regression.tidying import SHOWN_NUMBER
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.support.errors import InputError, listed
 
 # The first cells show whether a column is meant as numbers.
 _CELLS_JUDGED = 1000
-# More names than this would bury a message.
-_NAMES_LISTED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,12 +127,6 @@ def refuse_stray_text(table: pd.DataFrame, names: Iterable[str]) -> None:
     for name in names:
         if is_meant_as_numbers(table[name]):
             numbers_in(table, name)
-
-
-def listed(names: Iterable[object]) -> str:
-    names = list(names)
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(repr(str(name)[:60]) for name in names[:_NAMES_LISTED]) + more
 
 
 def _only_numeric_column(table: pd.DataFrame) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
 _NAMES_LISTED = 20  # About two lines of a message.
+# A longer name is a row of data that was taken for a header.
+_LONGEST_NAME = 60
 
 
 class InputError(ValueError):
@@ -49,6 +51,6 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
 
 def listed(names: Iterable[object]) -> str:
     """The first names, quoted, for a message."""
-    shown = [repr(str(name)) for name in names]
+    shown = [repr(str(name)[:_LONGEST_NAME]) for name in names]
     more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
     return ", ".join(shown[:_NAMES_LISTED]) + more
