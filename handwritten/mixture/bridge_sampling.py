@@ -38,8 +38,10 @@ from ppl_mixture.support.seeds import resolve_seed
 
 # A draw from the proposal costs one evaluation, and one from the posterior many.
 _PROPOSALS_TO_A_DRAW = 5
-# To a chain: few, so that each batch is long against the chain's memory. With fewer draws, none is.
+# A chain has few batches, and at least so many draws, so that each batch is long against its memory.
 _BATCHES, _FEWEST_DRAWS = 4, 100
+# One part in so many of the draws gives the proposal its labellings, which need few.
+_PARTS = 10
 # In nats: the root lies well within this distance of the ratios p / q that were seen.
 _BRACKET = 100
 # This share of the proposal's labellings is drawn at random, and the rest as the posterior has them.
@@ -117,7 +119,7 @@ def evidence(
 
     # The proposal must not be fitted to the draws that it is compared with. Warm-up fitted its shape,
     # and the first draws give its labellings.
-    first, kept = np.split(sample.trace.positions, [size.draws // 10], axis=1)
+    first, kept = np.split(sample.trace.positions, [size.draws // _PARTS], axis=1)
     shape = sample.tuning.proposal._replace(labels=np.empty((len(sample.tuning.proposal.shares), 0)))
     labellings = _Labellings(np.concatenate(first)[:, d:], problem.model.kinds())
     proposed = np.empty((_PROPOSALS_TO_A_DRAW * size.draws * size.chains, kept.shape[2]))

@@ -6,7 +6,7 @@ a prior that follows the data would change from one simulated data set to the ne
 """
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from ppl_mixture.support.errors import InputError
 
 type Values = Mapping[str, np.ndarray]
 type Step = Callable[[Values, Values, np.random.Generator], dict[str, np.ndarray]]
+# Changes a state in place.
+type Move = Callable[[np.ndarray, np.random.Generator], object]
 
 # A tenth of this leaves enough trace of the start for `validate` to see.
 _HOT_BURN_IN = 1_000
@@ -57,15 +59,11 @@ def gibbs_step(model: Mixture) -> Step:
     model = _complete(model)
     without_data = Normal.of(model, np.empty(0))
 
-    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        state, family = to_states(model, values), without_data._replace(x=np.array(data["x"], dtype=float))
-        if model.rounded:
-            distinct, counts = np.unique(family.x, return_counts=True)
-            family = family._replace(values=distinct, counts=counts.astype(float))
-        sweep(family, state, rng)
-        return to_parameters(model, state)
+    def prepare(x: np.ndarray) -> Move:
+        values, counts = np.unique(x, return_counts=True) if model.rounded else (np.empty(0), np.empty(0))
+        return partial(sweep, without_data._replace(x=x, values=values, counts=counts.astype(float)))
 
-    return step
+    return _step(model, prepare)
 
 
 def label_step(model: Mixture, *, jump: bool = False) -> Step:
@@ -93,14 +91,13 @@ def label_step(model: Mixture, *, jump: bool = False) -> Step:
     >>> step(state, data, np.random.default_rng(1))["mu"].shape
     (2,)
     """
-    family_for = _per_data_set(lambda problem: Normal.of_problem(problem, jump), model)
+    model = _complete(model)
 
-    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        state = to_states(model, values)
-        family_for(data)._replace(label_moves=model.components - 1).change_mode(state, rng)
-        return to_parameters(model, state)
+    def prepare(x: np.ndarray) -> Move:
+        family = Normal.of_problem(Problem.of(model, x), jump)
+        return family._replace(label_moves=model.components - 1).change_mode
 
-    return step
+    return _step(model, prepare)
 
 
 def metropolis_step(model: Mixture, *, iterations: int = 30, proposal_variance: float | None = None) -> Step:
@@ -167,23 +164,23 @@ def tempering_step(model: Mixture, *, iterations: int = 30, hottest: float = 0.0
 
 
 def _chain_step(model: Mixture, method: Method, iterations: int) -> Step:
-    def prepare(problem: Problem) -> tuple[Coordinates, Target, Tuning]:
+    model = _complete(model)
+
+    def prepare(x: np.ndarray) -> Move:
+        problem = Problem.of(model, x)
         coordinates, data = Coordinates(problem, method.fitted), uncompressed(problem.panels)
         target = coordinates.target(data)
-        target, guess = coordinates.target(data), coordinates.guess(data, problem.modes)
-        return coordinates, target, first_tuning(target, method, guess)
+        tuning = first_tuning(target, method, coordinates.guess(data, problem.modes))
 
-    prepared = _per_data_set(prepare, model)
+        def move(state: np.ndarray, rng: np.random.Generator) -> None:
+            chains = Chains(target, coordinates.positions(state[None], rng.standard_normal(1)), tuning, rng)
+            if method.hottest is not None:
+                chains.positions[0, 1:] = _hot_rungs(coordinates, target, tuning, rng)
+            state[:] = coordinates.states(chains.advance(1, iterations)[0].positions)[0, 0]
 
-    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        coordinates, target, tuning = prepared(data)
-        position = coordinates.positions(to_states(model, values)[None], rng.standard_normal(1))
-        chains = Chains(target, position, tuning, rng)
-        if method.hottest is not None:
-            chains.positions[0, 1:] = _hot_rungs(coordinates, target, tuning, rng)
-        return to_parameters(model, coordinates.states(chains.advance(1, iterations)[0].positions)[0, 0])
+        return move
 
-    return step
+    return _step(model, prepare)
 
 
 def _hot_rungs(
@@ -210,12 +207,13 @@ def _complete(model: Mixture) -> Mixture:
     return model.for_own_sampler()
 
 
-def _per_data_set[T](prepare: Callable[[Problem], T], model: Mixture) -> Callable[[Values], T]:
-    """A replicate takes several steps on one data set, so keep what was prepared for the last."""
-    model = _complete(model)
+def _step(model: Mixture, prepare: Callable[[np.ndarray], Move]) -> Step:
+    """A replicate takes several steps on one data set, so the move that was prepared for the last is kept."""
+    move_for = lru_cache(maxsize=1)(lambda x: prepare(np.frombuffer(x).copy()))
 
-    @lru_cache(maxsize=1)
-    def prepared(x: bytes) -> T:
-        return prepare(Problem.of(model, np.frombuffer(x)))
+    def step(values: Values, data: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        state = to_states(model, values)
+        move_for(np.asarray(data["x"], dtype=float).tobytes())(state, rng)
+        return to_parameters(model, state)
 
-    return lambda data: prepared(np.asarray(data["x"], dtype=float).tobytes())
+    return step

@@ -10,7 +10,10 @@ import numpy as np
 
 from ppl_mixture.support.compiling import REORDER_SUMS, hot, scratch
 
+# An eigenvalue takes two or three sweeps. The limit only ends a loop over NaN.
 _MAX_SWEEPS = 60
+# On [0, 1], a polynomial with a norm below the first is rounding error; and a float's own precision.
+_VANISHED, _EPSILON = 1e-13, 1e-16
 
 
 @hot()
@@ -60,7 +63,7 @@ def _lanczos(
             previous[i] = (t[i] - alpha) * current[i] - beta * previous[i]
             norm += previous[i] ** 2
         beta = math.sqrt(norm)
-        if j == len(diagonal) - 1 or beta < 1e-13:  # fewer nodes are already exact
+        if j == len(diagonal) - 1 or beta < _VANISHED:  # fewer nodes are already exact
             break
         beside[j] = beta
         for i in range(size):
@@ -75,7 +78,8 @@ def _diagonalise(diagonal: np.ndarray, beside: np.ndarray, first_row: np.ndarray
         for _ in range(_MAX_SWEEPS):
             top = last
             while (
-                top and abs(beside[top - 1]) > 1e-16 * (abs(diagonal[top - 1]) + abs(diagonal[top])) + 1e-100
+                top
+                and abs(beside[top - 1]) > _EPSILON * (abs(diagonal[top - 1]) + abs(diagonal[top])) + 1e-100
             ):
                 top -= 1
             if top == last:
@@ -94,7 +98,5 @@ def _diagonalise(diagonal: np.ndarray, beside: np.ndarray, first_row: np.ndarray
                 diagonal[k], diagonal[k + 1] = diagonal[k] + s * moved, diagonal[k + 1] - s * moved
                 beside[k] = kept = c * moved - beside[k]
                 bulge, beside[k + 1] = s * beside[k + 1], beside[k + 1] * (c if k + 1 < last else 1.0)
-                first_row[k], first_row[k + 1] = (
-                    c * first_row[k] + s * first_row[k + 1],
-                    c * first_row[k + 1] - s * first_row[k],
-                )
+                left, right = first_row[k], first_row[k + 1]
+                first_row[k], first_row[k + 1] = c * left + s * right, c * right - s * left

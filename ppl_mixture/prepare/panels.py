@@ -11,7 +11,9 @@ import numpy as np
 from ppl_mixture.prepare.gauss_rule import gauss_rule
 from ppl_mixture.support.compiling import compiled, hot
 
+# Exact to degree 15, and a whole number of the processor's vectors.
 NODES = 8
+# A leaf with under three times as many points would save little. Long data stop at about so many leaves.
 _LEAF_POINTS, _LEAVES = 24, 512
 _PANEL = np.dtype(
     [

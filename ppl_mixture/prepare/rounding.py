@@ -17,6 +17,8 @@ _OFF_GRID = 0.04
 _STRAY_SHARE = 0.05
 # A grid on which neighbouring values typically lie more steps apart than this is too fine to matter.
 _MOST_STEPS_TO_A_GAP = 10
+# A step this near to a number of three digits is that number, as a person would have chosen it.
+_AS_TYPED = 1e-5
 
 
 def find_step(x: np.ndarray) -> float:
@@ -37,7 +39,7 @@ def find_step(x: np.ndarray) -> float:
         on_grid = np.abs(offsets / step - np.round(offsets / step)) <= _OFF_GRID
         if on_grid.sum() >= 3 and counts[~on_grid].sum() <= _STRAY_SHARE * counts.sum():
             as_typed = float(f"{step:.3g}")
-            return as_typed if math.isclose(step, as_typed, rel_tol=1e-5) else step
+            return as_typed if math.isclose(step, as_typed, rel_tol=_AS_TYPED) else step
     return 0.0
 
 
@@ -49,7 +51,7 @@ def on_grid_of(x: np.ndarray) -> float:
 
 def _tallied(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values that differ by more than floating-point noise, and how often each occurs."""
-    tail = len(ordered) // 20
+    tail = int(_STRAY_SHARE * len(ordered))
     noise = _FLOAT_NOISE * (ordered[-1 - tail] - ordered[tail]) + 2 * np.spacing(np.abs(ordered[1:]))
     firsts = np.flatnonzero(np.append(True, np.diff(ordered) > noise))
     return ordered[firsts], np.diff(firsts, append=len(ordered))

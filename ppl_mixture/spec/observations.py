@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ppl_mixture.support.errors import InputError
 
+# A fit holds the data about three times over, which for so many is 2.4 GB.
 MAX_OBSERVATIONS = 100_000_000
 # Variances, and their products with counts and prior settings, must stay within float64.
 LARGEST = 1e50

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+# A bar for work shorter than this would only flicker.
 _QUIET_SECONDS = 0.5
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ppl_mixture.support.errors import InputError, whole_number
 
+# Four chains, as R-hat wants, and draws enough for an ESS in the thousands.
 DRAWS, WARMUP, CHAINS = 2000, 500, 4
-MAX_CHAINS = 1000
-MAX_STORED_NUMBERS = 250_000_000
+# So many numbers take 2 GB. More chains than this are surely a slip.
+MAX_STORED_NUMBERS, MAX_CHAINS = 250_000_000, 1000
 
 
 @dataclass(frozen=True)

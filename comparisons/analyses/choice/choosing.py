@@ -114,6 +114,7 @@ def _evidences(models: Mapping[int, Mixture], x: np.ndarray, seed: int) -> dict[
     found = {}
     with progress("Fitting each K", len(models)) as advance:
         for k, model in models.items():
+            # Each component adds coordinates to fit and to move, so warm-up and thinning grow with K.
             found[k] = evidence(model, x, draws=1000, warmup=40 + 20 * k, thin=2 * k, seed=seed)
             advance(1)
     table = _table(found)

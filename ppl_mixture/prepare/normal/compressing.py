@@ -12,7 +12,8 @@ from ppl_mixture.prepare.panels import NODES, Panels
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.compiling import compiled, hot, inlined, scratch
 
-# A component is too narrow for a panel that is within _REACH and wider than _WIDTH, both in its sd.
+# A component is too narrow for a panel that is within REACH and wider than WIDTH, both in its sd:
+# past the first its density is under 1e-10 of its peak, and within the second the nodes follow its shape.
 _REACH, _WIDTH = 7.0, 4.0
 # The fit's panels must serve components this much narrower too, or many draws would take the slow way.
 _MARGIN = 0.8
@@ -48,10 +49,16 @@ def _safe_log_variance(data: Compressed) -> float:
 
 
 @inlined()
-def _too_narrow(state: np.ndarray, k: int, low: float, high: float, step: float, margin: float) -> bool:
-    sd = math.exp(0.5 * state[LOG_VARIANCE, k])
-    reach = _REACH * sd / margin + step / 2
-    return bool(high - low > _WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach)
+def _too_narrow(state: np.ndarray, panels: Panels, index: int, margin: float, safe: float) -> bool:
+    """Is any component too narrow for the panel? None is whose log variance is above `safe`."""
+    low, high = panels.tree[index].low, panels.tree[index].high
+    for k in range(state.shape[1]):
+        if state[LOG_VARIANCE, k] < safe:
+            sd = math.exp(0.5 * state[LOG_VARIANCE, k])
+            reach = _REACH * sd / margin + panels.step / 2
+            if high - low > _WIDTH * sd * margin and low - reach < state[MEAN, k] < high + reach:
+                return True
+    return False
 
 
 @hot()
@@ -60,33 +67,34 @@ def _by_nodes(panels: Panels, index: int, state: np.ndarray) -> float:
 
 
 @hot()
-def _by_points(panels: Panels, index: int, state: np.ndarray) -> float:
-    start, stop = panels.tree[index].start, panels.tree[index].stop
-    return log_likelihood(panels.values[start:stop], panels.counts[start:stop], panels.step, state)
+def _finer(panels: Panels, index: int, state: np.ndarray) -> float:
+    """The panel's log likelihood by the nodes of its halves, or by a leaf's own points."""
+    panel = panels.tree[index]
+    if panel.child:
+        return _by_nodes(panels, panel.child, state) + _by_nodes(panels, panel.child + 1, state)
+    own = slice(panel.start, panel.stop)
+    return log_likelihood(panels.values[own], panels.counts[own], panels.step, state)
+
+
+@hot()
+def _is_accurate(panels: Panels, index: int, states: np.ndarray, panel_error: float) -> bool:
+    for s in range(len(states)):
+        if _too_narrow(states[s], panels, index, _MARGIN, np.inf):
+            return False
+        finer = _finer(panels, index, states[s])
+        if not abs(_by_nodes(panels, index, states[s]) - finer) <= panel_error + _SUM_NOISE * abs(finer):
+            return False
+    return True
 
 
 @compiled
 def _accurate_panels(panels: Panels, states: np.ndarray, panel_error: float) -> np.ndarray:
-    """Mark panels from the top down. One is accurate if its halves, or a leaf's points, give its sum."""
+    """Mark panels from the top down, and stop at each that is accurate."""
     accurate, reached = np.zeros(len(panels.tree), np.bool_), np.zeros(len(panels.tree), np.bool_)
     reached[0] = True
     for index, panel in enumerate(panels.tree):
-        if not reached[index]:
-            continue
-        fits = True
-        for s in range(len(states)):
-            state = states[s]
-            for k in range(state.shape[1]):
-                fits = fits and not _too_narrow(state, k, panel.low, panel.high, panels.step, _MARGIN)
-            if not fits:
-                break
-            if panel.child:
-                finer = _by_nodes(panels, panel.child, state) + _by_nodes(panels, panel.child + 1, state)
-            else:
-                finer = _by_points(panels, index, state)
-            fits = abs(_by_nodes(panels, index, state) - finer) <= panel_error + _SUM_NOISE * abs(finer)
-        accurate[index] = fits
-        if panel.child and not fits:
+        accurate[index] = reached[index] and _is_accurate(panels, index, states, panel_error)
+        if reached[index] and panel.child and not accurate[index]:
             reached[panel.child] = reached[panel.child + 1] = True
     return accurate
 
@@ -103,27 +111,19 @@ def compressed_log_likelihood(data: Compressed, state: np.ndarray) -> float:
 @hot()
 def _correction(data: Compressed, state: np.ndarray) -> float:
     """What changes when each panel that the state is too narrow for gives way to its halves."""
-    panels, change = data.panels, 0.0
-    pending = scratch(1, len(data.cut) + panels.tree[-1].depth + 1)[0]
-    waiting = len(data.cut)
+    panels, safe, change = data.panels, _safe_log_variance(data), 0.0
+    pending, waiting = scratch(1, len(data.cut) + panels.tree[-1].depth + 1)[0], len(data.cut)
     for i in range(waiting):
         pending[i] = data.cut[i]
     while waiting:
         waiting -= 1
         index = int(pending[waiting])
-        panel, coarse = panels.tree[index], False
-        for k in range(state.shape[1]):
-            if state[LOG_VARIANCE, k] < _safe_log_variance(data):
-                coarse = coarse or _too_narrow(state, k, panel.low, panel.high, panels.step, 1.0)
-        if not coarse or panel.stop - panel.start <= NODES:
-            continue
-        change -= _by_nodes(panels, index, state)
-        if panel.child:
-            change += _by_nodes(panels, panel.child, state) + _by_nodes(panels, panel.child + 1, state)
-            pending[waiting], pending[waiting + 1] = panel.child, panel.child + 1
-            waiting += 2
-        else:
-            change += _by_points(panels, index, state)
+        panel = panels.tree[index]
+        if panel.stop - panel.start > NODES and _too_narrow(state, panels, index, 1.0, safe):
+            change += _finer(panels, index, state) - _by_nodes(panels, index, state)
+            if panel.child:
+                pending[waiting], pending[waiting + 1] = panel.child, panel.child + 1
+                waiting += 2
     return change
 
 

@@ -50,3 +50,12 @@ def test_a_model_survives_being_written_down():
         Mixture(3, weights=[0.1, 0.2, 0.7], shared_variance=True, prior_mean=0), example_data(50)
     )
     assert Mixture(**model.to_dict()) == model
+
+
+def test_draws_are_filled_out_and_only_like_components_are_ordered():
+    model = Mixture(3, weights=[0.25, 0.5, 0.25], shared_variance=True)
+    draws = {"mu": np.array([[3.0, 9, 1], [0, -9, 2]]), "sigma2": np.array([4.0, 5])}
+    full = model.in_full(model.ordered(draws))
+    assert full["mu"].tolist() == [[1, 9, 3], [0, -9, 2]]
+    assert full["sigma2"].tolist() == [[4] * 3, [5] * 3]
+    assert full["weight"].tolist() == [[0.25, 0.5, 0.25]] * 2
