@@ -48,11 +48,6 @@ class RegressionFit(ABC):
     """In a linear model, SSE."""
     link: str
 
-    @property
-    @abstractmethod
-    def dispersion(self) -> float:
-        """s^2 in a linear model, phi in a GLM."""
-
     @abstractmethod
     def facts(self) -> list[tuple[str, str]]:
         """The lines that R's summary has below its table, each as a name and its value in words."""
@@ -97,6 +92,12 @@ class RegressionFit(ABC):
     @property
     def df_residual(self) -> int:
         return self.n - self.rank
+
+    @property
+    def dispersion(self) -> float:
+        """s^2 = SSE / (n - k) in a linear model. A GLM has its phi here."""
+        df = self.df_residual
+        return self.deviance / df if df else math.nan
 
     @property
     def parameter_count(self) -> int:

@@ -60,9 +60,7 @@ def assign_folds(folds: Any, rows: pd.Index, seed: int | None) -> Folds:
 def splits(data: Dataset, centres: np.ndarray, folds: Folds) -> Iterator[Split]:
     columns, y, count = data.design.columns, data.y - data.design.offset, len(folds.labels)
     if count * len(centres) ** 2 > _MAX_CELLS:
-        raise InputError(
-            f"{count:,} folds of {len(columns):,} coefficients would fill the memory. Use fewer."
-        )
+        raise InputError(f"{count:,} folds of {len(columns):,} columns would fill the memory. Use fewer.")
     order = np.argsort(folds.codes.astype(np.int16), kind="stable")
     triangles, weights = [], []
     for rows in np.split(order, np.cumsum(np.bincount(folds.codes + 1))[:-1]):

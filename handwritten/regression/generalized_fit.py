@@ -162,7 +162,7 @@ class GeneralizedFit(RegressionFit):
     @property
     def deviance_dispersion(self) -> float:
         """The other estimate of the dispersion, D / (n - k)."""
-        return self.deviance / self.df_residual if self.df_residual else math.nan
+        return super().dispersion
 
     def goodness_of_fit(self, statistic: str = "pearson", dispersion: float | None = None) -> HypothesisTest:
         """Test X2 or D, over a known dispersion, against chi2(n - k).

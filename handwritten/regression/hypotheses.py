@@ -107,7 +107,7 @@ def _equations(part: Any, names: pd.Index) -> Any:
     # Names such as g[T.b] are no words of the grammar: their places stand in for them.
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pattern = re.compile(rf"`?(?<![\w.])({longest_first})(?!\w)`?")
-    plain = pattern.sub(lambda name: f"`{names.get_loc(name[1])}`", part)
+    plain = pattern.sub(lambda name: f"`#{names.get_loc(name[1])}`", part)
     try:
         return [_linear(read(text.replace("=", "==")), len(names)) for text in plain.split(",")]
     except (IndexError, ValueError) as error:
@@ -119,8 +119,8 @@ def _equations(part: Any, names: pd.Index) -> Any:
 def _linear(node: Node, count: int) -> np.ndarray:
     """An expression's weight on each of `count` coefficients, and then its constant."""
     match node:
-        case Name(place, quoted=True):
-            return np.eye(1, count + 1, range(count)[int(place)])[0]
+        case Name(place) if place.startswith("#"):
+            return np.eye(1, count + 1, range(count)[int(place[1:])])[0]
         case Constant(float(number)):
             return np.append(np.zeros(count), number)
         case Call("(" | "+" | "-" as sign, (inner,)):

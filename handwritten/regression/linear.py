@@ -91,11 +91,6 @@ class LinearFit(RegressionFit):
         return self.rank - self.data.design.intercept
 
     @property
-    def dispersion(self) -> float:
-        df = self.df_residual
-        return self.deviance / df if df else math.nan
-
-    @property
     def sigma(self) -> float:
         """s, the residual standard error."""
         return math.sqrt(self.dispersion)

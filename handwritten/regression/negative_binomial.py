@@ -87,6 +87,7 @@ def _climb_with_kappa(data: Dataset, poisson: Climb, options: FitOptions) -> New
     mu = families.means_and_slopes(model.link, model.eta(first.theta))[0]
     # This is the score for 1 / kappa at the Poisson fit. Even if it is negative a peak can lie further in.
     excess = model.weights @ ((model.y - mu) ** 2 - model.y)
+    # The start is by moments, kept clear of all zeros and of the Poisson, where the likelihood is flat.
     kappa = np.clip(model.weights @ mu**2 / excess, 0.01, 1e6 * mu.max() + 1) if excess > 0 else 1.0
     objective, units = model.objective(_evaluate), np.append(basis.sizes, 1.0)
     ascent = maximise_likelihood(objective, np.append(first.theta, math.log(kappa)), options, floor, units)

@@ -23,6 +23,8 @@ from ppl_mixture.support.errors import InputError, number_between, one_of
 
 MAX_SUBSET_TERMS = 30  # The search can double with each term.
 
+_CRITERIA = ("r_squared", "adjusted_r_squared", "aic", "bic", "press", "predictive_r_squared")
+
 
 class Step(NamedTuple):
     action: str
@@ -232,9 +234,8 @@ def best_subsets(formula: Any, data: Any, **options: Any) -> Subsets:
     rows = {}
     for size, included in sorted(_search(full).items()):
         fit = _fit_of_terms(full, labels[included])
-        criteria = ("r_squared", "adjusted_r_squared", "aic", "bic", "press", "predictive_r_squared")
         rows[size] = {"terms": tuple(labels[included]), "sse": fit.deviance, "cp": fit.cp(full)}
-        rows[size] |= {name: getattr(fit, name) for name in criteria}
+        rows[size] |= {name: getattr(fit, name) for name in _CRITERIA}
     return Subsets(pd.DataFrame(rows.values(), pd.Index(list(rows), name="coefficients")), full)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from handwritten.regression.basis import Basis, basis_for
 from ppl_mixture.spec.regression.design import Design
-from ppl_mixture.support.errors import InputError
 
 _MOVES = 1e-7  # A row's gain along a direction of length 1: less is within the solver's error.
+_NO_LENGTH = 1e-12  # Of a row of orthonormal columns: it is 0 but for rounding.
 _FEASIBLE = 1e-10  # The tightest tolerance that the solver takes.
 _CONSTRAINTS_AT_ONCE = 200  # A programme of this size takes milliseconds.
 _TERMS_TRIED_ALONE = 30  # Each costs a programme, and only sharpens the message.
@@ -30,10 +30,10 @@ def find_separation(basis: Basis, sides: np.ndarray) -> Separation | None:
         return None
     gains = (flat.T @ basis.design.columns)[:, candidates].T * sides[candidates, None]
     # Orthonormal columns and rows of length 1 leave the answer as it is, and give the tolerance a meaning.
-    to_flat = np.linalg.pinv(np.linalg.qr(gains, mode="r"), rcond=1e-15)
+    to_flat = np.linalg.pinv(np.linalg.qr(gains, mode="r"))
     gains = gains @ to_flat
     lengths = np.linalg.norm(gains, axis=1)
-    gains /= np.where(lengths > _MOVES * np.median(lengths) + 1e-12, lengths, np.inf)[:, None]
+    gains /= np.where(lengths > _MOVES * np.median(lengths) + _NO_LENGTH, lengths, np.inf)[:, None]
 
     separated, direction = np.zeros(len(gains), dtype=bool), np.zeros(gains.shape[1])
     while not separated.all():
@@ -50,14 +50,8 @@ def terms_that_separate_alone(design: Design, sides: np.ndarray, diverging: np.n
     suspects = [term for term, places in design.terms.items() if diverging[places].any()]
     if not 1 < len(suspects) <= _TERMS_TRIED_ALONE:
         return suspects
-    return [term for term in suspects if _separates(design.only([term]), sides)] or suspects
-
-
-def _separates(design: Design, sides: np.ndarray) -> bool:
-    try:
-        return find_separation(basis_for(design), sides) is not None
-    except InputError:  # Its columns are all 0.
-        return False
+    # A term whose columns are all 0 is aliased and never a suspect, so each has a basis.
+    return [term for term in suspects if find_separation(basis_for(design.only([term])), sides)] or suspects
 
 
 def _best_direction(gains: np.ndarray, aim: np.ndarray) -> np.ndarray:

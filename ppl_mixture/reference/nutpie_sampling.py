@@ -53,14 +53,13 @@ class NutpieModel:
 
     def log_densities(self, positions: np.ndarray) -> np.ndarray:
         """At each row of `positions`. Minus infinity where it, or its gradient, is not finite."""
-        data, found = self._data_vector(), np.full(len(positions), -np.inf)
+        positions, data = np.ascontiguousarray(positions, dtype=float), self._data_vector()
+        found, density = np.full((len(positions), 1 + self.dimension), np.nan), self.functions[0]
         for row, position in enumerate(positions):
             # Such as a matrix that is not positive definite. NUTS rejects these points too.
             with suppress(ArithmeticError, ValueError):
-                (numbers,) = self.functions[0](position, data)
-                if np.isfinite(numbers).all():
-                    found[row] = numbers[0]
-        return found
+                found[row] = density(position, data)[0]
+        return np.where(np.isfinite(found).all(axis=1), found[:, 0], -np.inf)
 
     def _data_vector(self) -> np.ndarray:
         parts = [part for values in self.data.values() for part in (values.shape, values.ravel())]
@@ -137,6 +136,7 @@ def compile_graph(
                     [position, data],
                     [pt.concatenate([part.ravel().astype("float64") for part in parts])],
                     mode="NUMBA",
+                    trust_input=True,
                     on_unused_input="ignore",
                 )
                 for parts in (

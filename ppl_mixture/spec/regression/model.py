@@ -140,10 +140,8 @@ class Regression:
         prior, extra = self.prior, self.extra
         phi = extra if self.data.family.has_dispersion else "1"
         lines = [f"{self.data.formula}, {self.family} family, {self.link} link"]
-        lines += [
-            f"beta[{name}] ~ Normal(mean {mean:.6g}, variance {phi} / {precision:.4g})"
-            for name, mean, precision in zip(self.names, prior.mean, prior.precision, strict=True)
-        ]
+        for name, mean, precision in zip(self.names, prior.mean, prior.precision, strict=True):
+            lines.append(f"beta[{name}] ~ Normal(mean {mean:.6g}, variance {phi} / {precision:.4g})")
         if extra == "kappa":
             lines.append(f"ln kappa ~ Normal(mean {prior.log_kappa_mean:.4g}, sd {prior.log_kappa_sd:.4g})")
         elif extra:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from handwritten import best_subsets, contingency, glm, lasso, lm, stepwise
 from ppl_mixture import InputError
@@ -75,10 +77,10 @@ def test_a_missing_value_costs_one_row_and_is_counted():
 
 def test_arrays_with_a_gap_a_column_of_ones_or_integers():
     x, y, expected = DATA[["x", "u"]].to_numpy(), DATA["y"].to_numpy(), lm("y ~ x + u", DATA)
-    for given in (x, np.column_stack([np.ones(30), x]), x.tolist(), np.asfortranarray(x)):
-        fit = lm(given, y)
+    for table in (x, np.column_stack([np.ones(30), x]), x.tolist(), np.asfortranarray(x)):
+        fit = lm(table, y)
         np.testing.assert_allclose(fit.table(), expected.table())
-        np.testing.assert_allclose(fit.predict(given[:3]), expected.fitted[:3])
+        np.testing.assert_allclose(fit.predict(table[:3]), expected.fitted[:3])
     assert lm(spoilt("x", np.nan)[["x", "u"]].to_numpy(), y).n == 29
     np.testing.assert_allclose(lm(np.arange(5)[:, None], np.array([1, 3, 5, 7, 10])).coef, [0.8, 2.2])
 
@@ -135,3 +137,18 @@ def test_limits_of_size():
         best_subsets(np.random.default_rng(1).random((50, 31)), np.arange(50.0))
     with pytest.raises(InputError, match="at most 2,000 cells"):
         contingency(np.ones((50, 50), int))
+
+
+@given(st.integers(1, 9), st.integers(-9, 9), st.integers(1, 9), st.integers(-9, 9))
+def test_a_hypothesis_in_words_is_the_one_in_numbers(a, b, c, value):
+    fit = lm("y ~ poly(x, 2) + g + u", DATA)
+    written = fit.test(f"{a} * (poly(x, 2)[2] - g[T.b] * {b}) = {value} - u / {c}")
+    weights = {"poly(x, 2)[2]": a, "g[T.b]": -a * b, "u": 1 / c}
+    expected = sum(weight * fit.coef[name] for name, weight in weights.items())
+    assert (written.estimate, written.value) == pytest.approx((expected, value))
+
+
+@pytest.mark.parametrize("text", ["x * u", "1 / x", "x^2", "log(x)", "x =", "x = u = 0", "x > 0", "z", "`1`"])
+def test_a_hypothesis_that_is_not_linear_in_the_coefficients_is_refused(text):
+    with pytest.raises(InputError, match="no linear hypothesis"):
+        lm("y ~ x + u", DATA).test(text)

@@ -185,6 +185,20 @@ def test_a_likelihood_ratio_can_fix_every_coefficient():
     assert fit.goodness_of_fit().p == approx(stats.chi2.sf(fit.pearson, 3))
 
 
+def test_a_likelihood_ratio_can_fix_both_parts_of_a_zero_inflated_fit():
+    fit, y = glm("inflated ~ x | z", GEN, "zero_inflated_poisson"), GEN["inflated"]
+    extra, rate = stats.logistic.cdf(-1 + 0.5 * GEN["z"]), np.exp(1 + 0.8 * GEN["x"])
+    fixed = np.log(extra * (y == 0) + (1 - extra) * stats.poisson.pmf(y, rate)).sum()
+    test = fit.likelihood_ratio([1, 0.8, -1, 0.5])
+    assert (test.statistic, test.df) == (approx(2 * (fit.log_likelihood - fixed)), (4,))
+
+
+def test_a_column_of_zeros_is_not_blamed_for_separation():
+    data = GEN.assign(b=GEN["x"] > GEN["z"], nothing=0.0)
+    with pytest.warns(FitWarning, match="Separation by 'x', 'z':"):
+        assert glm("b ~ 0 + x + z + nothing", data, "binomial").aliased == ("nothing",)
+
+
 def test_a_tie_at_the_threshold_goes_to_one():
     assert confusion([0, 1, 1], [0.5, 0.5, 0.2]).table.to_numpy().tolist() == [[0, 1], [1, 1]]
 

@@ -125,10 +125,7 @@ FUNCTIONS: dict[str, Function] = {
     **{name: _each(function) for name, function in _ELEMENTWISE.items()},
     **{name: _of_one(statistic) for name, statistic in _STATISTICS.items()},
     **{name: _of_all(statistic) for name, statistic in _POOLED.items()},
-    **{
-        f"np.{name}": _of_one((_STATISTICS | _POOLED)[name])
-        for name in ("mean", "median", "sum", "min", "max")
-    },
+    **{f"np.{name}": _of_one(getattr(np, name)) for name in ("mean", "median", "sum", "min", "max")},
     **dict.fromkeys(("factor", "as.factor"), factors.factor),
     **dict.fromkeys(("ordered", "as.ordered"), factors.ordered),
     **dict.fromkeys(("Treatment", "contr.treatment"), factors.treatment),

@@ -108,7 +108,7 @@ def test_tests_selection_and_shrinkage():
 
 
 @pytest.mark.parametrize(
-    ("formula", "family", "exhibit"),
+    ("formula", "family", "topic"),
     [
         ("binomial ~ x + g", "binomial", "classification"),
         ("spread ~ x + offset(log(t))", "poisson", "dispersion_check"),
@@ -118,12 +118,12 @@ def test_tests_selection_and_shrinkage():
         ("inflated ~ x + offset(log(t)) | z", "zero_inflated_poisson", "frequencies"),
     ],
 )
-def test_every_family(formula, family, exhibit):
+def test_every_family(formula, family, topic):
     line, fit = f"gen.csv '{formula}' --family {family} --predict ahead.csv", glm(formula, GEN, family)
     content = found(line)
     assert_allclose(columns(content["coefficients"], "estimate se"), fit.table().iloc[:, :2])
     assert_allclose(columns(content["predictions"], "mean se low high"), fit.predict(AHEAD, "confidence"))
-    assert content[exhibit]
+    assert content[topic]
     assert "Analysis of deviance" in run(f"{line} --all --out page.html")
     assert 'data-name="residuals"' in Path("page.html").read_text()
 
