@@ -11,7 +11,7 @@ from comparisons.draws.reading import are_several_runs, is_whole_run
 from comparisons.files.writing import AnyPath, check_destination
 from comparisons.result import Result
 from comparisons.views.formatting import versions_text
-from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Section
+from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Page, Section
 from comparisons.views.results import view_of
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.trees import versions
@@ -77,15 +77,18 @@ def report(
             f"Cannot report on a {type(result).__name__}. Give the result of compare, validate, lm or glm, "
             "or one run."
         )
-    page = view_of(result).page(replace(result, name=name) if isinstance(result, Diagnosis) else result)
+    page = view_of(result).page(
+        replace(result, name=name) if name and isinstance(result, Diagnosis) else result
+    )
     # The notes follow the verdict, where the page starts with one.
     opening = list(page.opening)
     opening.insert(1 if isinstance(opening[0], Banner) else len(opening), Bullets(tuple(notes)))
     made_with = versions_text({**versions(), "Python": platform.python_version()})
-    closing = Section(
-        "Repeat this run", [Code(command) if command else "", Facts([*page.origins, ("Versions", made_with)])]
-    )
-    page = Page(title or page.title, opening, [*page.sections, closing])
+    repeating: list[Block] = [
+        Code(command) if command else "",
+        Facts([*page.origins, ("Versions", made_with)]),
+    ]
+    page = Page(title or page.title, opening, [*page.sections, Section("Repeat this run", repeating)])
     if path is not None:
         page.save(path)
     return page

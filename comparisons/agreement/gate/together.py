@@ -20,6 +20,7 @@ from comparisons.draws.runs import Quantities, Run
 _POOLED_ESS_SHARE = 0.2
 # A constant is frozen, and not just a likely value, if another run has other values in this share of draws.
 _MOVES_ELSEWHERE = 0.02
+_POOLED_COLUMNS = ["rhat", "ess_bulk", "ess_expected", "passed"]
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,8 @@ class Gated:
     copies: Sequence[tuple[str, str]]
     """The pairs of runs that hold the same draws."""
     pooled: pd.DataFrame
-
-    @property
-    def sound(self) -> list[str]:
-        """The runs whose Monte Carlo errors can be believed."""
-        return [name for name, found in self.diagnoses.items() if found.passed and not self.frozen.get(name)]
+    sound: Sequence[str]
+    """The runs whose Monte Carlo errors can be believed."""
 
 
 def gate(runs: Sequence[Run]) -> Gated:
@@ -60,17 +58,12 @@ def gate(runs: Sequence[Run]) -> Gated:
     names = [name for name in shared if name not in fixed] if len(usable) > 1 else []
     frozen = {name: _frozen(found, others[name], fixed) for name, found in usable.items()}
     copies = [(a, b) for a, b in itertools.combinations(usable, 2) if sanity.same_draws(usable[a], usable[b])]
-    rows = [
-        _pooled(
-            [x[name] for x in usable.values()], [diagnoses[run].table["ess_bulk"][name] for run in usable]
-        )
-        for name in names
-    ]
-    pooled = pd.DataFrame(
-        rows, pd.Index(names, name="quantity"), ["rhat", "ess_bulk", "ess_expected", "passed"]
-    )
+    own_ess = [diagnoses[name].table["ess_bulk"] for name in usable]
+    rows = [_pooled([x[name] for x in usable.values()], [ess[name] for ess in own_ess]) for name in names]
+    pooled = pd.DataFrame(rows, pd.Index(names, name="quantity"), _POOLED_COLUMNS).astype({"passed": bool})
+    sound = [name for name in usable if diagnoses[name].passed and not frozen[name]]
     by_name = {run.name: run for run in runs}
-    return Gated(by_name, diagnoses, usable, names, fixed, frozen, copies, pooled.astype({"passed": bool}))
+    return Gated(by_name, diagnoses, usable, names, fixed, frozen, copies, pooled, sound)
 
 
 def _frozen(own: Quantities, others: Sequence[Quantities], fixed: Sequence[str]) -> list[str]:

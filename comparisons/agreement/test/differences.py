@@ -100,9 +100,8 @@ def find_differences(gated: Gated, level: float) -> tuple[pd.DataFrame, dict[str
     found = _tests(searches, gated, common_level).query("differs").sort_values("z", key=abs, ascending=False)
     # Rare events bound nothing either, so they are listed only if they differ.
     events = _tests(rare, gated, level * _RARE_SHARE / max(len(rare), 1)).query("differs")
-    table = pd.concat(
-        [_tests(statistics, gated, common_level), found.drop_duplicates(["first", "second"]), events]
-    )
+    clearest = found.drop_duplicates(["first", "second"])
+    table = pd.concat([_tests(statistics, gated, common_level), clearest, events])
     worst = table["z"].abs().where(table["differs"], table[["low", "high"]].abs().max(axis=1))
     table = table.iloc[np.lexsort((-worst.to_numpy(float), ~table["differs"]))].reset_index(drop=True)
 
@@ -119,9 +118,8 @@ def _tests(statistics: Sequence[_Statistic], gated: Gated, level: float) -> pd.D
     value, sd, ess, shown = estimates[:, pairs].reshape(-1, 2, 4).T  # each shaped (run of the pair, row)
     most_ess = np.array([gated.runs[name].most_ess or np.inf for name in labels])
     ess = np.minimum(ess, np.tile(most_ess[pairs].T, len(statistics)))
-    unit, least_sd = (
-        np.repeat([(s.unit, s.least_sd) for s in statistics], len(pairs), axis=0).reshape(-1, 2).T
-    )
+    unit = np.repeat([s.unit for s in statistics], len(pairs))
+    least_sd = np.repeat([s.least_sd for s in statistics], len(pairs))
 
     # If the runs agree their series have one sd, and a run that missed a rare event understates it.
     common = np.maximum(np.hypot(*sd) / np.sqrt(2), least_sd)

@@ -54,9 +54,8 @@ def quantities_worst_first(runs: list[ShownRun], comparison: Comparison | None) 
         # Combinations of quantities have no estimates of their own, and are listed only if they differ.
         order = order.reindex(order.index.union([name for name in z if name in runs[0].columns], sort=False))
         pooled = comparison.pooled["passed"].reindex(order.index, fill_value=True)
-        order = order.assign(
-            z=[z.get(name, 0) for name in order.index], failed=order["failed"].eq(True) | ~pooled
-        )
+        order["z"] = [z.get(name, 0) for name in order.index]
+        order["failed"] = order["failed"].eq(True) | ~pooled
     return list(order.sort_values(["z", "failed", "strain"], ascending=False, kind="stable").index)
 
 
