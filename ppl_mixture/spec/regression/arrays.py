@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_mixture.spec.regression.encoding import check_size
 from ppl_mixture.spec.regression.expressions import Factor
-from ppl_mixture.spec.regression.formulas import Formula, Predictors, Term
+from ppl_mixture.spec.regression.formulas import ModelFormula, Predictors, Term
 from ppl_mixture.spec.regression.pieces import BLOCK, in_pieces
 from ppl_mixture.spec.regression.variables import LARGEST
 from ppl_mixture.support.errors import InputError, listed
@@ -41,10 +41,10 @@ def numbered(count: int) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def array_formula(names: tuple[str, ...], intercept: bool, has_ones: bool) -> Formula:
+def array_formula(names: tuple[str, ...], intercept: bool, has_ones: bool) -> ModelFormula:
     if len(set(names)) < len(names):
         raise InputError(f"X has two columns of the same name: {listed(names)}.")
     terms = tuple(Term((Factor(name),)) for name in names[has_ones:])
     positions = {name: place for place, name in enumerate(names)}
     response, predictors = Factor("(y)" if "y" in names else "y"), Predictors(terms, intercept)
-    return Formula(response, (predictors,), positions, frozenset(), (*predictors.factors, response))
+    return ModelFormula(response, (predictors,), positions, frozenset(), (*predictors.factors, response))

@@ -12,7 +12,7 @@ from ppl_mixture.spec.regression.design import Design
 from ppl_mixture.spec.regression.encoding import bare_encoder, encode
 from ppl_mixture.spec.regression.expressions import Factor, as_quantity, model_frame
 from ppl_mixture.spec.regression.families import GAUSSIAN, ResponseFamily, read_response
-from ppl_mixture.spec.regression.formulas import Formula, Predictors, parse
+from ppl_mixture.spec.regression.formulas import ModelFormula, Predictors, parse
 from ppl_mixture.spec.regression.language.bases import Memory
 from ppl_mixture.spec.regression.tidying import date_note, level_notes, without_row_names
 from ppl_mixture.spec.regression.variables import (
@@ -167,7 +167,7 @@ def make_dataset(
     return Dataset(parsed.response, family, y, weights, design, zero, trials, labels, left_out, tuple(notes))
 
 
-def _parts(parsed: Formula, family: ResponseFamily, offset: Any) -> tuple[Predictors, ...]:
+def _parts(parsed: ModelFormula, family: ResponseFamily, offset: Any) -> tuple[Predictors, ...]:
     first, *others = parsed.parts
     if isinstance(offset, str):
         first = replace(first, offsets=(*first.offsets, Factor(offset)))
@@ -180,7 +180,7 @@ def _parts(parsed: Formula, family: ResponseFamily, offset: Any) -> tuple[Predic
     return (first, *(others or [_ONLY_INTERCEPT])) if inflated else (first,)
 
 
-def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[Formula, Variables, list[str], pd.Index, Any]:
+def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[ModelFormula, Variables, list[str], pd.Index, Any]:
     """The formula that they stand for; variables, dates and rows; and the design's columns, if at hand."""
     if isinstance(y, str) or np.ndim(x) not in (1, 2):
         raise InputError("Pass a formula and a table, as in lm('y ~ x', frame), or arrays, as in lm(X, y).")

@@ -54,7 +54,7 @@ class Predictors:
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class ModelFormula:
     response: Factor
     parts: tuple[Predictors, ...]
     positions: dict[str, int]
@@ -66,7 +66,7 @@ class Formula:
 
 
 @lru_cache(maxsize=256)
-def parse(text: str, header: tuple[Any, ...], reserved: tuple[str, ...] = ()) -> Formula:
+def parse(text: str, header: tuple[Any, ...], reserved: tuple[str, ...] = ()) -> ModelFormula:
     """Read a formula for data with these column names. `.` stands for none of the `reserved` columns."""
     columns = [str(name) for name in header]
     tree = read(_with_phrases_quoted(text, columns))
@@ -105,7 +105,7 @@ class _Reader:
         self.spelling: dict[int, str] = {}
         self.labelled: set[str] = set()
 
-    def formula(self, left: Node, right: Node) -> Formula:
+    def formula(self, left: Node, right: Node) -> ModelFormula:
         response, sides = self._factor(left), [right]
         while isinstance(sides[0], Call) and sides[0].function == "|":
             sides[:1] = sides[0].arguments
@@ -128,7 +128,7 @@ class _Reader:
         used = columns_read([response, *(f for part in parts for f in (*part.factors, *part.offsets))])
         labelled = self.labelled | (self.positions.keys() - {*used, *self.reserved})
         positions = self.positions | {name: find_column(name, self.columns) for name in self.reserved}
-        return Formula(response, parts, positions, frozenset(labelled), factors)
+        return ModelFormula(response, parts, positions, frozenset(labelled), factors)
 
     def _column(self, name: str) -> str:
         """The column's name as the formula first spelt it."""
