@@ -66,6 +66,8 @@ _PROGRAMS = {
     ),
     "JAGS": ({"deviance"}, set()),
 }
+# What a hand-written loop records besides its draws. This is loose, and so only for names that a model lacks.
+STATISTIC_BY_HAND = re.compile(r"(?i)acc|log_?(p|lik|dens)|^l[lp]_*$|^iter|^draw$|^chain$|step|diverg|energy")
 _NIMBLE_DENSITY = "logprob_"  # followed by a node's name
 
 

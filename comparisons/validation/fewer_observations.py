@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.validation.invariance.data_dependence import in_the_model
 from comparisons.validation.invariance.early_and_late import SMALLEST_AIM
+from comparisons.validation.invariance.excuses import in_the_model
 from comparisons.validation.invariance.trial import Outcome
 from comparisons.validation.model.rough_starts import RoughStarts
 from comparisons.validation.model.shrinking import few_rows, row_count_of, shrunk

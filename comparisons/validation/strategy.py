@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.validation.invariance.data_dependence import Doubt, data_dependence
 from comparisons.validation.invariance.examining import examine
+from comparisons.validation.invariance.excuses import Doubt, data_dependence, partial_state
 from comparisons.validation.invariance.forgetting import memories_on_simulated_data, memory_on_the_reference
 from comparisons.validation.invariance.own_data import (
     OWN_DATA_TOLERANCES,
@@ -14,7 +14,6 @@ from comparisons.validation.invariance.own_data import (
     is_quick,
     look_at_own_data,
 )
-from comparisons.validation.invariance.partial_states import partial_state
 from comparisons.validation.invariance.passing import with_reach_on_own_data, with_reach_on_simulated_data
 from comparisons.validation.invariance.trial import LeftTransform, Outcome, TooWeak, Trial
 from comparisons.validation.model.rough_starts import RoughStarts

@@ -1,13 +1,11 @@
-"""A model's variables, and arrays that hold their values at many points."""
+"""Arrays that hold the values of variables at many points."""
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from comparisons.draws.names import element_name
 from comparisons.wording import listing
 
 type Values = dict[str, np.ndarray]
@@ -20,39 +18,6 @@ ROUNDING = 1e-12
 """A few operations change a number by less than this share of it."""
 HUGE = 1e100
 """The cube of a larger number overflows, so right code may fail past it, or below its inverse."""
-_TINY = 1e-300
-
-type Kind = Literal["real", "positive", "probability", "simplex", "discrete"]
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    shape: tuple[int, ...]
-    kind: Kind
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def discrete(self) -> bool:
-        return self.kind == "discrete"
-
-    @property
-    def bounded(self) -> bool:
-        """It is continuous, and its support ends at 0."""
-        return self.kind not in ("real", "discrete")
-
-    def element(self, flat_index: int) -> str:
-        return element_name(self.name, [int(i) for i in np.unravel_index(flat_index, self.shape)])
-
-    def off_the_edge(self, values: np.ndarray) -> np.ndarray:
-        """A right draw can round onto the edge of the support. Move it just inside."""
-        if not self.bounded:
-            return values
-        values = np.where(values == 0, _TINY, values)
-        return np.where(values == 1, 1 - 2**-53, values) if self.kind == "probability" else values
 
 
 def count(values: Values) -> int:

@@ -14,9 +14,9 @@ from comparisons.validation.densities.calling import UsersDensity
 from comparisons.validation.densities.explaining import (
     FEWEST_PAIRS,
     DensityFinding,
-    Multiple,
     explain_density,
-    explain_density_fault,
+    explain_failed_call,
+    multiple_of,
 )
 from comparisons.validation.model.labels import Labels
 from comparisons.validation.model.rough_starts import RoughStarts, settled
@@ -70,7 +70,7 @@ def check_density(
             if not (inside_support or any(finding.wrong for finding in found)):
                 found = [_beyond_the_bounds(mine, points, finding) for finding in found]
         except Fault as fault:
-            return explain_density_fault(fault, mine.block, settings.seed)
+            return explain_failed_call(fault, mine.block, settings.seed)
         findings += found
     return explain_density(findings, inside_support, settings.seed)
 
@@ -139,27 +139,12 @@ def _compare(mine: UsersDensity, points: Values, name: str) -> DensityFinding:
         return finding
     if np.isinf(largest):
         return replace(finding, where=mine.given(sides[0], wrong.argmax()))
-    cause = _multiple(target, name, [take(side, counted) for side in sides], error[counted], allowed[counted])
+    cause = multiple_of(
+        target, name, [take(side, counted) for side in sides], error[counted], allowed[counted]
+    )
     is_a_jacobian = cause is not None and cause.of == "logarithm" and round(cause.factor, 3) == 1
     of_the_log = is_a_jacobian and mine.reads_only_the_log(sides[0], name)
     return replace(finding, cause=cause, on_the_log_scale=of_the_log)
-
-
-def _multiple(
-    target: TargetModel, name: str, sides: list[Values], error: np.ndarray, allowed: np.ndarray
-) -> Multiple | None:
-    """Is the error a multiple of something that we know?"""
-    first, second = map(target.terms, sides)
-    parts = {Multiple("term", term): second[term] - first[term] for term in first}
-    if sum(part.any() for part in parts.values()) > 1:
-        parts[Multiple("whole")] = np.sum(list(parts.values()), axis=0)
-    if target.variables[name].kind in ("positive", "probability"):
-        parts[Multiple("logarithm", name)] = flat(np.log(sides[1][name]) - np.log(sides[0][name])).sum(axis=1)
-    for candidate, part in parts.items():
-        factor = float(np.median(error[part != 0] / part[part != 0])) if part.any() else 0.0
-        if (np.abs(error - factor * part) <= 10 * allowed).all():
-            return candidate._replace(factor=factor)
-    return None
 
 
 def _beyond_the_bounds(mine: UsersDensity, points: Values, finding: DensityFinding) -> DensityFinding:

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from comparisons.validation.model.target import TargetModel
 from comparisons.validation.results import EVIDENCE_COLUMNS, Validation
 from comparisons.validation.samplers.protocol import Fault
-from comparisons.validation.values import Point, quoted
+from comparisons.validation.values import Point, Values, flat, quoted
 from comparisons.verdict import Verdict
 
 _USUAL_CAUSES = (
@@ -28,12 +29,14 @@ _ONLY_INSIDE = (
     "A sampler that proposes such a state would accept it. Return -inf there. If your sampler never calls it "
     "outside the support, say so with inside_support=True (--inside-support)."
 )
+# A fitted multiple has an error of its own, so it may miss by this many times what rounding allows.
+_FITS = 10
 FEWEST_PAIRS = 5
 """Fewer pairs of states could all miss the part of the support in which it is wrong."""
 _result = partial(Validation, method="density", false_alarm_rate=0.0)
 
 
-class Multiple(NamedTuple):
+class _Multiple(NamedTuple):
     """The error is `factor` times one term of the density, all of them, or the variable's logarithm."""
 
     of: Literal["term", "whole", "logarithm"]
@@ -50,7 +53,7 @@ class DensityFinding:
     pairs: int = 0
     largest_error: float = 0.0
     wrong: bool = False
-    cause: Multiple | None = None
+    cause: _Multiple | None = None
     where: tuple[Point, Point] | tuple[None, None] = (None, None)
     """The state and the data of an infinite error."""
     outside: bool = False
@@ -59,11 +62,30 @@ class DensityFinding:
     """It is the right density of the variable's logarithm."""
 
 
+def multiple_of(
+    target: TargetModel, name: str, sides: list[Values], error: np.ndarray, allowed: np.ndarray
+) -> _Multiple | None:
+    """Is the error a multiple of something that we know?"""
+    first, second = map(target.terms, sides)
+    parts = {_Multiple("term", term): second[term] - first[term] for term in first}
+    if sum(part.any() for part in parts.values()) > 1:
+        parts[_Multiple("whole")] = np.sum(list(parts.values()), axis=0)
+    if target.variables[name].kind in ("positive", "probability"):
+        parts[_Multiple("logarithm", name)] = flat(np.log(sides[1][name]) - np.log(sides[0][name])).sum(
+            axis=1
+        )
+    for candidate, part in parts.items():
+        factor = float(np.median(error[part != 0] / part[part != 0])) if part.any() else 0.0
+        if (np.abs(error - factor * part) <= _FITS * allowed).all():
+            return candidate._replace(factor=factor)
+    return None
+
+
 def subject_of(block: str | None) -> str:
     return "the log density" if block is None else f"the conditional of `{block}`"
 
 
-def explain_density_fault(fault: Fault, block: str | None, seed: int) -> Validation:
+def explain_failed_call(fault: Fault, block: str | None, seed: int) -> Validation:
     return _result(Verdict.DISAGREE, seed=seed, **replace(fault, block=block).told_of(subject_of(block)))
 
 

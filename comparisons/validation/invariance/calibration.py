@@ -35,8 +35,9 @@ _MOSTLY = 0.6
 _MOST_UNMIXED, _HARDLY_ANY = 0.2, 0.01
 # The false-alarm rate is shared among the looks.
 _TRANSITIONS, _MOST_LOOKS = 2_000_000, 25
-# Calibration starts again with longer chains only if it can afford this many.
-_FEWEST_FITS = 200
+# Calibration starts again with longer chains only if it can afford this many. Gross faults show within
+# the second number, after which chains are watched too, and no round is cut below it.
+_FEWEST_FITS, _A_ROUND = 200, 64
 # Thinned draws are not quite independent, which widens the ranks' law a little.
 _SLACK = 0.05
 # The ESS is computed for the quantities with the highest autocorrelation, and holds for the rest.
@@ -88,7 +89,7 @@ class Calibration:
                     return verdict
             elif self._unmixed > max(4, len(self._ranks)) or self._finished(worst):
                 break
-            if mixing is None and len(self._ranks) + self._unmixed >= 64:
+            if mixing is None and len(self._ranks) + self._unmixed >= _A_ROUND:
                 mixing = watch(trial, 8, self._rows(self._length) // 2)
         if mixing is None:
             watch(trial, 8, self._rows(self._length) // 2)
@@ -128,7 +129,7 @@ class Calibration:
         """Chains whose ESS is too low run again, longer. That choice does not look at the truth."""
         wanted, too_weak = max(8, len(self._ranks) // 2), self._bounds.max() / self.trial.settings.tolerance
         lacking = math.ceil(len(self._ranks) * (min(too_weak, 9) ** 2 - 1))
-        size = min(wanted, self._affordable(self._length), max(lacking, 64) if lacking > 0 else wanted)
+        size = min(wanted, self._affordable(self._length), max(lacking, _A_ROUND) if lacking > 0 else wanted)
         at_once = max(4, _NUMBERS_AT_ONCE // (_MOST_ROWS * self.trial.target.size))
         for done in range(0, size, at_once):
             if self._affordable(self._length) > 0:

@@ -36,7 +36,8 @@ _AIMS = ((0.04, 0), (0.075, 40_000), (0.1, 120_000), (1.0, 400_000))
 # The default budget, and the larger one for a sampler that it would bring within the tolerance.
 _TRANSITIONS, _MOST_TRANSITIONS = 500_000, 3_000_000
 # Our own work, in numbers touched: as much as a transition takes, and the most with and without a way out.
-_WORK_A_TRANSITION, _MOST_WORK = 1_000, {True: 8e8, False: 6e9}
+# Features that take ten transitions' worth are costly.
+_WORK_A_TRANSITION, _MOST_WORK, _COSTLY = 1_000, {True: 8e8, False: 6e9}, 10_000
 
 
 class NeedsTuning(Exception):
@@ -44,8 +45,7 @@ class NeedsTuning(Exception):
 
 
 class _Rejected(Exception):
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+    """Its argument is the pool that has proved a fault."""
 
 
 class _Budget:
@@ -88,12 +88,16 @@ class InvarianceCheck:
                 self._throughout = same_throughout(trial)
                 checked |= self._first_transitions()
         except _Rejected as rejected:
-            failed = rejected.pool
+            failed = rejected.args[0]
         try:
             if length := 0 if self._throughout else late_length(trial, self._warmup, _FEWEST_REPLICATES):
                 checked |= self._late_rows(length, failed, alone=not checked)
         except _Rejected as late:
-            return explain_failure(failed or late.pool, failed and late.pool, only_late=cheap and not failed)
+            return (
+                explain_failure(failed, *late.args)
+                if failed
+                else explain_failure(*late.args, only_late=cheap)
+            )
         return explain_failure(failed) if failed and not length else self._passed(checked, failed)
 
     def _passed(self, checked: dict[Pool, Bound], failed: Pool | None) -> Outcome:
@@ -111,7 +115,7 @@ class InvarianceCheck:
         mixing = self._mixing
         # A replicate gains most in its first transitions, so many short ones see more than few long ones,
         # unless starts are scarce or their features costly.
-        costly = trial.quantities.work > 10 * _WORK_A_TRANSITION
+        costly = trial.quantities.work > _COSTLY
         lags = 3 if math.isfinite(trial.starts.available) else 1 if costly else 1 / 4
         self._budget = _Budget(trial, self._impatient)
         pool = Pool(trial, self._warmup + max(2, math.ceil(lags * mixing.lag)))

@@ -23,8 +23,8 @@ _GROWS = (
 )
 _ONLY_LATE = "Its first transitions showed no fault, so look at what changes after tuning, or piles up."
 _NOT_CONVERGED = "A burn-in that is too short, or a chain stuck in one mode, can do this too."
-_CLEAR = 5.0
-"""The verdict is in, so a large z will do here."""
+# The verdict is in, so a large z will do to blame a block. So many times its replicates clear one.
+_CLEAR, _TO_CLEAR = 5.0, 8
 
 
 def explain_fault(trial: Trial, fault: Fault) -> Outcome:
@@ -103,7 +103,7 @@ def _locate(trial: Trial, failed: Pool) -> _Location:
         if name not in helpers
     }
     findings = {str(name): "changes no variable of the model, so it runs with the others" for name in helpers}
-    most = max(1_000, 8 * failed.size)
+    most = max(1_000, _TO_CLEAR * failed.size)
     faulty: dict[str, Pool] = {}
     while pools and not faulty and (size := max(pool.size for pool in pools.values())) < most:
         for name, pool in list(pools.items()):
@@ -151,7 +151,7 @@ def _mended_by(trial: Trial, name: str | None, alone: Pool, size: int) -> str | 
         if len(group) == len(names):
             break
         pool = Pool(trial, alone.length, trial.sampler.only(group))
-        while pool.size < 8 * size and pool.worst < _CLEAR:
+        while pool.size < _TO_CLEAR * size and pool.worst < _CLEAR:
             if not pool.try_to_grow(max(size, pool.size)):
                 return None
         if pool.worst < _CLEAR - 1:

@@ -14,7 +14,7 @@ from comparisons.validation.invariance.trial import LeftTransform, Trial
 from comparisons.validation.model.rough_starts import NEGLIGIBLE, far_apart, set_off, settled
 from comparisons.validation.model.scores import ranked
 from comparisons.validation.samplers.protocol import Fault
-from comparisons.validation.values import ROUNDING, Values, count, flat, only, row_count, take
+from comparisons.validation.values import Values, count, flat, only, row_count, take
 
 FAR_CHAINS = 16
 """On the observed data: enough to start in each of several modes."""
@@ -33,11 +33,14 @@ _HARMLESS_SHARE = 0.15**2
 # Chains pass only once a planted memory of this share would have shown, with this much to spare.
 _PLANTED_SHARE, _TO_SPARE = 0.2, 1.5
 # A chain is so many times as long as its memory, so that its batches are nearly independent.
-_LAGS_A_CHAIN, _SHORTEST = 48, 128
+# Each further try is longer by the last factor.
+_LAGS_A_CHAIN, _SHORTEST, _GROWTH = 48, 128, 4
 # Chains that are still far apart after this many times their usual memory are not run again.
 _LONG = 2_000
 # A label that never changes still fills a cell of width 1, as does a normal law of this sd.
 _SD_OF_A_LABEL = 0.4
+# A sum that varies by less than this share of its size varies only by rounding.
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def memory_of(
     sampler, chains, missing = trial.sampler.as_tuned(), count(starts), trial.quantities.density.missing
     starts = trial.target.typed(set_off(trial.starts.moves, starts, missing, trial.settings.next_rng()))
     length = max(least, (1 + thorough) * max(_SHORTEST, _LAGS_A_CHAIN * trial.lag))
-    if thorough and 5 * chains * sampler.cost(length) > budget:  # There will be no second try.
+    if thorough and (1 + _GROWTH) * chains * sampler.cost(length) > budget:  # No second try is left.
         length = max(length, int(length * budget / (chains * sampler.cost(length))))
     kept = int(np.clip(thorough * _MOST_NUMBERS // (chains * trial.target.size), _FEWEST_ROWS, _MOST_ROWS))
     while True:
@@ -102,9 +105,9 @@ def memory_of(
         budget -= chains * sampler.cost(length)
         if memory.finding == "forgets" or (length >= _LONG * trial.lag and memory.share > _PLANTED_SHARE / 2):
             return memory
-        if (longer := sampler.cost(4 * length)) == sampler.cost(length) or chains * longer > budget:
+        if (longer := sampler.cost(_GROWTH * length)) == sampler.cost(length) or chains * longer > budget:
             return memory
-        length *= 4
+        length *= _GROWTH
 
 
 def _judge(trial: Trial, starts: Values, rows: Values, length: int, thorough: bool) -> Memory:
@@ -159,7 +162,7 @@ class _Table:
 
     def _add(self, names: list[str], values: np.ndarray, smooth: bool) -> None:
         values = np.nan_to_num(values)
-        varies = np.ptp(values, axis=(0, 1)) > 10 * ROUNDING * np.abs(values).max(axis=(0, 1))
+        varies = np.ptp(values, axis=(0, 1)) > _ROUNDING * np.abs(values).max(axis=(0, 1))
         self._names += np.array(names)[varies].tolist()
         self._parts.append(values[..., varies])
         self._smooth += [smooth] * varies.sum()

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from comparisons.validation.model.starts import extreme
-from comparisons.validation.model.target import TargetModel
+from comparisons.validation.model.target import TargetModel, Variable
 from comparisons.validation.samplers.protocol import Fault, Task, Trail, UserSampler
-from comparisons.validation.values import HUGE, Point, Values, Variable, as_shaped, flat, take
+from comparisons.validation.values import HUGE, Point, Values, as_shaped, flat, take
 from comparisons.wording import show
 
 _NOT_FINITE = (

@@ -8,18 +8,9 @@ from scipy.stats import rankdata
 
 from comparisons.validation.invariance.trial import Trial
 from comparisons.validation.model.scores import conditional_scores
+from comparisons.validation.model.target import Variable
 from comparisons.validation.samplers.protocol import Fault
-from comparisons.validation.values import (
-    Values,
-    Variable,
-    count,
-    flat,
-    quoted,
-    row_count,
-    spread_out,
-    take,
-    unmoved,
-)
+from comparisons.validation.values import Values, count, flat, quoted, row_count, spread_out, take, unmoved
 
 # A state counts as forgotten once its correlation with the start has fallen to this.
 _DECORRELATED = 0.5
@@ -31,10 +22,13 @@ _FAR_STARTS, _FAR_IF_REAL, _FAR_IN_LOGS = 24, 1e5, 1e2
 _SELDOM = 0.02
 # Standing still is a fault in chains of this length, where a right sampler would move each unknown so often.
 _LONG_ENOUGH, _MISSED_MOVES = 200, 20
-# A combination of elements is fixed if it moves by less than this share of the freest one.
-_FIXED = 1e-8
+# A combination of elements is fixed if it moves by less than this share of the freest one. That shows
+# only after so many moves beyond three an element. An element with the last weight in it is named.
+_FIXED, _SPARE_MOVES, _PART_OF_IT = 1e-8, 50, 1e-3
 # Ranking more numbers than this would take longer than the chains did.
 _MOST_RANKED = 4_000_000
+# A term whose sd is under this share of its size varies only by rounding.
+_ROUNDING = 1e-11
 _NO_COPY = (
     "Usual causes: a state that is stored without a copy, so that every row is the one array that the "
     "loop goes on changing (store x.copy()); a variable that is set once and never drawn."
@@ -166,11 +160,11 @@ def _refuse_moves_in_a_plane(trial: Trial, series: dict[Variable, np.ndarray]) -
             free.append(np.diff(scale(variable.off_the_edge(sample)), axis=0))
         owners = [variable.name for variable, x in continuous.items() for _ in range(x.shape[-1])]
         made, possible = np.hstack(moves), np.hstack(free)
-        often = np.count_nonzero(made, axis=0) >= 50 + 3 * len(owners)
+        often = np.count_nonzero(made, axis=0) >= _SPARE_MOVES + 3 * len(owners)
         fixed, fixed_by_model = _fixed_directions(made[:, often]), _fixed_directions(possible[:, often])
         if len(fixed) > len(fixed_by_model):
             weights = (fixed**2).sum(axis=0) - (fixed_by_model**2).sum(axis=0)
-            names = list(dict.fromkeys(np.array(owners)[often][weights > 1e-3].tolist()))
+            names = list(dict.fromkeys(np.array(owners)[often][weights > _PART_OF_IT].tolist()))
             problem = f"moves the elements of {quoted(names)} in lockstep"
             raise Fault(f"{problem}, so that most of the posterior is out of its reach", _LOCKSTEP, names[0])
 
@@ -209,6 +203,6 @@ def _prior_pull(trial: Trial, starts: Values, rows: Values) -> dict[str, float]:
     for name, term in density.terms(trial.row_by_row(starts, states), names).items():
         variances = term.reshape(count(starts), -1).var(axis=1)
         # Within a chain a flat prior is constant, and then there is nothing to drop.
-        if variances.max() > 1e-22 * np.abs(term).max() ** 2:
+        if variances.max() > (_ROUNDING * np.abs(term).max()) ** 2:
             pulls[name] = float(np.sqrt(np.minimum(variances, np.quantile(variances, 0.9)).mean()))
     return pulls

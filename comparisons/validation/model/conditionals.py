@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from scipy import sparse
 
-from comparisons.validation.model.target import TargetModel
-from comparisons.validation.values import Values, Variable, count, flat, only, take
+from comparisons.validation.model.target import TargetModel, Variable
+from comparisons.validation.values import Values, count, flat, only, take
 
 type Pieces = dict[str, list[np.ndarray]]
 

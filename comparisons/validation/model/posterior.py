@@ -19,6 +19,8 @@ from ppl_mixture.support.trees import record_of
 _CHAINS, _ENOUGH_DRAWS, _MOST_THINNING, _ATTEMPTS = 4, 8_000, 8, 3
 # With a larger share of divergent transitions a fit convicts nobody, as in `compare`.
 _MOST_DIVERGENT = 0.002
+# A label that changes in a smaller share of the draws has no meaningful ESS.
+_HARDLY_EVER = 0.02
 # A user's reference may come from the very sampler under test, so it is held against the density at length.
 _SWEEPS, _MOST_NUMBERS = 12, 4_000_000
 
@@ -76,11 +78,10 @@ class _Draws:
         for name, array in self.draws.items():
             columns = array.reshape(*chains[name].shape[:2], -1)
             for column in np.moveaxis(columns[..., _slowest(columns)], 2, 0):
-                # A label that hardly ever changes has no meaningful ESS.
                 if not target.variables[name].discrete and np.ptp(column) > ROUNDING * np.abs(column).max():
                     rhats.append(rhat(column))
                     sizes += [bulk_ess(column), tail_ess(column)]
-                elif 0.02 < np.mean(column == np.median(column)) < 0.98:
+                elif _HARDLY_EVER < np.mean(column == np.median(column)) < 1 - _HARDLY_EVER:
                     sizes.append(bulk_ess(column))
         self.rhat = float(np.nan_to_num(np.max(rhats), nan=np.inf))
         self.ess = float(np.nan_to_num(np.min(sizes), nan=1.0))

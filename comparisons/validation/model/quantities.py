@@ -19,18 +19,9 @@ from comparisons.validation.model.scores import (
     RegressionScores,
     conditional_scores,
 )
-from comparisons.validation.model.target import MAX_UNKNOWNS, TargetModel
+from comparisons.validation.model.target import MAX_UNKNOWNS, TargetModel, Variable
 from comparisons.validation.settings import OwnQuantities
-from comparisons.validation.values import (
-    ROUNDING,
-    Values,
-    Variable,
-    count,
-    flat,
-    only,
-    points_and_data,
-    spread_out,
-)
+from comparisons.validation.values import ROUNDING, Values, count, flat, only, points_and_data, spread_out
 from ppl_mixture.support.errors import InputError
 
 type Aspect = Literal[

@@ -15,6 +15,8 @@ from comparisons.validation.values import Values, count, flat, spread_out
 
 _LIMIT = 3.5
 """Scores are cut off here, so that no single replicate decides."""
+# What varies by less than this share of its size varies only by rounding, and says nothing.
+_NOISE = 1e-9
 # Enough quantiles to interpolate a normal score, out to about 2.9.
 _KNOTS = (np.arange(256) + 0.5) / 256
 
@@ -32,8 +34,7 @@ class NormalScores:
         self._knots = []
         for column in np.sort(np.nan_to_num(sample), axis=0).T:
             knots, repeats = np.unique(column[(_KNOTS * len(column)).astype(int)], return_counts=True)
-            # A column that varies only by rounding says nothing.
-            varies = knots[-1] - knots[0] > 1e-9 * np.abs(knots).max()
+            varies = knots[-1] - knots[0] > _NOISE * np.abs(knots).max()
             self._knots.append((knots, varies * ndtri((np.cumsum(repeats) - repeats / 2) / len(_KNOTS))))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -89,7 +90,7 @@ class MarginalScores:
     def __init__(self, heights: np.ndarray) -> None:
         self._centre = heights.mean(axis=0)
         # Two shares that sum to 1 have opposite scores, which leaves a direction with nothing but rounding.
-        covariance = np.linalg.pinv(np.cov(heights.T), rtol=1e-9, hermitian=True)
+        covariance = np.linalg.pinv(np.cov(heights.T), rtol=_NOISE, hermitian=True)
         self._weights = covariance / (np.sqrt(np.abs(np.diag(covariance))) + 1e-300)
 
     def __call__(self, heights: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from comparisons.validation.values import Values, spread_out, take
 _FEWEST_ROWS, _ROWS_AN_UNKNOWN = 10, 2
 # A column of whole numbers with at most this share of different values names groups. Each keeps a row.
 _GROUP_SHARE = 0.25
+# A longer vector of whole numbers is data, and no shape.
+_MOST_AXES = 4
 
 
 def row_count_of(target: TargetModel) -> int:
@@ -80,7 +82,7 @@ def _rebuilt(model: pm.Model, n: int, rows: np.ndarray) -> pm.Model:
     new: dict[Any, Any] = {}
     with pm.Model(model=None) as small:
         for leaf, value in _leaves(model).items():
-            is_a_shape = value.dtype.kind in "iu" and value.ndim <= 1 and value.size < 5
+            is_a_shape = value.dtype.kind in "iu" and value.ndim <= 1 and value.size <= _MOST_AXES
             value = np.where(value == n, len(rows), value) if is_a_shape else _cut(value, n, rows)
             is_data = any(leaf is data for data in model.data_vars)
             new[leaf] = pm.Data(leaf.name, value) if is_data else pt.constant(value, dtype=leaf.dtype)

@@ -19,6 +19,8 @@ _SAMPLE, _NUMBERS_AT_ONCE = 2_000, 2_000_000
 _LIKE_THE_DATA = 5
 # The mildest share of them is always kept, unless even those are this many times too large.
 _LEAST_SHARE, _FAR_TOO_LARGE = 0.02, 1e3
+# Keeping a smaller share than this would make simulation the main cost.
+_RARELY = 0.0025
 # With these shares of extreme points the priors count as vague, and as too vague to simulate.
 _FEW_EXTREME, _MOST_EXTREME = 0.01, 0.2
 # Sums lose their digits where a variable's large values are so many times its small, or its usual, ones.
@@ -115,7 +117,7 @@ class SimulatedStarts(Starts):
         self._share = self._kept(trial).mean()
         if self._cutoff > _FAR_TOO_LARGE:
             raise Unavailable("the priors are too vague to give data of an ordinary size")
-        if self._share < _LEAST_SHARE / 8:
+        if self._share < _RARELY:
             raise Unavailable("simulation ignores a transform of the model, and rarely satisfies it")
         self.sample = self.draw(sample_size(target), rng)
         share_extreme = extreme(target, self.sample).mean()

@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from types import NoneType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -21,10 +22,16 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
+from comparisons.draws.names import element_name
 from comparisons.validation.model.batching import AllPointsFailed, BatchedGraph, PointwiseGraph
-from comparisons.validation.values import Kind, Values, Variable, count, flat, only
+from comparisons.validation.values import ROUNDING, Values, count, flat, only
 from ppl_mixture.support.errors import InputError
 
+type Kind = Literal["real", "positive", "probability", "simplex", "discrete"]
+
+_TINY = 1e-300  # about the smallest normal float
+# A transform there and back may change a value by this share of it.
+_ROUND_TRIP = 1e-6
 # Past these sizes one replicate takes too long for the thousands that a verdict needs.
 MAX_UNKNOWNS, MAX_OBSERVATIONS = 5_000, 200_000
 # A wrong batching rule shows at nearly every point, and PyMC's own evaluation is slow.
@@ -35,6 +42,36 @@ _KINDS: dict[str, Kind] = {
     "LogOddsTransform": "probability",
     "SimplexTransform": "simplex",
 }
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    shape: tuple[int, ...]
+    kind: Kind
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind == "discrete"
+
+    @property
+    def bounded(self) -> bool:
+        """It is continuous, and its support ends at 0."""
+        return self.kind not in ("real", "discrete")
+
+    def element(self, flat_index: int) -> str:
+        return element_name(self.name, [int(i) for i in np.unravel_index(flat_index, self.shape)])
+
+    def off_the_edge(self, values: np.ndarray) -> np.ndarray:
+        """A right draw can round onto the edge of the support. Move it just inside."""
+        if not self.bounded:
+            return values
+        values = np.where(values == 0, _TINY, values)
+        return np.where(values == 1, 1 - 2**-53, values) if self.kind == "probability" else values
 
 
 class TargetModel:
@@ -202,7 +239,7 @@ class TargetModel:
             values = self._inside(values)
             for name, again in self._round_trip(values, count(values)).items():
                 scale = np.abs(flat(values[name])).max(axis=1, keepdims=True)
-                within &= (np.abs(flat(again - values[name])) <= 1e-6 * scale + 1e-12).all(axis=1)
+                within &= (np.abs(flat(again - values[name])) <= _ROUND_TRIP * scale + ROUNDING).all(axis=1)
         return within
 
     def allows(self, values: Values) -> np.ndarray:

@@ -29,8 +29,9 @@ _ROLES = {
     "rng": "rng|generator",
     "seed": "seed|random_seed|random_state",
 }
-# A loop may drop a burn-in, or fail when short. It is asked for up to so many draws, in each case.
-_LONGEST_REQUEST, _LONGEST_FAILING = 2**15, 2_048
+# A loop may drop a burn-in, or fail when short. It is asked for up to so many draws, in each case,
+# and for so many to a row.
+_LONGEST_REQUEST, _LONGEST_FAILING, _MOST_THINNING = 2**15, 2_048, 64
 # What a loop gets that wants a warm-up and has no default for it.
 _WARMUP = 500
 # Fewer unstored iterations than this may be only the lines that set the loop up.
@@ -119,13 +120,13 @@ class Loop(UserSampler):
 
     def _shortest_call(self, rows: int) -> tuple[int, Values | Fault]:
         """Ask for more until enough rows come back: a loop may drop a burn-in, thin, or fail when short."""
-        draws = rows
+        draws, longest = rows, max(_LONGEST_REQUEST, _MOST_THINNING * rows)
         while True:
             made = self._probe_once(self._probe, draws)
             if isinstance(made, Fault):
                 if not self.takes_draws or draws >= _LONGEST_FAILING:
                     return draws, made
-            elif row_count(made) >= rows or not self.takes_draws or draws >= max(_LONGEST_REQUEST, 64 * rows):
+            elif row_count(made) >= rows or not self.takes_draws or draws >= longest:
                 return draws, made if row_count(made) else Fault("returned no rows", DROPPED_ROWS)
             draws *= 2
 

@@ -12,16 +12,11 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.draws.names import Shapes, assemble
+from comparisons.draws.vocabulary import STATISTIC_BY_HAND
 from comparisons.validation.samplers.protocol import Fault
 from comparisons.validation.values import Values
 from comparisons.wording import listing
 from ppl_mixture.support.errors import InputError
-
-# What samplers record besides their draws.
-_STATISTIC = re.compile(
-    r"acc|log_?(p|lik|dens)|^l[lp]_*$|^iter|^draw$|^chain$|step|diverg|energy", re.IGNORECASE
-)
-
 
 DROPPED_ROWS = (
     "A rejected proposal must store the current state again, so that there is a row for every iteration. "
@@ -133,7 +128,7 @@ class RowReader:
                 elif element := self._element(name):
                     elements.append((element, np.array([[end - 1]])))
                 else:
-                    self.unmatched[name] = None if _STATISTIC.search(name) else ()
+                    self.unmatched[name] = None if STATISTIC_BY_HAND.search(name) else ()
             self._layouts[names] = layout | {name: at[0, 0] for name, at in assemble(elements).items()}
         return self._layouts[names]
 

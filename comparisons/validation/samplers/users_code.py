@@ -97,11 +97,6 @@ def is_users(module: ModuleType | None) -> bool:
     return getattr(module, "__name__", "") == "__main__" or bool(file and not file.startswith(_INSTALLED))
 
 
-class _Sink(io.TextIOBase):
-    def write(self, text: str) -> int:
-        return len(text)
-
-
 @contextmanager
 def seeded_and_quiet(
     functions: Iterable[Callable[..., Any]], seed: np.random.SeedSequence
@@ -116,8 +111,8 @@ def seeded_and_quiet(
         for generator in [np.random, random, *own]:
             stack.callback(_reseed(generator, int(rng.integers(2**32))))
         stack.enter_context(seeded_compiled_code(rng))
-        stack.enter_context(redirect_stdout(_Sink()))
-        stack.enter_context(redirect_stderr(_Sink()))
+        stack.enter_context(redirect_stdout(io.StringIO()))
+        stack.enter_context(redirect_stderr(io.StringIO()))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(np.errstate(all="ignore"))
         yield rng

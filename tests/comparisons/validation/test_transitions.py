@@ -205,3 +205,16 @@ def test_an_auxiliary_block_shares_the_blame_with_the_one_that_reads_it():
 def test_a_block_is_passed_what_it_asks_for(function, passed):
     offered = ("state", "data", "rng")
     assert adapted(function, offered, "step")(*offered) == tuple(passed.split())
+
+
+def test_a_wrong_dependence_names_both_variables_even_if_one_names_the_block():
+    with pm.Model() as model:
+        pm.Normal("a")
+        pm.Normal("b")
+
+    def shared_noise(state, data, rng):
+        noise = rng.normal(size=3) / 2**0.5
+        return {"a": noise[0] + noise[1], "b": noise[0] + noise[2]}
+
+    reasons = [validate(model, {name: shared_noise}, seed=1).reason for name in "ab"]
+    assert all("draws of `" in reason and "wrongly related" in reason for reason in reasons), reasons

@@ -1,18 +1,27 @@
-"""Signs that the observed data went into the model's constants, or into the sampler, behind our back.
+"""Why a sampler that fails may yet be right. These are guesses, unless a `Doubt` says that it is verified.
 
-`pm.Normal("mu", y.mean(), 10)` reaches us as two plain numbers. A right sampler for it may well compute
-`y.mean()` itself, and would then seem wrong on every simulated data set.
+The observed data may have gone into the model's constants, or into the sampler. `pm.Normal("mu", y.mean())`
+reaches us as a plain number, and a right sampler for it may well compute `y.mean()` itself.
+
+Or its state is not quite the model's: collapsed, label-free, or with unused values at zero. What it does not
+mean is then set aside, and the check is made again. Failing that too is "disagree", and passing no "agree".
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from comparisons.validation.invariance.probes import blind_to_the_data, minds_the_order
-from comparisons.validation.invariance.trial import Trial
+from comparisons.validation.invariance.probes import blind_to_the_data, first_rows, minds_the_order, same_rows
+from comparisons.validation.invariance.trial import LeftTransform, Trial
+from comparisons.validation.model.labels import by_first_appearance
+from comparisons.validation.model.target import TargetModel
+from comparisons.validation.samplers.protocol import Fault, UserSampler
 from comparisons.validation.samplers.users_code import reachable
-from comparisons.validation.values import flat
+from comparisons.validation.values import Values, flat, quoted, take
 
 # What people multiply, or divide, a scale of their data by.
 _MULTIPLES = np.array([1, 2, 2.5, 3, 4, 5, 10, 25, 50, 100, 1000])
@@ -22,8 +31,16 @@ _MOST_SETTINGS = 5
 _BY_CHANCE, _DATA_SETS = 0.15, 200
 # A form that this share of them has is the model's own.
 _MOSTLY = 0.99
-# The relative error of a computed statistic, and of a typed number that PyMC kept in single precision.
-_COMPUTED, _TYPED = 1e-9, 1e-7
+# The relative error of a computed statistic, of a typed number in single precision, and of a ratio of two.
+_COMPUTED, _TYPED, _PROPORTIONAL = 1e-9, 1e-7, 1e-6
+# People round by up to this share, or one digit to a whole number; and type no larger logarithm than this.
+_ROUNDED_BY, _LARGEST_LOG = 0.1, 20
+# Finding the unused elements of a variable takes one density for each.
+_MOST_ELEMENTS = 200
+_NEEDS_NO_LABELS = (
+    "Labels that mean nothing, as in a Dirichlet process, cannot be checked. Return what needs none, such "
+    "as which points share a cluster, and declare that as a Deterministic."
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +67,7 @@ def in_the_model(trial: Trial) -> Iterator[Doubt]:
         if y.size < 2:
             continue
         simulated = trial.starts.sample[name][: 0 if trial.starts.one_data_set else _DATA_SETS]
-        data_sets = np.vstack([y.ravel(), flat(simulated)]).astype(float)
-        plain, of_the_mean, scaled = _statistics(data_sets)
+        plain, of_the_mean, scaled = _statistics(np.vstack([y.ravel(), flat(simulated)], dtype=float))
         for owner, arrays in constants.items():
             certain = Doubt(f"the distribution of `{owner}` is computed from `{name}`", True, True)
             if any(_is_a_function_of(array, y) for array in arrays):
@@ -118,7 +134,7 @@ def _rare(matches: np.ndarray) -> bool:
 def _rounded_from(plain: np.ndarray, of_the_mean: np.ndarray, value: float) -> np.ndarray:
     """Which statistics would a person type as `value`? A 0 or a 1 needs no data."""
     rounds = np.any([np.isclose(plain.round(digits), value, _TYPED, 0) for digits in range(-3, 4)], axis=0)
-    close = np.abs(plain - value) <= 0.1 * abs(value) + 0.5 * (abs(value) < 10)
+    close = np.abs(plain - value) <= _ROUNDED_BY * abs(value) + 0.5 * (abs(value) < 10)
     return np.c_[rounds & close, np.isclose(of_the_mean, value, _TYPED, 0)] & (abs(value) not in (0, 1))
 
 
@@ -145,11 +161,90 @@ def _is_a_function_of(constant: np.ndarray, y: np.ndarray) -> bool:
     if constant.shape != y.shape or len(np.unique(y)) < 3:
         return False
     ratios = [constant / np.abs(y) ** float(power) for power in (1, 2, 0.5, -0.5, -1, -2)]
-    return any(np.ptp(ratio[y != 0]) <= 1e-6 * np.abs(ratio[y != 0]).min() for ratio in ratios)
+    return any(np.ptp(ratio[y != 0]) <= _PROPORTIONAL * np.abs(ratio[y != 0]).min() for ratio in ratios)
 
 
 def _could_be_typed(value: float, digits: int) -> bool:
     """Has it so few digits, perhaps as 1 / 3, sqrt(10) or log(5)?"""
     x = np.float64(value)
-    forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(np.clip(x, -20, 20)) if abs(x) < 20 else x)
+    forms = (x, 1 / x, x**2, x**-2, 3 * x, np.exp(x) if abs(x) < _LARGEST_LOG else x)
     return any(not np.isfinite(x) or np.isclose(float(f"{x:.{digits}g}"), x, _TYPED, 0) for x in forms)
+
+
+@dataclass(frozen=True)
+class PartialState:
+    sampler: UserSampler
+    reason: str
+    advice: str
+    view: Callable[[Values], Values] | None = None
+
+
+def partial_state(trial: Trial) -> PartialState | None:
+    with suppress(Fault, LeftTransform), trial.effort.explaining():
+        starts, rows = trial.chains(take(trial.starts.sample, slice(16)), 16)
+        return _collapsed(trial, starts, rows) or _unused_at_zero(trial, starts, rows) or _label_free(trial)
+    return None
+
+
+def _collapsed(trial: Trial, starts: Values, rows: Values) -> PartialState | None:
+    """The step neither changes some variables nor reads them."""
+    still = [name for name, x in rows.items() if (x == starts[name][:, None]).all()]
+    if trial.sampler.stores_rows or len(still) in (0, len(rows)):
+        return None
+    part, task = copy.copy(trial.sampler), first_rows(trial, 8, 8)
+    part.stored = [name for name in rows if name not in still]
+    others = {name: np.roll(task.starts[name], 1, axis=0) for name in still}
+    if not same_rows(part.attempt(task), part.attempt(replace(task, starts=task.starts | others))):
+        return None
+    reason = f"the step neither reads nor changes {quoted(still)}, like a collapsed sampler."
+    advice = "If they are integrated out, hand it over as a loop that returns only what it draws: run=."
+    return PartialState(part, f"{reason} What it does draw showed no fault.", advice)
+
+
+def _unused_at_zero(trial: Trial, starts: Values, rows: Values) -> PartialState | None:
+    """Continuous values are exactly 0 wherever nothing else depends on them."""
+    target = trial.target
+    if trial.quantities.density.missing:
+        return None
+    last = starts | take(rows, np.s_[:, -1])
+    names = [
+        name
+        for name, variable in target.variables.items()
+        if variable.kind == "real"
+        and variable.size <= _MOST_ELEMENTS
+        and (zero := flat(last[name]) == 0).any()
+        and _unused(target, name, last)[zero].all()
+    ]
+
+    if not names:
+        return None
+
+    def view(values: Values) -> Values:
+        zeroed = {name: np.where(_unused(target, name, values), 0, flat(values[name])) for name in names}
+        return values | {name: x.reshape(values[name].shape) for name, x in zeroed.items()}
+
+    reason = f"{quoted(names)} is left at 0 where it is unused, as in a reversible jump."
+    advice = "The model gives an unused value its prior. Draw it from that, after everything else."
+    return PartialState(trial.sampler, f"{reason} The rest showed no fault.", advice, view)
+
+
+def _unused(target: TargetModel, name: str, values: Values) -> np.ndarray:
+    children = [term for term, needs in target.depends.items() if name in needs and term != name]
+    here, x = target.terms(values, children), values[name]
+    steps = np.eye(x[0].size).reshape(-1, *x.shape[1:])
+    moved = (target.terms(values | {name: x + step}, children) for step in steps)
+    return np.column_stack([sum(abs(there[term] - here[term]) for term in children) == 0 for there in moved])
+
+
+def _label_free(trial: Trial) -> PartialState | None:
+    """Allocations come back without the components that they point to."""
+    target, stored = trial.target, set(trial.sampler.stored)
+    for name in stored & target.variables.keys():
+        if target.model[name].owner.op.name != "categorical" or not target.variables[name].shape:
+            continue
+        met = {other for needs in target.depends.values() if name in needs for other in needs}
+        components = met & target.variables.keys() - {name}
+        if components and components.isdisjoint(stored):
+            reason = f"the partition that `{name}` makes showed no fault, but its labels are not the model's."
+            return PartialState(trial.sampler, reason, _NEEDS_NO_LABELS, partial(by_first_appearance, [name]))
+    return None
