@@ -23,7 +23,7 @@ from ppl_mixture.support.labels import orders_by, reordered
 from ppl_mixture.support.progress import progress
 
 # So many terms of the likelihood at a time stay in the processor's cache.
-_TERMS_AT_ONCE = 50_000
+_TERMS_AT_ONCE = 100_000
 # With more terms than this in all, compiling the density takes less time than NumPy would.
 _COMPILED_FROM = 1e8
 # Long data are checked at fewer draws: at as many as have this many terms in all, which takes 20 ms.

@@ -35,6 +35,7 @@ class PopulationMoves:
 
         fitted = self._fit(free_coordinates(others, self._model).T)
         self._proposal = student_mixture(combined(fitted, _around(modes, moves), _SHARE_OF_MODES), _DOF)
+        self._inverse_roots = np.linalg.inv(self._proposal.roots)
         self._walk_shares = fitted.shares / fitted.shares.sum()
 
     def jump(self, population: np.ndarray) -> np.ndarray:
@@ -77,10 +78,12 @@ class PopulationMoves:
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         """Of the proposal, up to a constant."""
         shares, centres, roots = self._proposal[:3]
-        z = np.linalg.inv(roots) @ (points - centres[..., None])
+        z = self._inverse_roots @ (points - centres[..., None])
         log_heights = np.log(shares) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
         falls = (_DOF + len(points)) / 2 * np.log1p(np.einsum("bdp,bdp->bp", z, z) / _DOF)
-        return np.asarray(np.logaddexp.reduce(log_heights[:, None] - falls))
+        terms = log_heights[:, None] - falls
+        peak = terms.max(axis=0)
+        return np.asarray(peak + np.log(np.exp(terms - peak).sum(axis=0)))
 
 
 def _around(modes: np.ndarray, moves: ComponentMoves) -> Bumps:
