@@ -11,7 +11,7 @@ from comparisons.agreement.limits import MAX_DIVERGENT_SHARE
 from comparisons.agreement.results import Diagnosis
 from comparisons.analyses.mixture.fits import Attempt, Fitter, shortfall
 from handwritten.mixture.normal.smc.sampler import smc
-from ppl_mixture.prepare.normal.spare_components import has_spare_component
+from ppl_mixture.prepare.spare_components import has_spare_component
 from ppl_mixture.reference.mixture.labellings import TooManyLabellings, labellings
 from ppl_mixture.reference.mixture.nuts_fit import nuts
 from ppl_mixture.reference.mixture.posterior import posterior_of

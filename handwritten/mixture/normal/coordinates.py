@@ -21,9 +21,9 @@ from handwritten.mixture.normal import proposals
 from ppl_mixture.prepare.compression import Compressed
 from ppl_mixture.prepare.normal.compressing import compressed_log_likelihood
 from ppl_mixture.prepare.normal.likelihood import log_jacobian, log_prior
-from ppl_mixture.prepare.normal.spare_components import hidden_empty_states
 from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, Prior
 from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.spare_components import hidden_empty_states
 from ppl_mixture.support.compiling import hot, inlined, scratch
 
 PERMUTE, NUDGE, REDRAW, JUMP = range(4)
