@@ -14,11 +14,8 @@ class Result:
         """The page that `report` writes. Its `figures` are the plots by name."""
         return self._view().page(self)
 
-    def __str__(self) -> str:
-        return str(self._view().text(self))
-
     def __repr__(self) -> str:
-        return str(self)
+        return str(self._view().text(self))
 
     def _repr_html_(self) -> Any:
         return self._view().cell(self)

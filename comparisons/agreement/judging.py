@@ -7,11 +7,10 @@ from comparisons.agreement.align import UNKNOWN, KnownModel, align
 from comparisons.agreement.gate.together import gate
 from comparisons.agreement.match.resolution import rounded_alike
 from comparisons.agreement.results import Comparison
-from comparisons.agreement.test.evidence import run_tests
+from comparisons.agreement.test.differences import run_tests
 from comparisons.agreement.verdict.rulings import rule
 from comparisons.agreement.verdict.words import notes_on
-from comparisons.draws.runs import Run
-from comparisons.draws.trees import with_arrays
+from comparisons.draws.runs import Run, with_arrays
 
 
 def judge(

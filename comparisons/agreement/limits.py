@@ -6,9 +6,8 @@ TOLERANCE = 0.25
 LEVEL = 0.002
 # The usual gates, for rank-normalised split R-hat and for bulk and tail ESS.
 RHAT_LIMIT, MINIMUM_ESS = 1.01, 400
-# A run fails with more divergent transitions than this share. Our fit of a user's model has tried every
-# remedy, so that a smaller share marks a place that it cannot enter.
-MAX_DIVERGENT_SHARE, MAX_DIVERGENT_SHARE_OF_A_FIT = 0.01, 0.002
+# A run fails with more divergent transitions than this share.
+MAX_DIVERGENT_SHARE = 0.01
 # Past this R-hat, chains are apart, and not just slow.
 RHAT_APART = 1.3
 # In tolerances: a reference that is a little off can explain a difference up to this size.

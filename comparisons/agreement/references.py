@@ -13,8 +13,9 @@ from comparisons.agreement.judging import judge
 from comparisons.agreement.match.names import by_label, fit_to_shapes, in_common
 from comparisons.agreement.results import Comparison
 from comparisons.draws.axes import Axes
+from comparisons.draws.names import Shapes
 from comparisons.draws.reading import as_run
-from comparisons.draws.runs import Run, Shapes
+from comparisons.draws.runs import Run
 from comparisons.wording import listing
 
 

@@ -128,7 +128,7 @@ def _require_a_shared_variable(runs: dict[str, Any], reference: dict[str, Any]) 
     from comparisons.wording import near_matches
 
     mine, theirs = (
-        dict.fromkeys(split_name(name)[0] for run in side.values() for name in run.arrays)
+        dict.fromkeys(split_name(name)[0] for run in side.values() for name in run.variables)
         for side in (runs, reference)
     )
     if mine.keys().isdisjoint(theirs):

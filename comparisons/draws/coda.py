@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from comparisons.draws.chains import Arrays, RawRun, stack_chains
+from comparisons.draws.chains import stack_chains
+from comparisons.draws.runs import Arrays, Run
 from comparisons.files.columns import numbers_in
 from comparisons.files.tables import read_table
 from ppl_mixture.support.errors import InputError
@@ -15,7 +16,7 @@ from ppl_mixture.support.errors import InputError
 _CHAIN_NAME = re.compile(r"(.*)chain(\d+)(\.\w+)")
 
 
-def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[RawRun]:
+def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[Run]:
     """The runs among these tables that are CODA. One half of a pair finds the other by JAGS's names."""
     indices = {path: table for path, table in tables.items() if _is_index(table)}
     members: dict[Path, list[Path]] = {path: [] for path in indices}
@@ -39,7 +40,7 @@ def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[RawRun]:
             str(path): _cut(tables[path] if path in tables else read_table(path), indices[index])
             for path in paths
         }
-        runs.append(RawRun(str(index), stack_chains(chains), paths=(index, *paths)))
+        runs.append(Run(str(index), stack_chains(chains), paths=(index, *paths)))
     return runs
 
 

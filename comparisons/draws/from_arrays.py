@@ -9,16 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from comparisons.draws.axes import axes_from
-from comparisons.draws.chains import KEEP_REJECTIONS, RawRun, check_axes, set_aside
+from comparisons.draws.chains import KEEP_REJECTIONS, check_axes, set_aside
 from comparisons.draws.from_tables import from_table
 from comparisons.draws.names import Shapes, distinct, flatten, split_name
-from comparisons.draws.trees import name_of
+from comparisons.draws.runs import Run, name_of
 from comparisons.draws.vocabulary import CHAIN, is_reserved, named
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.trees import record_of
 
 
-def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> RawRun:
+def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None) -> Run:
     """`posterior` stands in for the tree's own: a Dataset can hold names that a tree cannot."""
     if posterior is None and "posterior" not in tree.children:
         if not tree.data_vars:
@@ -42,11 +42,12 @@ def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None
     if keeps_statistics_apart:
         statistics = tree["sample_stats"].to_dataset()
         tree["sample_stats"] = xr.DataTree(statistics.transpose("chain", "draw", ..., missing_dims="ignore"))
-    run = RawRun(
+    others = [name for name in variables if name not in draws]
+    run = Run(
         where,
         {name: variable.to_numpy() for name, variable in draws.items()},
-        set_aside(where, [name for name in variables if name not in draws], "not numbers by chain and draw"),
-        tree=tree,
+        tree,
+        notes=set_aside(where, others, "not numbers by chain and draw"),
         axes=axes_from({name: list(map(str, v.dims[2:])) for name, v in draws.items()}, posterior.coords),
         parameters=frozenset(n for n in draws if ours or (keeps_statistics_apart and not is_reserved(n))),
     )
@@ -54,7 +55,7 @@ def from_tree(tree: xr.DataTree, where: str, posterior: xr.Dataset | None = None
     return check_axes(run, np.inf if ours else 1)
 
 
-def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> RawRun:
+def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Run:
     """Arrays shaped (chain, draw, ...), or those of one chain, shaped (draw, ...).
 
     `shapes`, the variables' shapes in a known model, tell one chain of vectors from several of numbers.
@@ -70,17 +71,17 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> RawRun
     )
     single = single or (bool(shapes) and all(values.shape[1:] == (1,) for values in arrays.values()))
     if not single:
-        return check_axes(RawRun(where, arrays))
-    run = check_axes(RawRun(where, {name: values[None] for name, values in arrays.items()}))
+        return check_axes(Run(where, arrays))
+    run = check_axes(Run(where, {name: values[None] for name, values in arrays.items()}))
     if not (columns := {name: values for name, values in arrays.items() if values.ndim == 1}):
         return run
     others = {name: values for name, values in arrays.items() if name not in columns}
     run = from_table(pd.DataFrame(columns), where, shapes, others)
-    in_order = {name: run.arrays[name] for name in arrays if name in run.arrays}
-    return replace(run, arrays=in_order | run.arrays)
+    in_order = {name: run.variables[name] for name in arrays if name in run.variables}
+    return replace(run, variables=in_order | run.variables)
 
 
-def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> RawRun:
+def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Run:
     """A matrix shaped (draw, column) or (chain, draw, column), whose columns are called `names`."""
     matrix = _real(draws, "the matrix", where) if np.iterable(draws) and not isinstance(draws, str) else None
     if matrix is None or matrix.ndim > 3:
@@ -103,7 +104,7 @@ def from_matrix(draws: Any, where: str, names: Sequence[str] | None, shapes: Sha
             )
         names = [name for found in elements for name in found]
     columns = distinct([(name, matrix[..., column]) for column, name in enumerate(names)])
-    return from_mapping(columns, where, shapes) if matrix.ndim == 2 else check_axes(RawRun(where, columns))
+    return from_mapping(columns, where, shapes) if matrix.ndim == 2 else check_axes(Run(where, columns))
 
 
 def _real(values: Any, name: str, where: str) -> np.ndarray:

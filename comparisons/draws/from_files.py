@@ -1,10 +1,10 @@
-"""Files of draws, in any format, as chains."""
+"""Files of draws, in any format, as chains under the names that the user gives them."""
 
 import json
 import re
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,19 +12,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, Arrays, RawRun, check_axes, joined, set_aside
+from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, after_warmup, check_axes, joined, set_aside
 from comparisons.draws.coda import from_coda
 from comparisons.draws.from_arrays import from_mapping, from_tree
 from comparisons.draws.from_tables import from_table
-from comparisons.draws.renaming import Renaming
+from comparisons.draws.names import distinct, element_name, flatten, split_name
+from comparisons.draws.runs import Arrays, Run
 from comparisons.draws.vocabulary import named
 from comparisons.files.columns import refuse_stray_text
 from comparisons.files.netcdf import load_draws
 from comparisons.files.tables import read_table
 from comparisons.files.text import MAX_FILE_BYTES, check_file, read_text
 from comparisons.files.writing import AnyPath
+from comparisons.wording import near_matches
 from ppl_mixture.support.errors import InputError, listed
-from ppl_mixture.support.trees import record_of
 
 _NETCDF = {".nc", ".nc4", ".netcdf", ".cdf", ".h5"}
 _HDF5_SIGNATURE = b"\x89HDF"
@@ -34,17 +35,58 @@ _ZARR_CODECS = {"zarr.json", ".zarray", ".zmetadata"}
 _END_OF_STAN_WARMUP = b"# Adaptation terminated"
 
 
+class _Renaming:
+    """Renames whole variables (`w` to `weight`) or single columns (`mu1` to `mu[1]`), in any files."""
+
+    def __init__(self, new_names: Mapping[str, str]) -> None:
+        self._old_names = list(new_names)
+        self._targets = {split_name(old): new for old, new in new_names.items()}
+        self._seen: dict[str, None] = {}
+
+    def of_columns(self, table: pd.DataFrame) -> pd.DataFrame:
+        names = distinct([(self._new(name), name) for name in table])
+        return table.set_axis(list(names), axis="columns")
+
+    def of_arrays(self, run: Run, done: Collection[str] = ()) -> Run:
+        """Names among `done` are new ones already."""
+        by_element = {variable for variable, index in self._targets if index}
+        columns = []
+        for name, values in run.variables.items():
+            parts = flatten({name: values}) if name in by_element else {name: values}
+            columns += [(part if name in done else self._new(part), x) for part, x in parts.items()]
+        axes = {self._new(name): found for name, found in run.axes.items() if name not in by_element}
+        return replace(run, variables=distinct(columns), axes=axes)
+
+    def refuse_unused(self) -> None:
+        """Refuse to rename what no file has."""
+        variables = [split_name(name)[0] for name in self._seen]
+        known = set(map(split_name, [*self._seen, *variables]))
+        for old in (old for old in self._old_names if split_name(old) not in known):
+            near = near_matches(old, dict.fromkeys([*variables, *self._seen]))
+            guess = f" Near matches: {listed(near)}." if near else ""
+            raise InputError(
+                f"Cannot rename {old!r}: the draws have no such name.{guess} They have {listed(self._seen)}."
+            )
+
+    def _new(self, name: str) -> str:
+        self._seen[name] = None
+        variable, index = split_name(name)
+        if (variable, index) in self._targets:
+            return self._targets[variable, index]
+        return element_name(self._targets[variable, ()], index) if (variable, ()) in self._targets else name
+
+
 def read_runs(
     paths: Sequence[AnyPath], *, warmup: int = 0, rename: Mapping[str, str] | None = None
-) -> dict[str, RawRun]:
+) -> dict[str, Run]:
     """The runs in these files, named after them.
 
     A file of several chains is a run. Files of one chain each form a run together.
     """
-    renaming = Renaming(rename or {})
-    groups: dict[object, list[RawRun]] = defaultdict(list)
+    renaming = _Renaming(rename or {})
+    groups: dict[object, list[Run]] = defaultdict(list)
     for file in _read_files([Path(path) for path in paths], renaming):
-        groups[record_of(file.tree).get("sampler") if file.shape[0] == 1 else file].append(file)
+        groups[file.record.get("sampler") if file.shape[0] == 1 else file].append(file)
     renaming.refuse_unused()
     names = [_name(files) for files in groups.values()]
     runs = {}
@@ -52,14 +94,14 @@ def read_runs(
         run, several = files[0], listed(file.paths[-1].name for file in files)
         if len(files) > 1:
             run = joined(files, several).noted(f"{several} were read as chains of one run.")
-        run = run.after(warmup)
+        run = after_warmup(run, warmup)
         if warmup:
             run = run.noted(f"The first {warmup:,} draws of each chain were dropped.")
         runs[name if names.count(name) == 1 else str(run.paths[0])] = run
     return runs
 
 
-def _name(files: list[RawRun]) -> str:
+def _name(files: list[Run]) -> str:
     """What the files' names share, without a chain's number or CODA's "index"."""
     if len(files) == 1 and len(files[0].paths) == 1:
         return files[0].paths[0].stem
@@ -68,7 +110,7 @@ def _name(files: list[RawRun]) -> str:
     return (stems.pop() if len(stems) == 1 else "") or "draws"
 
 
-def _read_files(paths: list[Path], renaming: Renaming) -> list[RawRun]:
+def _read_files(paths: list[Path], renaming: _Renaming) -> list[Run]:
     if not paths:
         raise InputError("Name at least one file of draws.")
     if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
@@ -85,7 +127,7 @@ def _read_files(paths: list[Path], renaming: Renaming) -> list[RawRun]:
     return sorted(files, key=lambda file: min(paths.index(path) for path in file.paths if path in paths))
 
 
-def _from_arrays(path: Path) -> RawRun | None:
+def _from_arrays(path: Path) -> Run | None:
     """None for a table."""
     if any((path / name).is_file() for name in _ZARR_GROUPS):
         return from_tree(_load_zarr(path), str(path))
@@ -107,7 +149,7 @@ def _is_netcdf(path: Path) -> bool:
         return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
 
 
-def _from_table(table: pd.DataFrame, path: Path, renaming: Renaming) -> RawRun:
+def _from_table(table: pd.DataFrame, path: Path, renaming: _Renaming) -> Run:
     notes = [f"In {path.name}: {note}" for note in table.attrs["notes"]]
     if named(table.columns, ("lp__",)) and (warmup := int((table.index < _end_of_warmup(path)).sum())):
         refuse_stray_text(table, table.columns)
@@ -139,7 +181,7 @@ def _load_zarr(path: Path) -> xr.DataTree:
     raise InputError(f"{path} holds pickled Python objects, which are never loaded, since they can run code.")
 
 
-def _from_npz(path: Path) -> RawRun:
+def _from_npz(path: Path) -> Run:
     """Such a file often holds a seed, data or a rate for each chain as well. Those are set aside."""
     saved = _load_npz(path)
     arrays = {name: a for name, a in saved.items() if a.ndim and a.size and a.dtype.kind in "biuf"}

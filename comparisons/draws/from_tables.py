@@ -5,14 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from comparisons.draws.chains import (
-    NAMED_CHAINS_PER_DRAW,
-    Arrays,
-    RawRun,
-    check_axes,
-    set_aside,
-    stack_chains,
-)
+from comparisons.draws.chains import NAMED_CHAINS_PER_DRAW, check_axes, set_aside, stack_chains
+from comparisons.draws.runs import Arrays, Run
 from comparisons.draws.vocabulary import CHAIN, CHAIN_PREFIX, ITERATION, PARAMETER, VALUE, is_reserved, named
 from comparisons.files.columns import is_meant_as_numbers, numbers_in
 from comparisons.files.tables import stacked_tables
@@ -30,7 +24,7 @@ _FEWEST_STEPS = 3
 _LARGEST_COUNT = 2**53
 
 
-def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> RawRun:
+def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()) -> Run:
     """A DataFrame, with its columns typed as those of its file would be."""
     row_names = frame[_ROW_NAMES] if _ROW_NAMES in frame else frame.index.get_level_values(-1)
     levels = [level for level in frame.index.names if str(level).casefold() in CHAIN + ITERATION]
@@ -50,7 +44,7 @@ def from_frame(frame: pd.DataFrame, where: str, parameters: Collection[str] = ()
 
 def from_table(
     table: pd.DataFrame, where: str, parameters: Collection[str] = (), arrays: Arrays | None = None
-) -> RawRun:
+) -> Run:
     """Sort the rows into chains. The table's columns hold numbers or text.
 
     Columns among `parameters` are never taken to count chains or iterations. `arrays` are further variables,
@@ -59,8 +53,7 @@ def from_table(
     if table.empty:
         raise InputError(f"{where} holds no draws.")
     table.attrs["source"] = where
-    free = [name for name in table if name not in parameters]
-    table = _widened(table, free, where)
+    table = _widened(table, [name for name in table if name not in parameters], where)
     free = [name for name in table if name not in parameters]
     chains = [name for name in named(free, CHAIN) if _may_label_chains(table, name)]
     counts = [name for name in named(free, ITERATION) if _counts_iterations(table, name)]
@@ -79,7 +72,7 @@ def from_table(
         stacked = stack_chains({label: {n: v[at] for n, v in numbers.items()} for label, at in rows.items()})
     except InputError as error:
         raise InputError(f"{error}{_if_a_parameter((chains or counts)[0])}") from None
-    run = RawRun(where, stacked, notes)
+    run = Run(where, stacked, notes=notes)
     return check_axes(run if len(rows) > 1 else _side_by_side(run, parameters), NAMED_CHAINS_PER_DRAW)
 
 
@@ -210,19 +203,19 @@ def _counts_rows(values: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
     return enough and bool((values % 1 == 0).all() and 0 < steps.min() == steps.max())
 
 
-def _side_by_side(run: RawRun, parameters: Collection[str]) -> RawRun:
+def _side_by_side(run: Run, parameters: Collection[str]) -> Run:
     """Several chains, if every name is a chain's number and a parameter."""
     matches = {
-        name: m for name in run.arrays if name not in parameters and (m := CHAIN_PREFIX.fullmatch(name))
+        name: m for name in run.variables if name not in parameters and (m := CHAIN_PREFIX.fullmatch(name))
     }
     chains: dict[str, Arrays] = {}
     for name, match in sorted(matches.items(), key=lambda item: int(item[1]["chain"])):
-        chains.setdefault(f"chain {match['chain']} of {run.where}", {})[match["name"]] = run.arrays[name][0]
+        chains.setdefault(f"chain {match['chain']} of {run.name}", {})[match["name"]] = run.variables[name][0]
     names = dict.fromkeys(name for chain in chains.values() for name in chain)
     if not matches or (len(chains) > 1 and len(names) == len(matches)):
         return run
-    columns = f"In {run.where}, columns such as {next(iter(matches))!r}"
-    if others := [name for name in run.arrays if name not in matches]:
+    columns = f"In {run.name}, columns such as {next(iter(matches))!r}"
+    if others := [name for name in run.variables if name not in matches]:
         note = f"were read as parameters. If they are chains side by side, leave out {listed(others)}."
         return run.noted(f"{columns} {note}") if len(chains) > 1 else run
     if sum(map(len, chains.values())) < len(matches):  # two spellings of one chain's number
@@ -231,4 +224,4 @@ def _side_by_side(run: RawRun, parameters: Collection[str]) -> RawRun:
         f"{columns} were read as R writes chains side by side: {len(chains)} of {listed(names)}. If they are "
         "parameters, rename them."
     )
-    return RawRun(run.where, stack_chains(chains), (*run.notes, note))
+    return run.noted(note, variables=stack_chains(chains))

@@ -1,4 +1,4 @@
-"""The one reader. Every source is first sorted into `RawRun`, and then its names are read."""
+"""The one reader. Every source is first sorted into chains, and then its names are read."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,19 +10,18 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from comparisons.draws import vocabulary
-from comparisons.draws.chains import Arrays, RawRun, joined
+from comparisons.draws.chains import after_warmup, joined
 from comparisons.draws.from_arrays import from_mapping, from_matrix, from_tree
 from comparisons.draws.from_files import read_runs
 from comparisons.draws.from_tables import from_frame
 from comparisons.draws.names import Shapes, distinct, gathered, split_name
 from comparisons.draws.precision import SUM_TO_ONE
-from comparisons.draws.runs import Run
-from comparisons.draws.trees import arrays_in, with_arrays
-from comparisons.draws.vocabulary import LP, is_reserved, named
+from comparisons.draws.runs import Arrays, Run, arrays_in, with_arrays
+from comparisons.draws.vocabulary import is_reserved, named
 from comparisons.files.writing import AnyPath
 from ppl_mixture.support.errors import InputError, listed
 from ppl_mixture.support.run_size import MAX_STORED_NUMBERS
-from ppl_mixture.support.trees import FORMAT_VERSION, record_of, update_record, versions
+from ppl_mixture.support.trees import FORMAT_VERSION, update_record, versions
 
 # The diagnostics take some milliseconds for each quantity, so more than this would seem to hang.
 MAX_QUANTITIES = 5000
@@ -59,10 +58,9 @@ def read_draws(*paths: AnyPath, warmup: int = 0, rename: Mapping[str, str] | Non
     if len(runs) > 1:
         raise InputError(f"These files hold several runs: {listed(runs)}. Read each by itself.")
     run = _interpreted(*runs.popitem(), {})
-    tree = run.tree()
     if run.notes:
-        update_record(tree, **{_NOTES: run.notes})
-    return tree
+        update_record(run.source, **{_NOTES: run.notes})
+    return run.source
 
 
 def as_run(
@@ -74,7 +72,8 @@ def as_run(
     warmup  draws to drop from the start of each chain
     shapes  the variables of the model, if it is known. These are parameters, whatever their names
     """
-    run = _interpreted(name, _as_chains(draws, repr(name), names, shapes or {}).after(warmup), shapes or {})
+    shapes = shapes or {}
+    run = _interpreted(name, after_warmup(_as_chains(draws, repr(name), names, shapes), warmup), shapes)
     numbers = sum(values.size for values in run.variables.values())
     if (count := numbers // int(np.prod(run.shape))) > MAX_QUANTITIES or numbers > MAX_STORED_NUMBERS:
         raise InputError(
@@ -86,8 +85,8 @@ def as_run(
 
 def tree_of(draws: Any) -> xr.DataTree | None:
     """The groups that come with `draws`, if it is a tree, a file's chains or ArviZ 0.x's InferenceData."""
-    if isinstance(draws, RawRun | xr.DataTree):
-        return draws.tree if isinstance(draws, RawRun) else draws
+    if isinstance(draws, Run | xr.DataTree):
+        return draws.source if isinstance(draws, Run) else draws
     if not isinstance(getattr(draws, "posterior", None), xr.Dataset):
         return None
     groups = {name: getattr(draws, name, None) for name in ("sample_stats", "observed_data")}
@@ -104,8 +103,8 @@ def are_several_runs(draws: Any) -> bool:
     return isinstance(draws, Mapping) and tree_of(draws) is None and any(map(is_whole_run, draws.values()))
 
 
-def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> RawRun:
-    if isinstance(draws, RawRun):
+def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shapes) -> Run:
+    if isinstance(draws, Run):
         return draws
     if (tree := tree_of(draws)) is not None:
         return from_tree(tree, where, None if tree is draws else draws.posterior)
@@ -119,22 +118,22 @@ def _as_chains(draws: Any, where: str, names: Sequence[str] | None, shapes: Shap
         run = from_frame(draws, where, shapes)
         if names is None:
             return run
-        statistics = {name: run.arrays[name] for name in run.arrays if is_reserved(name)}
-        matrix = np.stack([values for name, values in run.arrays.items() if name not in statistics], axis=-1)
-        return replace(run, arrays=from_matrix(matrix, where, names, shapes).arrays | statistics)
+        statistics = {name: x for name, x in run.variables.items() if is_reserved(name)}
+        matrix = np.stack([x for name, x in run.variables.items() if name not in statistics], axis=-1)
+        return replace(run, variables=from_matrix(matrix, where, names, shapes).variables | statistics)
     if isinstance(draws, list | tuple) and draws and all(map(is_whole_run, draws)):
         return joined([_as_chains(x, f"{where}[{i}]", names, shapes) for i, x in enumerate(draws)], where)
     return from_matrix(draws, where, names, shapes)
 
 
-def _interpreted(name: str, chains: RawRun, shapes: Shapes) -> Run:
+def _interpreted(name: str, chains: Run, shapes: Shapes) -> Run:
     """Tell parameters from counters, weights and statistics, and gather the elements of arrays."""
-    record = record_of(chains.tree)
+    record = chains.record
     declared = chains.parameters | shapes.keys()
-    free = {key: x for key, x in chains.arrays.items() if key not in declared}
+    free = {key: x for key, x in chains.variables.items() if key not in declared}
     counters = [key for key in named(free, vocabulary.CHAIN + vocabulary.ITERATION) if _counts(free[key])]
-    weights, notes = _equal_weights(free, chains.where)
-    _equal_weights(arrays_in(chains.tree, "sample_stats"), chains.where)
+    weights, notes = _equal_weights(free, chains.name)
+    _equal_weights(arrays_in(chains.source, "sample_stats"), chains.name)
     statistics = vocabulary.statistics_among({key: x for key, x in free.items() if key not in counters})
     if guessed := [key for key in statistics if not is_reserved(key)]:
         notes.append(
@@ -144,23 +143,23 @@ def _interpreted(name: str, chains: RawRun, shapes: Shapes) -> Run:
     others = {*counters, *weights, *statistics}
     columns = {
         key: x if x.dtype.kind in "iu" else np.asarray(x, dtype=float)
-        for key, x in chains.arrays.items()
+        for key, x in chains.variables.items()
         if key not in others
     }
     if not columns:
-        raise InputError(f"{chains.where} holds only a sampler's statistics, and no parameters.")
+        raise InputError(f"{chains.name} holds only a sampler's statistics, and no parameters.")
     if chains.shape[0] == 1 and declared.isdisjoint(columns):
-        _refuse_chains_as_suffixes([key for key in columns if split_name(key)[0] not in shapes], chains.where)
+        _refuse_chains_as_suffixes([key for key in columns if split_name(key)[0] not in shapes], chains.name)
 
-    source = with_arrays(chains.tree, "sample_stats", distinct([(v, free[k]) for k, v in statistics.items()]))
+    by_arviz_name = distinct((usual, free[key]) for key, usual in statistics.items())
+    source = with_arrays(chains.source.copy(), "sample_stats", by_arviz_name)
     if chains.paths and not record:
-        source = source.copy()
         files = [str(path) for path in chains.paths]
         update_record(source, format_version=FORMAT_VERSION, versions=versions(), files=files)
     variables = gathered(columns, {}, declared if record else shapes)
     notes = [*record.get(_NOTES, ()), *chains.notes, *notes]
     run = Run(name, variables, source, notes=tuple(notes), axes=chains.axes)
-    return replace(run, source=run.tree(), recorded_lp=run.stat(LP))
+    return replace(run, source=run.tree())
 
 
 def _counts(values: np.ndarray) -> bool:

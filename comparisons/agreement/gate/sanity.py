@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+from arviz_stats.base import array_stats
 
-from comparisons.agreement.estimates import hardly_moves
+from comparisons.agreement.estimates import hardly_moves, normal_scores
 from comparisons.agreement.results import Gate
 from comparisons.draws.runs import Quantities, Run
 from comparisons.wording import listing
@@ -12,7 +13,7 @@ from comparisons.wording import listing
 # Shorter chains give no autocorrelation, and so no Monte Carlo error.
 _MINIMUM_DRAWS = 20
 # Copies and walkers show in most quantities, so a few are enough to look at.
-SAMPLED_QUANTITIES = 40
+_SAMPLED_QUANTITIES = 40
 # Chains move in step if the directions of their moves have this correlation, after so many standard errors.
 _IN_STEP, _ERRORS = 0.15, 6
 # Chains that merge have done so by this share of their length.
@@ -23,6 +24,18 @@ _COPIED = 0.1
 _FEWEST_GAPS, _NEW_VALUES = 30, 0.99
 # ... and their gaps are uneven: a few are tiny beside the median, and fewer are near the least, as on a grid.
 _FEW_GAPS, _TINY_GAP, _NEAR_THE_LEAST = 0.02, 0.1, 1.5
+# A quantity that has one value in this share of its draws leaves it too seldom to show a period.
+_MOSTLY = 0.8
+# A period must come round this often to be seen, and ensembles are seldom larger than this.
+_FEWEST_CYCLES, _LONGEST_PERIOD = 20, 2000
+# An autocorrelation is believed at this many standard errors, since thousands of them are looked at ...
+_ERRORS_TO_A_PERIOD = 6
+# ... and only from this size, below which it hardly changes the ESS.
+_LEAST_CORRELATION = 0.05
+# A likeness lasts if all but a few multiples of the period keep a share of it.
+_FEW_MULTIPLES, _LASTING = 0.1, 0.5
+# Every multiple of the period does about as well as the period itself: the first within this share is taken.
+_AS_ALIKE = 0.9
 
 
 def unusable(run: Run) -> dict[Gate, str]:
@@ -54,7 +67,7 @@ def frozen_chains(quantities: Quantities) -> str | None:
 
 def copied_chains(quantities: Quantities) -> str | None:
     """Chains on one random stream are copies or soon merge. They flatter R-hat, and multiply the ESS."""
-    moving = [draws for draws in quantities.values() if not is_constant(draws)][:SAMPLED_QUANTITIES]
+    moving = [draws for draws in quantities.values() if not is_constant(draws)][:_SAMPLED_QUANTITIES]
     if moving and len(moving[0]) > 1 and (pair := _moving_in_step(moving) or _sharing_values(moving)):
         return (
             f"chains {pair[0]} and {pair[1]} are copies, or merge, "
@@ -95,7 +108,7 @@ def _sharing_values(moving: list[np.ndarray]) -> tuple[int, int] | None:
 
 def same_draws(first: Quantities, second: Quantities) -> bool:
     """Is one run, or much of it, a copy of the other?"""
-    shared = [name for name in first if name in second and not is_constant(first[name])][:SAMPLED_QUANTITIES]
+    shared = [name for name in first if name in second and not is_constant(first[name])][:_SAMPLED_QUANTITIES]
     if shared and all(np.array_equal(first[name], second[name]) for name in shared):
         return True
     fine = next((name for name in shared if _finely_resolved(first[name])), None)
@@ -115,3 +128,42 @@ def _finely_resolved(draws: np.ndarray) -> bool:
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:
     return len(np.intersect1d(first, second, assume_unique=True)) / min(len(first), len(second))
+
+
+def flattened_walkers(quantities: Quantities) -> str | None:
+    """Chains that take turns from row to row pass for one chain that mixes perfectly."""
+    moving = ((name, x[0]) for name, x in quantities.items() if (x[0] == np.median(x[0])).mean() < _MOSTLY)
+    for name, chain in itertools.islice(moving, _SAMPLED_QUANTITIES):
+        if period := _period(chain):
+            return (
+                f"{name} repeats itself every {period} rows, as if {period} walkers or chains were flattened "
+                f"step by step, which hides whether they mix; give them as {period} chains"
+            )
+    return None
+
+
+def _period(chain: np.ndarray) -> int | None:
+    length = len(chain)
+    periods = np.arange(2, min(length // _FEWEST_CYCLES, _LONGEST_PERIOD) + 1)
+    if not len(periods):
+        return None
+    lags = np.arange(length // 2)
+    correlation = array_stats.autocorr(normal_scores([chain])[0])[lags] * length / (length - lags)
+
+    # Walkers that remember their own last step: a row is like the one a period ago, and no nearer one.
+    # Unlike a single echo, a memory also shows two periods ago.
+    nearer = np.maximum.accumulate(np.abs(correlation[1:]))[periods - 2]
+    least = max(_LEAST_CORRELATION, _ERRORS_TO_A_PERIOD / length**0.5)
+    remembered = (correlation[periods] > 2 * nearer + least) & (correlation[2 * periods] > least)
+    if remembered.any():
+        return int(periods[remembered.argmax()])
+
+    # Walkers that keep apart: rows any number of periods apart are more alike than rows in general.
+    # In a chain that merely swings, that likeness fades, and then comes and goes by chance.
+    combs = [correlation[period::period] - correlation[1:].mean() for period in periods]
+    likeness = np.array([comb.mean() for comb in combs])
+    errors = correlation[1:].std() / np.sqrt(len(lags) / periods)
+    best = int((likeness >= _AS_ALIKE * likeness.max()).argmax())
+    lasts = np.quantile(combs[best], _FEW_MULTIPLES) > _LASTING * likeness[best]
+    believed = likeness[best] > max(_LEAST_CORRELATION, _ERRORS_TO_A_PERIOD * errors[best])
+    return int(periods[best]) if lasts and believed else None

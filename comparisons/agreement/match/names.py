@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.draws.axes import Axes, arranged, informative
-from comparisons.draws.names import gathered, split_name
-from comparisons.draws.runs import Run, Shapes
+from comparisons.draws.axes import Axes, informative
+from comparisons.draws.names import Shapes, gathered, split_name
+from comparisons.draws.runs import Run
 from comparisons.wording import listing, near_matches
 from ppl_mixture.support.errors import InputError
 
@@ -39,9 +39,9 @@ def fit_to_shapes(run: Run, shapes: Shapes, owner: str, wanted: Sequence[str] | 
             f"If so, rename it (--rename {strangers[0]}={absent[0]}). If not, leave out "
             f"{listing(strangers, 8)}.",
         )
-    return (
-        run.noted(f"Not compared, since {owner} lacks them: {listing(strangers, 8)}.") if strangers else run
-    )
+    if not strangers:
+        return run
+    return run.noted(f"Not compared, since {owner} lacks them: {listing(strangers, 8)}.")
 
 
 def _in_shape(run: Run, name: str, shape: tuple[int, ...], owner: str) -> np.ndarray:
@@ -78,19 +78,11 @@ def _with_elements_gathered(run: Run, shapes: Shapes, owner: str) -> Run:
 
 def by_label(run: Run, axes: Axes, owner: str) -> Run:
     """The run, with its named axes and labelled elements in the order that `axes` has."""
-    variables, own, moved = dict(run.variables), dict(run.axes), []
-    for name in (name for name in run.variables if name in own and name in axes):
-        variables[name], own[name] = arranged(
-            variables[name], own[name], axes[name], f"In {run.name}, {name}", owner
-        )
-        if not np.array_equal(variables[name], run.variables[name], equal_nan=True):
-            moved.append(name)
-    run = replace(run, variables=variables, axes=own)
-    if not moved:
-        return run
-    return run.noted(
-        f"The elements of {listing(moved)} were matched by label, and are numbered as in {owner}."
-    )
+    before, run = run.variables, run.arranged(axes, owner)
+    labelled = {name: x for name, x in run.variables.items() if name in run.axes and name in axes}
+    moved = [name for name, x in labelled.items() if not np.array_equal(x, before[name], equal_nan=True)]
+    how = f"were matched by label, and are numbered as in {owner}"
+    return run.noted(f"The elements of {listing(moved)} {how}.") if moved else run
 
 
 def in_common(runs: Sequence[Run]) -> list[Run]:

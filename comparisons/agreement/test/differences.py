@@ -7,6 +7,7 @@ the mean of some series over a run's draws, or is so to first order, and ArviZ g
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.special import stdtrit
 from comparisons.agreement.estimates import ONE_SD, hardly_moves, mean_ess, normal_scores
 from comparisons.agreement.gate.together import Gated
 from comparisons.agreement.test import joint
+from comparisons.agreement.test.tails import FarDraws, far_draws
 from comparisons.draws.runs import LP, Quantities
 
 QUANTILES = {"5% quantile": 0.05, "median": 0.5, "95% quantile": 0.95}
@@ -51,6 +53,8 @@ _RAREST = 0.005
 _FEW_VALUES = 20
 # Values that match to this many decimals of their range are one, reached by different arithmetic.
 _DECIMALS = 9
+# Of the error rate, this share goes to the test of far draws.
+_TAILS_SHARE = 0.05
 
 
 class _Estimate(NamedTuple):
@@ -73,7 +77,25 @@ class _Statistic(NamedTuple):
     pair: tuple[str, ...] = ()
 
 
-def find_differences(gated: Gated, level: float) -> tuple[pd.DataFrame, dict[str, Quantities]]:
+@dataclass(frozen=True)
+class Tested(Gated):
+    """Runs that are gated and tested: all that was found, before any verdict."""
+
+    differences: pd.DataFrame
+    combinations: Mapping[str, Quantities]
+    """By run, what the joint tests derived from the quantities."""
+    far: Sequence[FarDraws]
+
+
+def run_tests(gated: Gated, level: float) -> Tested:
+    """`level` is the chance that any test finds a difference between right runs."""
+    differences, combinations = _find_differences(gated, level * (1 - _TAILS_SHARE))
+    pairs = itertools.permutations(gated.sound, 2)
+    far = [found for pair in pairs for found in far_draws(gated, *pair, level * _TAILS_SHARE)]
+    return Tested(**vars(gated), differences=differences, combinations=combinations, far=far)
+
+
+def _find_differences(gated: Gated, level: float) -> tuple[pd.DataFrame, dict[str, Quantities]]:
     """Test every pair of runs, with a family-wise error rate of `level`.
 
     Returns the tests, worst first, and each run's draws of the worst combinations of quantities in them.

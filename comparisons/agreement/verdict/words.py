@@ -9,8 +9,13 @@ from comparisons.agreement.estimates import ONE_SD
 from comparisons.agreement.gate.together import Gated
 from comparisons.agreement.limits import RHAT_APART, ess_to_resolve
 from comparisons.agreement.results import Diagnosis, Gate
-from comparisons.agreement.test.differences import DEPENDENCE, FREQUENCY, SCALE_DEPENDENCE, SHARED_SCALE
-from comparisons.agreement.test.evidence import Tested
+from comparisons.agreement.test.differences import (
+    DEPENDENCE,
+    FREQUENCY,
+    SCALE_DEPENDENCE,
+    SHARED_SCALE,
+    Tested,
+)
 from comparisons.agreement.test.joint import MAX_JOINT
 from comparisons.agreement.test.tails import FarDraws
 from comparisons.draws.runs import LP, Run

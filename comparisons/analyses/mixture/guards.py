@@ -39,7 +39,7 @@ def guarded(runs: Sequence[Run], problem: Problem | None) -> list[Run]:
 def _off_the_declared_density(run: Run, problem: Problem | None) -> str | None:
     """A run of ours records its model, its data, and the log posterior that its sampler followed."""
     model, lp, source = recorded_mixture(run.record), run.stat(LP), run.source
-    if model is None or lp is None or source is None or "x" not in source.children.get("observed_data", ()):
+    if model is None or lp is None or "x" not in source.children.get("observed_data", ()):
         return None
     if any(name not in source["posterior"] for name in model.unknowns):
         return None

@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from comparisons.agreement.comparing import compare_draws
 from comparisons.agreement.estimates import bulk_ess
+from comparisons.agreement.judging import judge
+from comparisons.agreement.match.names import in_common
+from comparisons.agreement.pymc_reference import ModelReference
+from comparisons.agreement.references import against_reference
+from comparisons.draws.reading import as_run
 from comparisons.validation.invariance.passing import unmatched_beside_missing
 from comparisons.validation.invariance.patterns import MOST_TESTS
 from comparisons.validation.invariance.probes import late_length, refuse_a_fixed_seed
@@ -35,10 +39,14 @@ def compare_on_observed_data(trial: Trial) -> Outcome:
         chains, length = (4 * chains, length) if fixed else (chains, 4 * length)
     if question := unmatched_beside_missing(trial):
         return trial.conclude(Verdict.INCONCLUSIVE, *question)
-    model = trial.target.model if settings.reference is None else None
-    runs = {"the loop": draws, "reference": settings.reference} if model is None else {"draws": draws}
-    rate = settings.false_alarm_rate
-    found = compare_draws(runs, model, tolerance=settings.tolerance, level=rate, seed=settings.seed)
+    tolerance, rate = settings.tolerance, settings.false_alarm_rate
+    if settings.reference is None:
+        reference = ModelReference(trial.target.model)
+        runs = [as_run("draws", draws, shapes=reference.shapes)]
+        found = against_reference(runs, reference, tolerance, rate, settings.seed)
+    else:
+        runs = in_common([as_run("the loop", draws), as_run("reference", settings.reference)])
+        found = judge(runs, tolerance, rate)
     tests = found.differences.head(MOST_TESTS)
     evidence = tests.assign(variable=None, pattern=tests["statistic"].astype(str))[EVIDENCE_COLUMNS]
     result = trial.conclude(found.verdict, found.reason, found.advice, method="comparison", replicates=chains)

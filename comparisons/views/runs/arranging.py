@@ -8,8 +8,7 @@ import pandas as pd
 
 from comparisons.agreement.limits import MINIMUM_ESS, RHAT_LIMIT
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.draws.runs import LP, Run
-from comparisons.draws.trees import arrays_in
+from comparisons.draws.runs import LP, Run, arrays_in
 from comparisons.views.formatting import shortened
 from comparisons.views.plots import Series, series_for
 from ppl_mixture.support.trees import record_of
