@@ -7,7 +7,7 @@ from typing import Any
 class Result:
     """The base of whatever a computation returns: it prints, shows in a notebook, and has a page.
 
-    Results know nothing of how they look. `comparisons.views.results` has an entry for each type.
+    Results know nothing of how they look. `comparisons.views.reports` has an entry for each type.
     """
 
     def page(self) -> Any:
@@ -22,4 +22,4 @@ class Result:
 
     def _view(self) -> Any:
         # By name, since the views lie above every result and import them all.
-        return import_module("comparisons.views.results").view_of(self)
+        return import_module("comparisons.views.reports").view_of(self)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from comparisons.agreement.limits import RHAT_APART, SMALL, TOLERANCE, ess_to_resolve
+from comparisons.agreement.limits import RHAT_APART, SMALL, ess_to_resolve
 from comparisons.agreement.results import Comparison, Diagnosis
 from comparisons.verdict import Verdict
 from ppl_mixture.support.trees import record_of
@@ -73,7 +73,7 @@ def least_for(tolerance: float) -> float:
     return _ENOUGH * ess_to_resolve(tolerance)
 
 
-def good_enough(diagnosis: Diagnosis, tolerance: float = TOLERANCE) -> bool:
+def good_enough(diagnosis: Diagnosis, tolerance: float) -> bool:
     return diagnosis.passed and diagnosis.smallest_ess >= least_for(tolerance)
 
 

@@ -75,7 +75,7 @@ def compare(
     'disagree'
     """
     tolerance, level = number_between("tolerance", tolerance, 0), number_between("level", level, 0, 0.5)
-    given = _named_runs(runs)
+    given = {str(name): run for name, run in runs.items()} if are_several_runs(runs) else {"draws": runs}
     if model is None:
         if len(given) < 2:
             raise InputError(
@@ -189,7 +189,3 @@ def _reference(model: Any, data: ArrayLike | None, given: Mapping[str, Any]) -> 
     if data is not None:
         raise InputError("data goes with a Mixture. A PyMC model holds its own.")
     return ModelReference(model)
-
-
-def _named_runs(runs: Any) -> dict[str, Any]:
-    return {str(name): run for name, run in runs.items()} if are_several_runs(runs) else {"draws": runs}

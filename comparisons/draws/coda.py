@@ -36,10 +36,8 @@ def from_coda(tables: Mapping[Path, pd.DataFrame]) -> list[Run]:
     runs = []
     for index, paths in members.items():
         paths = paths or _chains_named_for(index)
-        chains = {
-            str(path): _cut(tables[path] if path in tables else read_table(path), indices[index])
-            for path in paths
-        }
+        read = (tables[path] if path in tables else read_table(path) for path in paths)
+        chains = {chain.attrs["source"]: _cut(chain, indices[index]) for chain in read}
         runs.append(Run(str(index), stack_chains(chains), paths=(index, *paths)))
     return runs
 

@@ -66,11 +66,9 @@ def from_mapping(draws: Mapping[Any, Any], where: str, shapes: Shapes) -> Run:
             given[name] = np.unique(list(given[name]), return_inverse=True)[1]
     arrays = {name: _real(values, name, where) for name, values in given.items()}
     own_axes = {name: len(shapes.get(name, ())) for name in arrays if name in shapes or split_name(name)[1]}
-    single = any(
-        values.ndim == own_axes.get(name, 0) + 1 or values.ndim == 1 for name, values in arrays.items()
-    )
-    single = single or (bool(shapes) and all(values.shape[1:] == (1,) for values in arrays.values()))
-    if not single:
+    lacks_an_axis = any(x.ndim in (1, own_axes.get(name, 0) + 1) for name, x in arrays.items())
+    are_columns = bool(shapes) and all(x.shape[1:] == (1,) for x in arrays.values())
+    if not (lacks_an_axis or are_columns):
         return check_axes(Run(where, arrays))
     run = check_axes(Run(where, {name: values[None] for name, values in arrays.items()}))
     if not (columns := {name: values for name, values in arrays.items() if values.ndim == 1}):

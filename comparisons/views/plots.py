@@ -17,8 +17,10 @@ from comparisons.views.terminal import printable
 from ppl_mixture.support.errors import InputError
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import matplotlib.axes
     from matplotlib.figure import Figure
+
+type Axes = matplotlib.axes.Axes  # Evaluated lazily, so matplotlib loads only when something is drawn.
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart. Dashes do so in print.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
@@ -76,7 +78,7 @@ def series_for(labels: Sequence[str]) -> list[Series]:
 @dataclass(frozen=True)
 class Panel:
     title: str
-    draw: Callable[["Axes"], object]
+    draw: Callable[[Axes], object]
     """Called only when the plot is shown or saved, so do the costly work in here."""
     x_label: str = ""
     y_label: str = ""
@@ -134,8 +136,7 @@ class Plot:
 
     def images(self) -> list[str]:
         """Each panel as a data URI."""
-        uris = []
-        axes = None
+        uris, axes = [], None
         with plot_style():
             for panel in self.panels:
                 axes = _emptied(axes) if self.alike and axes else self._panel_axes()
@@ -143,7 +144,7 @@ class Plot:
                 uris.append(_png_uri(axes.figure) if self.dense else _svg_uri(axes.figure))
         return uris
 
-    def _panel_axes(self) -> "Axes":
+    def _panel_axes(self) -> Axes:
         from matplotlib.figure import Figure
 
         width, height = self.size
@@ -171,7 +172,7 @@ def plot_style() -> Iterator[None]:
         yield
 
 
-def _draw(panel: Panel, axes: "Axes") -> None:
+def _draw(panel: Panel, axes: Axes) -> None:
     axes.set_xlabel(printable(panel.x_label))
     axes.set_ylabel(printable(panel.y_label))
     panel.draw(axes)
@@ -182,7 +183,7 @@ def _draw(panel: Panel, axes: "Axes") -> None:
             axis.minorticks_off()
 
 
-def _emptied(axes: "Axes") -> "Axes":
+def _emptied(axes: Axes) -> Axes:
     for artist in [*axes.lines, *axes.collections, *axes.patches, *axes.texts, *axes.images]:
         artist.remove()
     axes.relim()

@@ -1,20 +1,52 @@
-"""From a result to its report."""
+"""From a result to its views and its report. A new result gets its entry in `_VIEWS`."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from comparisons.agreement.results import Diagnosis
+from comparisons.agreement.results import Comparison, Diagnosis
+from comparisons.analyses.choice.results import Choice
 from comparisons.analyses.comparing import diagnose
 from comparisons.draws.reading import are_several_runs, is_whole_run
 from comparisons.files.writing import AnyPath, check_destination
 from comparisons.result import Result
+from comparisons.validation.results import Validation
 from comparisons.views.formatting import versions_text
-from comparisons.views.page import Banner, Block, Bullets, Code, Facts, Page, Section
-from comparisons.views.results import view_of
+from comparisons.views.mixture.choice import choice_page, choice_text
+from comparisons.views.mixture.page import MixtureReport
+from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Section
+from comparisons.views.runs.printing import runs_text
+from comparisons.views.validation.page import validation_cell, validation_page
+from comparisons.views.validation.printing import as_text
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.trees import versions
+
+
+class View(NamedTuple):
+    text: Callable[[Any], str]
+    """What `print` shows."""
+    page: Callable[[Any], Page]
+    cell: Callable[[Any], str | None] = lambda _: None
+    """The HTML that a notebook shows. With None, it shows the text."""
+
+
+_RUNS = View(runs_text, lambda runs: MixtureReport(runs).page(), lambda runs: MixtureReport(runs).cell())
+_VIEWS: dict[type, View] = {
+    Diagnosis: _RUNS,
+    Comparison: _RUNS,
+    Validation: View(as_text, validation_page, validation_cell),
+    Choice: View(choice_text, choice_page, lambda choice: choice_page(choice)._repr_html_()),
+}
+
+
+def view_of(result: object) -> View:
+    """Whatever has no entry is a regression's, whose types would load its kernels for every other result."""
+    if type(result) in _VIEWS:
+        return _VIEWS[type(result)]
+    from comparisons.views.regression.pages import regression_page, regression_text
+
+    return View(regression_text, regression_page)
 
 
 def report(
@@ -77,18 +109,16 @@ def report(
             f"Cannot report on a {type(result).__name__}. Give the result of compare, validate, lm or glm, "
             "or one run."
         )
-    page = view_of(result).page(
-        replace(result, name=name) if name and isinstance(result, Diagnosis) else result
-    )
+    if name and isinstance(result, Diagnosis):
+        result = replace(result, name=name)
+    page = view_of(result).page(result)
     # The notes follow the verdict, where the page starts with one.
     opening = list(page.opening)
     opening.insert(1 if isinstance(opening[0], Banner) else len(opening), Bullets(tuple(notes)))
     made_with = versions_text({**versions(), "Python": platform.python_version()})
-    repeating: list[Block] = [
-        Code(command) if command else "",
-        Facts([*page.origins, ("Versions", made_with)]),
-    ]
-    page = Page(title or page.title, opening, [*page.sections, Section("Repeat this run", repeating)])
+    origins = Facts([*page.origins, ("Versions", made_with)])
+    repeating = Section("Repeat this run", [Code(command) if command else "", origins])
+    page = Page(title or page.title, opening, [*page.sections, repeating])
     if path is not None:
         page.save(path)
     return page

@@ -259,20 +259,15 @@ def _correlations(
         return
 
     def standard(series: Mapping[str, list[np.ndarray]]) -> list[np.ndarray]:
-        return [
-            np.array([(z - z.mean()) / z.std() for z in run]) for run in zip(*series.values(), strict=True)
-        ]
+        runs = zip(*series.values(), strict=True)
+        return [np.array([(z - z.mean()) / z.std() for z in run]) for run in runs]
 
     firsts = standard(left)
     seconds = firsts if right is left else standard(right)
     others = ~np.eye(len(names), dtype=bool)
     rows, columns = np.nonzero(np.triu(others) if right is left else others)
-    correlations = np.array(
-        [
-            (x.reshape(len(names), -1) @ y.reshape(len(names), -1).T)[rows, columns] / x[0].size
-            for x, y in zip(firsts, seconds, strict=True)
-        ]
-    )
+    tables = [[run.reshape(len(names), -1) for run in pair] for pair in zip(firsts, seconds, strict=True)]
+    correlations = np.array([(x @ y.T)[rows, columns] / x.shape[1] for x, y in tables])
     transformed = np.arctanh(_SHRINK * correlations)
     for pair in np.argsort(-np.ptp(transformed, axis=0))[: _MAX_PAIRS[kind]]:
         i, j = rows[pair], columns[pair]

@@ -60,9 +60,8 @@ def far_draws(gated: Gated, this: str, that: str, level: float) -> Iterator[FarD
         excursions = 1 + (np.diff(places) > _SAME_EXCURSION).sum() * in_order
         # If both runs have one law, this bounds the chance that a far excursion is this run's.
         share = far.size / (far.size + other_ess)
-        proven = share**excursions < level / len(names) or (
-            name == LP and excess.max() > _LOG_RANGE * len(names)
-        )
+        impossible = name == LP and excess.max() > _LOG_RANGE * len(names)
+        proven = impossible or share**excursions < level / len(names)
         # Where the log posterior is known, it says what is absurd.
         absurd = (name == LP or LP not in names) and excess.max() > (_ABSURD + np.log(len(names))) * scale
         if proven or absurd:

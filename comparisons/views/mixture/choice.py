@@ -1,21 +1,18 @@
 """A `Choice` as a table, as JSON and as a page."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from comparisons.analyses.choice.results import TIE, Choice, shortfalls
 from comparisons.draws.reading import as_run
 from comparisons.verdict import Verdict
-from comparisons.views.mixture.plots import draw_fitted_density
+from comparisons.views.mixture.page import draw_fitted_density
 from comparisons.views.page import Banner, Bullets, Code, Facts, Page, Section, Table
-from comparisons.views.plots import COLOURS, GREY, PALE, Panel, Plot, Series
+from comparisons.views.plots import COLOURS, GREY, PALE, Axes, Panel, Plot, Series
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.support.trees import record_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _COLUMNS = {
     "log_evidence": ("log evidence", ",.2f"),
@@ -104,7 +101,7 @@ def _scores(choice: Choice) -> Plot:
     return Plot("scores", "Scores by K", caption, panels, legend)
 
 
-def _draw_scores(scores: pd.Series, errors: pd.Series, band: float, chosen: int, axes: "Axes") -> None:
+def _draw_scores(scores: pd.Series, errors: pd.Series, band: float, chosen: int, axes: Axes) -> None:
     shown = scores > -_SHOWN_WITHIN
     floor = 1.15 * min(scores[shown].min(), -2 * TIE) - 1
     if band:

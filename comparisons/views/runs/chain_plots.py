@@ -5,7 +5,6 @@ ArviZ computes the statistics. The drawing is ours, from no more points than a p
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -14,11 +13,8 @@ from comparisons.agreement.estimates import bulk_ess
 from comparisons.agreement.limits import MINIMUM_ESS
 from comparisons.draws.runs import LP
 from comparisons.views.formatting import shortened
-from comparisons.views.plots import GREY, PALE, Panel, Plot, Series
+from comparisons.views.plots import GREY, PALE, Axes, Panel, Plot, Series
 from comparisons.views.runs.arranging import ShownRun, finite_sample, thinned
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 type Draws = list[tuple[ShownRun, np.ndarray]]
 """One quantity, shaped (chain, draw), from each run that has it."""
@@ -38,7 +34,7 @@ _FEWEST_DRAWS = 10
 
 
 def panels_of(
-    draw: Callable[[str, Draws, "Axes"], None], runs: list[ShownRun], quantities: list[str], *labels: str
+    draw: Callable[[str, Draws, Axes], None], runs: list[ShownRun], quantities: list[str], *labels: str
 ) -> list[Panel]:
     found = {q: [(run, run.columns[q]) for run in runs if q in run.columns] for q in quantities}
     return [Panel(shortened(q, 80), partial(draw, q, draws), *labels) for q, draws in found.items() if draws]
@@ -100,7 +96,7 @@ def ess_growth(runs: list[ShownRun], quantities: list[str]) -> Plot:
     return Plot("ess_growth", title, caption, panels, legend, left_margin=0.7, alike=True)
 
 
-def chance_band(axes: "Axes", draws: float) -> None:
+def chance_band(axes: Axes, draws: float) -> None:
     """Three standard errors of an empirical distribution function from this many independent draws."""
     share = (1 - np.cos(np.linspace(0, np.pi, 31))) / 2
     reach = 3 * np.sqrt(share * (1 - share) / draws)
@@ -116,7 +112,7 @@ def _joined(lines: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.append(line, np.nan) for line in lines])
 
 
-def _trace(_: str, draws: Draws, axes: "Axes") -> None:
+def _trace(_: str, draws: Draws, axes: Axes) -> None:
     most_chains = max(len(chains) for _, chains in draws)
     for layer, (run, chains) in enumerate(draws):
         length = chains.shape[1]
@@ -129,7 +125,7 @@ def _trace(_: str, draws: Draws, axes: "Axes") -> None:
     axes.set_xticks(np.arange(0, most_chains, -(-most_chains // 8)))
 
 
-def _ranks(quantity: str, draws: Draws, axes: "Axes") -> None:
+def _ranks(quantity: str, draws: Draws, axes: Axes) -> None:
     samples = [[np.sort(finite_sample(c, max(_RANK_DRAWS // len(a), 50))) for c in a] for _, a in draws]
     chains = [chain for run in samples for chain in run if len(chain)]
     if not chains:
@@ -151,7 +147,7 @@ def _ranks(quantity: str, draws: Draws, axes: "Axes") -> None:
     chance_band(axes, min(worth))
 
 
-def _autocorrelation(_: str, draws: Draws, axes: "Axes") -> None:
+def _autocorrelation(_: str, draws: Draws, axes: Axes) -> None:
     curves = []
     for run, chains in draws:
         part = chains[:8, -_AUTOCORRELATION_DRAWS // min(len(chains), 8) :].astype(float)
@@ -166,7 +162,7 @@ def _autocorrelation(_: str, draws: Draws, axes: "Axes") -> None:
         axes.plot(lags, curve[lags], **run.series.line)
 
 
-def _ess_growth(quantity: str, draws: Draws, axes: "Axes") -> None:
+def _ess_growth(quantity: str, draws: Draws, axes: Axes) -> None:
     if axes.get_xscale() != "log":
         axes.set(xscale="log", yscale="log")
     totals = [chains.size for _, chains in draws]

@@ -94,17 +94,14 @@ class RunsReport:
         for run in self.runs:
             if lines := self.model_lines(run):
                 more = [f"... and {len(lines) - _MODEL_LINES:,} more lines"] * (len(lines) > _MODEL_LINES)
-                users["\n".join([*(shortened(line, 400) for line in lines[:_MODEL_LINES]), *more])].append(
-                    run.name
-                )
+                text = "\n".join([*(shortened(line, 400) for line in lines[:_MODEL_LINES]), *more])
+                users[text].append(run.name)
         if not users:
             return ["These draws do not record their model or prior."]
         blocks: list[Block] = []
         for text, names in users.items():
-            blocks += [
-                "" if len(names) == len(self.runs) else f"As recorded by {', '.join(names)}:",
-                Code(text),
-            ]
+            whose = "" if len(names) == len(self.runs) else f"As recorded by {', '.join(names)}:"
+            blocks += [whose, Code(text)]
         if observed := next(filter(None, (run.observed for run in self.runs)), None):
             sizes = [f"{values.size:,} values of {name}" for name, values in observed.items()]
             blocks.append(Facts([("Data", ", ".join(sizes[:_OPEN_REMARKS]))]))

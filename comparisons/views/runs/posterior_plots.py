@@ -3,7 +3,6 @@
 import itertools
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,10 @@ from arviz_stats.base import array_stats
 
 from comparisons.agreement.results import Comparison
 from comparisons.views.formatting import shortened
-from comparisons.views.plots import FAILURE, GREY, INK, Panel, Plot, Series
+from comparisons.views.plots import FAILURE, GREY, INK, Axes, Panel, Plot, Series
 from comparisons.views.runs.arranging import ShownRun, finite_sample, label, plausible_range, thinned
 from comparisons.views.runs.chain_plots import Draws, panels_of
 from comparisons.views.terminal import printable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # These caps keep a page small and quick to draw, whatever the number of draws.
 _DENSITY_DRAWS = 40_000
@@ -76,24 +72,22 @@ def differences(comparison: Comparison) -> Plot:
         Series("within chance", INK, kind="dot"),
         Series("\u2717 differs", FAILURE),
     ]
-    size = 3.6 if len(panels) > 2 else 4.4, 3.0
-    return Plot(
-        "differences", "Worst differences", caption, panels[:_MOST_PAIRS], legend, size, 1.65, alike=True
-    )
+    shown, size = panels[:_MOST_PAIRS], (3.6 if len(panels) > 2 else 4.4, 3.0)
+    return Plot("differences", "Worst differences", caption, shown, legend, size, 1.65, alike=True)
 
 
 def dots(runs: list[ShownRun]) -> list[Series]:
     return [Series(run.name, run.series.colour, kind="dot") for run in runs]
 
 
-def scatter(axes: "Axes", points: list[tuple[ShownRun, np.ndarray, np.ndarray]]) -> None:
+def scatter(axes: Axes, points: list[tuple[ShownRun, np.ndarray, np.ndarray]]) -> None:
     """A sample of each run's draws of two quantities."""
     for (run, x, y), marker in zip(points, itertools.cycle(_MARKERS)):
         shown = thinned(x.size, _SCATTERED_DRAWS)
         axes.plot(x.flat[shown], y.flat[shown], marker, color=run.series.colour, ms=2.4, mew=0, alpha=0.55)
 
 
-def _density(_: str, draws: Draws, axes: "Axes") -> None:
+def _density(_: str, draws: Draws, axes: Axes) -> None:
     samples = [finite_sample(values, _DENSITY_DRAWS) for _, values in draws]
     low, high = plausible_range(samples)
     for (run, _values), sample in zip(draws, samples, strict=True):
@@ -127,7 +121,7 @@ def _telling_pairs(runs: list[ShownRun], quantities: list[str]) -> list[tuple[st
     return [(quantities[i], quantities[j]) for i, j in sorted(chosen) or [(0, 1)]]
 
 
-def _pair(runs: list[ShownRun], x: str, y: str, axes: "Axes") -> None:
+def _pair(runs: list[ShownRun], x: str, y: str, axes: Axes) -> None:
     scatter(axes, [(run, run.columns[x], run.columns[y]) for run in runs])
     for quantity, set_limits in ((x, axes.set_xlim), (y, axes.set_ylim)):
         low, high = plausible_range([finite_sample(run.columns[quantity], _SCATTERED_DRAWS) for run in runs])
@@ -135,7 +129,7 @@ def _pair(runs: list[ShownRun], x: str, y: str, axes: "Axes") -> None:
             set_limits(low - 0.05 * (high - low), high + 0.05 * (high - low))
 
 
-def _intervals(rows: pd.DataFrame, tolerance: float, axes: "Axes") -> None:
+def _intervals(rows: pd.DataFrame, tolerance: float, axes: Axes) -> None:
     ends, sizes = (np.nan_to_num(rows[keys].abs(), posinf=0).max() for keys in (["low", "high"], ["size"]))
     # A very wide interval runs off the panel, and does not squeeze the tolerance to a hair.
     reach = 1.12 * max(tolerance, min(ends, 4 * tolerance + sizes))

@@ -59,6 +59,6 @@ def runs_json(result: Comparison | Diagnosis) -> dict[str, Any]:
     content["runs"] = {name: runs_json(diagnosis) for name, diagnosis in result.diagnoses.items()}
     content["pooled"] = result.pooled.to_dict("index")
     content["differences"] = result.differences.to_dict("records")
-    return (
-        content if result.efficiency is None else content | {"efficiency": result.efficiency.to_dict("index")}
-    )
+    if result.efficiency is not None:
+        content["efficiency"] = result.efficiency.to_dict("index")
+    return content

@@ -88,11 +88,8 @@ def difference_tables(comparison: Comparison) -> list[Block]:
             "weighted sum in which the first halves of the runs differ most, tested on the second halves."
         )
     rows = [_difference(row) for row in rest.head(_FOLDED_ROWS).itertuples()]
-    summary = (
-        f"All {len(rows)} differences"
-        if len(rows) == len(table)
-        else _more(len(rows), len(rest), "differences")
-    )
+    is_all = len(rows) == len(table)
+    summary = f"All {len(rows)} differences" if is_all else _more(len(rows), len(rest), "differences")
     return [
         Table(header, [_difference(row) for row in shown.itertuples()], 4, caption),
         Folded(summary, [Table(header, rows, 4, caption)]) if rows else "",
@@ -100,9 +97,8 @@ def difference_tables(comparison: Comparison) -> list[Block]:
 
 
 def _more(shown: int, left: int, what: str) -> str:
-    return (
-        f"The other {left:,} {what}" if shown == left else f"The next {shown:,} of the other {left:,} {what}"
-    )
+    others = f"other {left:,} {what}"
+    return f"The {others}" if shown == left else f"The next {shown:,} of the {others}"
 
 
 def _rhat(row: pd.Series) -> Cell:
@@ -115,29 +111,25 @@ def _rhat(row: pd.Series) -> Cell:
 
 def _estimate(run: ShownRun, row: pd.Series, precision: float) -> _Row:
     seconds = run.record.get("cpu_seconds")
-    checks = {f"{part} ESS": row[f"ess_{part}"] for part in ("bulk", "tail")}
+    ess = {f"{part} ESS": row[f"ess_{part}"] for part in ("bulk", "tail")}
     return {
         "sampler": Cell(shortened(run.name, 40), not row["passed"]),
         **{title: estimate(row[name], precision) for title, name in _ESTIMATES.items()},
         "MCSE": number(row["mcse"], 2),
         "R-hat": _rhat(row),
-        **{
-            title: Cell(count(ess), not (row["passed"] or ess >= MINIMUM_ESS))
-            for title, ess in checks.items()
-        },
+        **{title: Cell(count(n), not (row["passed"] or n >= MINIMUM_ESS)) for title, n in ess.items()},
         "ESS per second": number(float(f"{row['ess_bulk'] / seconds:.2g}"), 2) if seconds else NO_VALUE,
     }
 
 
 def _pooled(row: pd.Series, differs: bool) -> _Row:
     rhat, failed = _rhat(row), not row["passed"]
+    only_rhat = rhat.failed and row["ess_bulk"] >= MINIMUM_ESS
     return {
         "sampler": Cell("pooled", failed or differs),
         "mean": DIFFERS if differs else "",
         "R-hat": rhat,
-        "bulk ESS": Cell(
-            count(row["ess_bulk"]), failed and not (rhat.failed and row["ess_bulk"] >= MINIMUM_ESS)
-        ),
+        "bulk ESS": Cell(count(row["ess_bulk"]), failed and not only_rhat),
     }
 
 
