@@ -14,8 +14,11 @@ class Result:
         """The page that `report` writes. Its `figures` are the plots by name."""
         return self._view().page(self)
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return str(self._view().text(self))
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def _repr_html_(self) -> Any:
         return self._view().cell(self)

@@ -54,16 +54,9 @@ def _fitted_density(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot
     if model.rounded:
         caption += f" Like the histogram, the curves are averaged over the rounding's step of {model.step:g}."
     draw = partial(draw_fitted_density, {run: run.series for run in runs}, model, x)
+    panels = [Panel("", draw, "x", "density")]
     legend = [*(run.series for run in runs), Series("data", PALE, kind="area")]
-    return Plot(
-        "fitted_density",
-        "Fitted density",
-        caption,
-        [Panel("", draw, "x", "density")],
-        legend,
-        (4.4, 2.7),
-        0.7,
-    )
+    return Plot("fitted_density", "Fitted density", caption, panels, legend, (4.4, 2.7), 0.7)
 
 
 def _contours(runs: list[ShownRun], model: Mixture, x: np.ndarray) -> Plot:
