@@ -6,10 +6,9 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import number_between
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 from ppl_mixture.support.trees import to_tree
 
 # The squares of draws from such a start still fit a float.
@@ -64,19 +63,12 @@ def bivariate_gibbs(
     >>> round(float((draws["x"] * draws["y"]).mean()), 1)
     0.5
     """
-    began, seed, rho = cpu_seconds(), resolve_seed(seed), number_between("rho", rho, -1, 1)
+    stamp, rho = Stamp("bivariate gibbs", seed, "bivariate"), number_between("rho", rho, -1, 1)
     start = None if start is None else number_between("start", start, -_FARTHEST, _FARTHEST)
     size = RunSize(draws, warmup, chains).require_room(2)
     points = np.empty((size.chains, size.draws, 2))
-    for chain, rng in enumerate(np.random.default_rng([seed, *b"bivariate"]).spawn(size.chains)):
+    for chain, rng in enumerate(stamp.rng.spawn(size.chains)):
         first = rng.standard_normal() if start is None else start
         points[chain] = run_chain(first, rho, size.warmup + size.draws, rng)[size.warmup :]
-    return to_tree(
-        {"x": points[..., 0], "y": points[..., 1]},
-        record={
-            "sampler": "bivariate gibbs",
-            "seed": seed,
-            "settings": asdict(size) | {"rho": rho, "start": start},
-            "cpu_seconds": cpu_seconds() - began,
-        },
-    )
+    record = stamp.record(settings=asdict(size) | {"rho": rho, "start": start})
+    return to_tree({"x": points[..., 0], "y": points[..., 1]}, record=record)

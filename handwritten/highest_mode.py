@@ -19,6 +19,9 @@ from ppl_mixture.support.errors import number_between, whole_number
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.seeds import resolve_seed
 
+# At this power a walk stays within a hundredth of an sd of the top.
+_FINAL_POWER = 1e4
+
 
 @dataclass(frozen=True, eq=False)
 class Annealed:
@@ -77,32 +80,25 @@ def anneal(
     seed, hottest = resolve_seed(seed), number_between("hottest", hottest, 0, 1)
     size = RunSize(whole_number("iterations", iterations, 1), 0, chains)
     rng = np.random.default_rng([seed, *b"anneal"])
-    schedule = hottest, whole_number("stages", stages, 2, 100_000), size.draws, rng
+    powers = np.geomspace(hottest, _FINAL_POWER, whole_number("stages", stages, 2, 100_000))
 
     if isinstance(target, Mixture):
         problem = Problem.of(target, data_or_start)
         coordinates, starts = Coordinates(problem), problem.starts(size.chains, rng, start)
         data = problem.compressed(problem.probes(rng))
-        cooled = cool(
-            coordinates.target(data),
-            coordinates.positions(starts),
-            coordinates.guess(data, starts[:1]),
-            *schedule,
-        )
+        positions, guess = coordinates.positions(starts), coordinates.guess(data, starts[:1])
+        best, heights = cool(coordinates.target(data), positions, guess, powers, size.draws, rng)
         # The walk has found the hill. A top moves with the coordinates, so EM climbs to the posterior's own.
-        hill = coordinates.states(cooled.best[None])[0]
+        hill = coordinates.states(best[None])[0]
         top = Landscape(problem.model, problem.panels, "posterior").ascend(uncompressed(problem.panels), hill)
         mode = problem.model.ordered(to_parameters(problem.model, top.state))
-        return Annealed(mode, top.height, cooled.powers, cooled.heights, seed)
+        return Annealed(mode, top.height, powers, heights, seed)
 
     positions, scalar = start_positions(data_or_start, size.chains)
     with user_target(target, positions, scalar) as density:
         density.require_finite(positions)
         scales = find_scales(density.evaluate, positions[0])
-        cooled = cool(
-            density, positions, Bumps(np.ones(1), positions[:1], np.diag(scales**2)[None]), *schedule
-        )
-        height = float(density.evaluate(cooled.best)[0])
-    return Annealed(
-        {"x": cooled.best[0] if scalar else cooled.best}, height, cooled.powers, cooled.heights, seed
-    )
+        guess = Bumps(np.ones(1), positions[:1], np.diag(scales**2)[None])
+        best, heights = cool(density, positions, guess, powers, size.draws, rng)
+        height = float(density.evaluate(best)[0])
+    return Annealed({"x": best[0] if scalar else best}, height, powers, heights, seed)

@@ -13,7 +13,7 @@ from comparisons.agreement.limits import LEVEL, TOLERANCE
 from comparisons.agreement.match.names import in_common
 from comparisons.agreement.references import Reference, against_reference
 from comparisons.agreement.results import Comparison, Diagnosis
-from comparisons.analyses.mixture.recorded import recorded_model
+from comparisons.analyses.mixture.known_mixture import recorded_model
 from comparisons.draws.reading import are_several_runs, as_run, tree_of
 from comparisons.draws.runs import Run
 from comparisons.verdict import Verdict

@@ -210,7 +210,7 @@ def _declared(model: object, data: ArrayLike | None, allocations: bool) -> pm.Mo
         return model
     if not isinstance(model, Mixture):
         raise InputError(f"The model must be a pm.Model or a Mixture, not a {type(model).__name__}.")
-    from ppl_mixture.prepare.defaults import with_defaults
+    from ppl_mixture.prepare.problem import with_defaults
     from ppl_mixture.reference.mixture.declaration import pymc_model
 
     model = model.for_own_sampler()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import gammaln, logsumexp, softmax
 
-from ppl_mixture.prepare.defaults import with_defaults
+from ppl_mixture.prepare.problem import with_defaults
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations
 from ppl_mixture.support.errors import InputError, whole_number

@@ -1,7 +1,5 @@
 """Simulated annealing: a walk on ever higher powers of a density settles on its highest mode."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from handwritten.mcmc.chains import Chains
@@ -10,35 +8,27 @@ from handwritten.mcmc.student import Bumps
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning
 
-FINAL_POWER = 1e4
-
-
-class Cooling(NamedTuple):
-    best: np.ndarray
-    """The highest position that any chain visited."""
-    powers: np.ndarray
-    heights: np.ndarray
-    """The untempered log density at the end of each stage, shaped (chain, stage)."""
-
 
 def cool(
     target: Target,
     starts: np.ndarray,
     guess: Bumps,
-    hottest: float,
-    stages: int,
+    powers: np.ndarray,
     iterations: int,
     rng: np.random.Generator,
-) -> Cooling:
-    """Raise the power geometrically, with `iterations` at each stage.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make `iterations` at each of the `powers`. Nothing is being sampled, so the step size keeps adapting.
 
-    Nothing is being sampled, so the step size may keep adapting.
+    Returns the highest position that any chain visited, and the untempered log density at the end of each
+    stage, shaped (chain, stage).
     """
-    powers, method = np.geomspace(hottest, FINAL_POWER, stages), Method(fitted=False)
+    method = Method(fitted=False)
     tuning = first_tuning(target, method, guess)
-    chains = Chains(target, starts, tuning._replace(log_steps=tuning.log_steps - 0.5 * np.log(hottest)), rng)
+    chains = Chains(
+        target, starts, tuning._replace(log_steps=tuning.log_steps - 0.5 * np.log(powers[0])), rng
+    )
     best, highest = starts.copy(), target.evaluate(starts)
-    heights = np.empty((len(starts), stages))
+    heights = np.empty((len(starts), len(powers)))
     for stage, power in enumerate(powers):
         if stage and powers[stage - 1] < 1 <= power:
             # From here on no chain changes mode, so each goes back to the best place that it has seen.
@@ -47,9 +37,7 @@ def cool(
         trace, _ = chains.advance(iterations, 1, method.acceptance_goal(target.dimension), "Annealing")
         visited = trace.log_prior + trace.log_likelihood
         for chain in np.flatnonzero(visited.max(axis=1) > highest):
-            best[chain], highest[chain] = (
-                trace.positions[chain, visited[chain].argmax()],
-                visited[chain].max(),
-            )
+            top = visited[chain].argmax()
+            best[chain], highest[chain] = trace.positions[chain, top], visited[chain, top]
         heights[:, stage] = visited[:, -1]
-    return Cooling(best[highest.argmax()], powers, heights)
+    return best[highest.argmax()], heights

@@ -14,9 +14,7 @@ class Chains:
     def __init__(self, target: Target, starts: np.ndarray, tuning: Tuning, rng: np.random.Generator) -> None:
         target.require_finite(starts)
         self.target, self.tuning = target, tuning
-        self.positions = np.repeat(
-            np.array(starts, dtype=float, order="C")[:, None], len(tuning.powers), axis=1
-        )
+        self.positions = np.repeat(np.ascontiguousarray(starts, float)[:, None], len(tuning.powers), axis=1)
         """Shaped (chain, rung, coordinate)."""
         self._generators = rng.spawn(len(starts))
 
@@ -27,40 +25,27 @@ class Chains:
         chains, rungs, size = self.positions.shape
         trace = Trace(np.empty((chains, draws, size)), *np.empty((3, chains, draws)))
         # Whatever a chain writes at every iteration is its own, and allocated apart from the others'.
-        tallies = [
-            Tally(np.zeros((*self.tuning.shares.shape, 2)), np.zeros((rungs, 2))) for _ in range(chains)
-        ]
+        moves = (*self.tuning.shares.shape, 2)
+        tallies = [Tally(np.zeros(moves), np.zeros((rungs, 2))) for _ in range(chains)]
         tunings = [self.tuning._replace(log_steps=self.tuning.log_steps.copy()) for _ in range(chains)]
         positions = [position.copy() for position in self.positions]
 
-        def arguments(c: int) -> tuple[object, ...]:
-            rows = Trace(*(column[c] for column in trace))
-            return (
-                tunings[c],
-                positions[c],
-                thin,
-                float(target_acceptance),
-                rows,
-                tallies[c],
-                self._generators[c],
-            )
+        def arguments(c: int, monitor: np.ndarray) -> tuple[object, ...]:
+            rows, goal = Trace(*(column[c] for column in trace)), float(target_acceptance)
+            return tunings[c], positions[c], thin, goal, rows, tallies[c], self._generators[c], monitor
 
-        kernel = self.target.bind(run_chain, *arguments(0), new_monitor())
+        def chain(c: int, monitor: np.ndarray) -> None:
+            kernel(*arguments(c, monitor))
+
+        kernel = self.target.bind(run_chain, *arguments(0, new_monitor()))
         if chains * draws * thin * rungs < _THREADED_FROM:
             for c in range(chains):
-                kernel(*arguments(c), new_monitor())
+                chain(c, new_monitor())
         else:
-            run_chains(
-                lambda c, monitor: kernel(*arguments(c), monitor),
-                chains,
-                draws,
-                label,
-                self.target.thread_safe,
-            )
+            run_chains(chain, chains, draws, label, self.target.thread_safe)
 
         self.positions = np.array(positions)
         if not np.isnan(target_acceptance):
-            self.tuning = self.tuning._replace(
-                log_steps=np.mean([tuning.log_steps for tuning in tunings], axis=0)
-            )
+            log_steps = np.mean([tuning.log_steps for tuning in tunings], axis=0)
+            self.tuning = self.tuning._replace(log_steps=log_steps)
         return trace, Tally(*(np.sum(parts, axis=0) for parts in zip(*tallies, strict=True)))

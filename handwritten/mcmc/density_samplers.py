@@ -2,16 +2,14 @@
 
 from dataclasses import asdict
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import sample
 from handwritten.mcmc.user_density import UserDensity, start_positions, user_target
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 from ppl_mixture.support.trees import to_tree
 
 
@@ -63,7 +61,7 @@ def random_walk(
     3
     """
     method = Method(False, proposal_variance, target_acceptance, power, None, thin)
-    return _run("random walk", log_density, start, RunSize(draws, warmup, chains), method, seed)
+    return _run(Stamp("random walk", seed), log_density, start, RunSize(draws, warmup, chains), method)
 
 
 def parallel_tempering(
@@ -111,23 +109,17 @@ def parallel_tempering(
     True
     """
     method = Method(hottest=hottest, thin=thin)
-    return _run("parallel tempering", log_density, start, RunSize(draws, warmup, chains), method, seed)
+    return _run(Stamp("parallel tempering", seed), log_density, start, RunSize(draws, warmup, chains), method)
 
 
 def _run(
-    name: str, log_density: UserDensity, start: ArrayLike, size: RunSize, method: Method, seed: int | None
+    stamp: Stamp, log_density: UserDensity, start: ArrayLike, size: RunSize, method: Method
 ) -> xr.DataTree:
-    began, seed = cpu_seconds(), resolve_seed(seed)
     starts, scalar = start_positions(start, size.chains)
     with user_target(log_density, starts, scalar) as target:
-        run = sample(target, starts, size, method, np.random.default_rng([seed, *name.encode()]))
+        run = sample(target, starts, size, method, stamp.rng)
     return to_tree(
         {"x": run.trace.positions[..., 0] if scalar else run.trace.positions},
         stats={"lp": run.trace.log_likelihood, "acceptance_rate": run.trace.acceptance},
-        record={
-            "sampler": name,
-            "seed": seed,
-            "settings": asdict(size) | run.settings | {"start": starts.tolist()},
-            "cpu_seconds": cpu_seconds() - began,
-        },
+        record=stamp.record(settings=asdict(size) | run.settings | {"start": starts.tolist()}),
     )

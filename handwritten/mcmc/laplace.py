@@ -1,10 +1,12 @@
 """A first guess at a distribution's shape: Newton's method to a mode, and the curvature there."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from handwritten.mcmc.student import Bumps
+from handwritten.mcmc.target import Target
 
 type Evaluate = Callable[[np.ndarray], np.ndarray]
 
@@ -21,22 +23,21 @@ _MAX_DIMENSION = 80
 
 
 def bumps_at(
-    evaluate: Callable[[np.ndarray, int], np.ndarray], starts: np.ndarray, scales: np.ndarray | None = None
+    target: Target, starts: np.ndarray, power: float = 1.0, scales: np.ndarray | None = None
 ) -> Bumps:
-    """A normal approximation near each start.
+    """A normal approximation to the target at a `power`, near each start and with that start's labels.
 
-    `evaluate(points, index)` gives the log density of each row of `points`, near start number `index`.
     `scales` are rough standard deviations for each start; they are searched for if not given.
     """
+
+    def evaluate(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return target.evaluate(np.hstack([points, np.tile(labels, (len(points), 1))]), power)
+
     fits = []
     for index, start in enumerate(starts):
-
-        def near(points: np.ndarray, index: int = index) -> np.ndarray:
-            return evaluate(points, index)
-
-        fits.append(
-            _normal_approximation(near, start, find_scales(near, start) if scales is None else scales[index])
-        )
+        near, point = partial(evaluate, start[target.dimension :]), start[: target.dimension]
+        rough = find_scales(near, point) if scales is None else scales[index]
+        fits.append(_normal_approximation(near, point, rough))
     centres, covariances, log_masses = map(np.array, zip(*fits, strict=True))
     shares = np.exp(0.5 * (log_masses - log_masses.max())) + _LEAST_SHARE
     return Bumps(shares / shares.sum(), centres, covariances)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ppl_mixture.support.errors import InputError, number_between, whole_number
+from ppl_mixture.support.errors import number_between, whole_number
 
 MAX_THIN = 1_000_000
 
@@ -22,15 +22,12 @@ class Method:
     """Iterations to a draw. None: as many as warm-up finds are needed, or 1 for a lone random walk."""
 
     def __post_init__(self) -> None:
-        number_between("power", self.power, 0)
+        object.__setattr__(self, "power", number_between("power", self.power, 0))
         for name, high in (("proposal_variance", float("inf")), ("target_acceptance", 1), ("hottest", 1)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, number_between(name, getattr(self, name), 0, high))
-        object.__setattr__(self, "power", float(self.power))
         if self.thin is not None:
             object.__setattr__(self, "thin", whole_number("thin", self.thin, 1, MAX_THIN))
-        if self.fitted and self.proposal_variance is not None:
-            raise InputError("A fitted proposal cannot have a fixed proposal_variance.")
 
     def acceptance_goal(self, dimension: int) -> float:
         """NaN if the step size is fixed. The optimum falls from 0.44 in one dimension to 0.234 in many."""

@@ -50,9 +50,8 @@ def sample(
 
     settings = asdict(method) | {"thin": thin, "autocorrelation_time": memory}
     if not method.fitted:
-        settings["step_sd"] = (
-            np.exp(tuning.log_steps[0]) * np.linalg.norm(tuning.walk_root, axis=1)
-        ).tolist()
+        step_sd = np.exp(tuning.log_steps[0]) * np.linalg.norm(tuning.walk_root, axis=1)
+        settings["step_sd"] = step_sd.tolist()
     if method.hottest is not None:
         swap_rates = tally.swaps[:-1, ACCEPTED] / np.maximum(tally.swaps[:-1, TRIED], 1)
         settings |= {"powers": tuning.powers.tolist(), "swap_rates": swap_rates.tolist()}
@@ -63,7 +62,4 @@ def _first_guess(target: Target, starts: np.ndarray, method: Method) -> Bumps:
     if method.proposal_variance is not None:  # a fixed proposal needs none
         return Bumps(np.ones(1), np.zeros((1, target.dimension)), np.eye(target.dimension)[None])
     target.require_finite(starts)
-    return bumps_at(
-        lambda positions, _: target.evaluate(positions, method.power),
-        np.unique(starts, axis=0)[:_CLIMBED_STARTS],
-    )
+    return bumps_at(target, np.unique(starts, axis=0)[:_CLIMBED_STARTS], method.power)

@@ -69,9 +69,8 @@ def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.ra
 
     bumps, thin, memory, easy, slow = guess, 1, 1.0, False, False
     for round_ in range(_ROUNDS):
-        trace, tally = chains.advance(
-            draws if round_ == 0 or easy else 3 * draws, thin, goal, "Metropolis warm-up"
-        )
+        length = draws if round_ == 0 or easy else 3 * draws
+        trace, tally = chains.advance(length, thin, goal, "Metropolis warm-up")
         settled = _settled(trace)
         memory = thin * autocorrelation_time(settled[..., : chains.target.watched])
         slow = slow or memory > _SLOW
@@ -130,9 +129,8 @@ def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal
         trace, _tally = chains.advance(learning, thin, goal, "Metropolis warm-up")
         settled = _settled(trace)
         # Chains may sit in different modes, and it is the shape within one that a step should follow.
-        shape = refit(
-            shape, _some_draws(settled - settled.mean(axis=1, keepdims=True), chains.target.dimension)
-        )
+        deviations = settled - settled.mean(axis=1, keepdims=True)
+        shape = refit(shape, _some_draws(deviations, chains.target.dimension))
         chains.tuning = chains.tuning._replace(walk_root=student_mixture(shape, dof=100.0).roots[0])
         draws -= learning
     chains.advance(draws, thin, goal, "Metropolis warm-up")

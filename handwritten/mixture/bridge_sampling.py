@@ -23,18 +23,17 @@ from scipy.special import expit
 
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import draw_many, log_pdf_many
-from handwritten.mixture.fitted import to_run
 from handwritten.mixture.metropolis_sampler import sample_mixture
 from handwritten.mixture.normal.coordinates import Coordinates
+from handwritten.mixture.normal.density import to_run
 from handwritten.mixture.normal.evidence_bounds import missed_mass
 from ppl_mixture.prepare.normal.compressing import compress, draws_to_check
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import whole_number
 from ppl_mixture.support.labels import log_like_labellings
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 # A draw from the proposal costs one evaluation, and one from the posterior many.
 _PROPOSALS_TO_A_DRAW = 5
@@ -107,13 +106,11 @@ def evidence(
     >>> two.log_evidence > one.log_evidence + 10
     True
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
+    stamp = Stamp("evidence", seed)
     size, problem = RunSize(whole_number("draws", draws, _FEWEST_DRAWS), warmup, chains), Problem.of(model, x)
-    rng, coordinates = np.random.default_rng([seed, *b"evidence"]), Coordinates(problem)
-    d = coordinates.dimension
-    sample, states, record = sample_mixture(
-        coordinates, problem.starts(size.chains, rng), size, Method(thin=thin), rng
-    )
+    rng, coordinates = stamp.rng, Coordinates(problem)
+    d, starts = coordinates.dimension, problem.starts(size.chains, rng)
+    sample, states, record = sample_mixture(coordinates, starts, size, Method(thin=thin), rng)
     flat = states.reshape(-1, *states.shape[2:])
     target = coordinates.target(compress(problem.panels, flat[draws_to_check(flat)]))
 
@@ -130,15 +127,14 @@ def evidence(
         log_q = log_pdf_many(shape, positions) + labellings.log_probability(positions[:, d:])
         return np.asarray(target.evaluate(positions) - log_q)
 
-    log_evidence, se = bridge(
-        log_p_over_q(np.concatenate(kept)).reshape(size.chains, -1), log_p_over_q(proposed)
-    )
+    at_posterior = log_p_over_q(np.concatenate(kept)).reshape(size.chains, -1)
+    log_evidence, se = bridge(at_posterior, log_p_over_q(proposed))
     if doubt := missed_mass(problem, log_evidence + _ERRORS * se):
         log_evidence, se = math.nan, math.inf
 
     record |= {"log_evidence": log_evidence, "log_evidence_se": se}
     sampled = states, sample.trace.log_likelihood, sample.trace.acceptance
-    run = to_run(problem, sampled, size, True, began, sampler="evidence", seed=seed, **record)
+    run = to_run(problem, sampled, size, True, stamp, **record)
     return Evidence(log_evidence, se, problem.model, run, doubt)
 
 

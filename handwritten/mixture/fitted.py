@@ -1,34 +1,14 @@
-"""A finished run: written as a DataTree, and read back as its model, its data and its draws."""
+"""A finished run, read back as its model, its data and its draws."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from handwritten.mixture.normal.density import log_priors
-from ppl_mixture.prepare.normal.state import to_parameters, to_states
-from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.normal.state import to_states
 from ppl_mixture.spec.mixture import Mixture, recorded_mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import InputError
-from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.trees import record_of
-
-
-def to_run(
-    problem: Problem, draws: tuple[np.ndarray, ...], size: RunSize, ordered: bool, began: float, **record: Any
-) -> xr.DataTree:
-    """The run of a sampler that `began` at that reading of `cpu_seconds`.
-
-    `draws` are the states, their log likelihoods and the acceptance rates, each shaped (chain, draw, ...).
-    """
-    states, log_likelihoods, acceptance = draws
-    of_prior = log_priors(states.reshape(-1, *states.shape[2:]), problem.prior).reshape(size.chains, -1)
-    stats = {"lp": log_likelihoods + of_prior, "acceptance_rate": acceptance}
-    unknowns = to_parameters(problem.model, states)
-    unknowns = problem.model.ordered(unknowns) if ordered else unknowns
-    return problem.tree_of(unknowns, stats, size, **record, cpu_seconds=cpu_seconds() - began)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,14 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from handwritten.mcmc.method import MAX_THIN
-from handwritten.mixture.fitted import to_run
 from handwritten.mixture.gibbs_engine import run_gibbs
+from handwritten.mixture.normal.density import to_run
 from handwritten.mixture.normal.family import Normal
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import whole_number
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 
 def gibbs(
@@ -62,16 +61,14 @@ def gibbs(
     >>> run["posterior"]["mu"].shape
     (4, 200, 2)
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
-    thin = whole_number("thin", thin, 1, MAX_THIN)
+    stamp, thin = Stamp("gibbs", seed), whole_number("thin", thin, 1, MAX_THIN)
     problem = Problem.of(model, x)
     size = RunSize(draws, warmup, chains).require_room(3 * model.components + 2)
-    rng = np.random.default_rng([seed, *b"gibbs"])
-    starts = problem.starts(size.chains, rng, start)
+    starts = problem.starts(size.chains, stamp.rng, start)
     family = Normal.of_problem(problem, label_move, None if start is None else starts)
 
-    states, log_likelihoods = run_gibbs(family, starts, size, thin, rng)
+    states, log_likelihoods = run_gibbs(family, starts, size, thin, stamp.rng)
 
     settings = {"thin": thin, "label_move": bool(label_move), "start": problem.describe_start(start, starts)}
     sampled = states, log_likelihoods, np.ones_like(log_likelihoods)
-    return to_run(problem, sampled, size, label_move, began, sampler="gibbs", seed=seed, settings=settings)
+    return to_run(problem, sampled, size, label_move, stamp, settings=settings)

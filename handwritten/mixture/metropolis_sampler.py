@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.sampling import Sample, sample
-from handwritten.mixture.fitted import to_run
 from handwritten.mixture.normal.coordinates import Coordinates
-from handwritten.mixture.normal.density import check_against_all_data
+from handwritten.mixture.normal.density import check_against_all_data, to_run
 from ppl_mixture.prepare.compression import Checked, Compressed
 from ppl_mixture.prepare.problem import Problem, Start
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 # On the hottest rung of a ladder, all the data together weigh as much as this share of one point.
 _HOTTEST_POINTS = 0.05
@@ -87,21 +85,19 @@ def metropolis(
     >>> run["posterior"]["mu"].shape
     (4, 200, 2)
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
-    size, problem = RunSize(draws, warmup, chains), Problem.of(model, x)
+    stamp, size, problem = Stamp("metropolis", seed), RunSize(draws, warmup, chains), Problem.of(model, x)
     fitted = proposal_variance is None and target_acceptance is None
     hottest = _HOTTEST_POINTS / len(problem.x) if tempering else None
     method = Method(fitted, proposal_variance, target_acceptance, power, hottest, thin)
-    rng = np.random.default_rng([seed, *b"metropolis"])
-    starts = problem.starts(size.chains, rng, start)
+    starts = problem.starts(size.chains, stamp.rng, start)
     coordinates = Coordinates(problem, fitted, label_move, None if start is None else starts)
 
     use_modes = start is None or label_move
-    run, states, record = sample_mixture(coordinates, starts, size, method, rng, compress, use_modes)
+    run, states, record = sample_mixture(coordinates, starts, size, method, stamp.rng, compress, use_modes)
 
     record["settings"] |= {"label_move": bool(label_move), "start": problem.describe_start(start, starts)}
     sampled = states, run.trace.log_likelihood, run.trace.acceptance
-    return to_run(problem, sampled, size, label_move, began, sampler="metropolis", seed=seed, **record)
+    return to_run(problem, sampled, size, label_move, stamp, **record)
 
 
 def sample_mixture(
@@ -124,9 +120,9 @@ def sample_mixture(
 
     def run(data: Compressed) -> tuple[Sample, np.ndarray]:
         target = coordinates.target(data, prior_power)
-        guess = (
-            None if method.proposal_variance else coordinates.guess(data, centres, method.power, prior_power)
-        )
+        guess = None
+        if method.proposal_variance is None:
+            guess = coordinates.guess(data, centres, method.power, prior_power)
         result = sample(target, coordinates.positions(starts), size, method, rng, guess)
         return result, coordinates.states(result.trace.positions)
 

@@ -55,7 +55,7 @@ def regression_metropolis(
     target, rough_starts = target_of(model, centre, root), model.starts(size.chains, rng)
 
     # With many rows the rough starts are hundreds of posterior sd out, too far for a walk. Climb first.
-    guess = bumps_at(lambda positions, _: target.evaluate(positions), rough_starts[:1])
+    guess = bumps_at(target, rough_starts[:1])
     noise = rng.standard_normal(rough_starts.shape) @ np.linalg.cholesky(guess.covariances[0]).T
     near = guess.centres + DISPERSAL * noise
     starts = np.where((target.evaluate(near) > target.evaluate(rough_starts))[:, None], near, rough_starts)

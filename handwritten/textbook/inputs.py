@@ -1,18 +1,14 @@
 """A `Mixture`, its data and a start, checked and put in the formulas' symbols."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 import ppl_mixture
 from handwritten.textbook.posterior import Array, LabPrior, Theta
-from ppl_mixture.spec.mixture import Mixture, per_component
+from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations
+from ppl_mixture.spec.start import Start, read_start
 from ppl_mixture.support.errors import InputError
-
-type FirstValues = Mapping[str, ArrayLike] | ArrayLike
 
 # What draws and starts call the fields of a Theta.
 NAMES = "weight", "mu", "sigma2"
@@ -71,18 +67,7 @@ def scattered_starts(model: Mixture, x: Array) -> list[Theta]:
     return [rough, *(rough._replace(mu=mu) for mu in means)]
 
 
-def given_starts(model: Mixture, x: Array, start: FirstValues, chains: int) -> list[Theta]:
+def given_starts(model: Mixture, x: Array, start: Start, chains: int) -> list[Theta]:
     """Read the means, or a dict of `mu`, `sigma2` and `weight`: for all chains, or a row for each."""
-    given: dict[str, Any] = dict(start) if isinstance(start, Mapping) else {"mu": start}
-    if "mu" not in given or not set(given) <= set(model.unknowns):
-        raise InputError(
-            f"start must give mu, and only unknowns {model.unknowns}, but it gives {list(given)}."
-        )
-    columns = []
-    for name, rough in zip(NAMES, rough_theta(model, x), strict=True):
-        value = given.get(name, rough)
-        rows = list(value) if np.array(value, dtype=object).ndim == 2 else [value] * chains
-        if len(rows) != chains:
-            raise InputError(f"start gives {name} for {len(rows)} chains, but the run has {chains}.")
-        columns.append([per_component(name, row, model.components) for row in rows])
-    return [Theta(*parts) for parts in zip(*columns, strict=True)]
+    full = model.in_full(read_start(model, start, chains, x.var()))
+    return [Theta(*(full[name][chain] for name in NAMES)) for chain in range(chains)]

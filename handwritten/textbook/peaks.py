@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Literal
@@ -10,13 +9,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from handwritten.mixture.em_result import EMFit
 from handwritten.textbook import inputs
 from handwritten.textbook.em_climb import climb
-from handwritten.textbook.inputs import FirstValues
 from handwritten.textbook.posterior import Array, LabPrior, Theta, log_likelihood, log_posterior
 from handwritten.textbook.unconstrained import to_point
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import require_spread
+from ppl_mixture.spec.start import Start
 from ppl_mixture.support.errors import InputError, number_between, whole_number
 
 # In a search among many starts, a climb need only show which peak it is on.
@@ -27,34 +27,15 @@ _SAME_HEIGHT, _STARTED_WITHIN = 0.1, 4.0
 _FEWEST_POINTS = 2.5
 
 
-@dataclass(frozen=True, eq=False)
-class TextbookFit:
-    """Where EM ended, with the fields of `handwritten.em`'s result."""
-
-    mu: Array
-    sigma2: Array
-    weight: Array
-    log_likelihood: float
-    bic: float
-    trace: Array
-    """The objective at the start and after each iteration."""
-    converged: bool
-    model: Mixture
-
-    @property
-    def iterations(self) -> int:
-        return len(self.trace) - 1
-
-
 def em(
     model: Mixture,
     x: ArrayLike,
     *,
     objective: Literal["likelihood", "posterior"] = "likelihood",
-    start: FirstValues | None = None,
+    start: Start | None = None,
     max_iterations: int = 3000,
     tolerance: float = 1e-7,
-) -> TextbookFit:
+) -> EMFit:
     """Climb to a peak of a mixture's likelihood or posterior by EM. It needs no seed.
 
     Parameters
@@ -73,7 +54,7 @@ def em(
 
     Returns
     -------
-    TextbookFit
+    EMFit
         Its `mu`, `sigma2`, `weight`, `log_likelihood`, `bic`, `trace`, `iterations` and `converged`.
 
     Examples
@@ -98,23 +79,22 @@ def em(
         partial(log_posterior, x, prior=prior) if objective == "posterior" else partial(log_likelihood, x)
     )
 
-    first = (
-        _search(model, x, prior, height)[0][1]
-        if start is None
-        else inputs.given_starts(model, x, start, 1)[0]
-    )
+    if start is None:
+        _, first, _ = _search(model, x, prior, height)[0]
+    else:
+        first = inputs.given_starts(model, x, start, 1)[0]
     theta, trace = _ascend(x, first, prior, height, max_iterations, tolerance)
     if not np.isfinite(trace[-1]):
         raise InputError(
             f"EM broke down at iteration {len(trace) - 1}: a component kept one point, or none. "
             "Give another start, or use objective='posterior' or handwritten.em."
         )
-    w, mu, sigma2 = by_mean(np.array(theta), model) if start is None else theta
+    found = dict(zip(inputs.NAMES, theta, strict=True))
+    w, mu, sigma2 = (model.ordered(found) if start is None else found).values()
     fitted = float(log_likelihood(x, theta))
     bic = len(to_point(theta, prior)) * math.log(len(x)) - 2 * fitted
-    return TextbookFit(
-        mu, sigma2, w, fitted, bic, np.array(trace), bool(trace[-1] - trace[-2] < tolerance), model
-    )
+    converged = bool(trace[-1] - trace[-2] < tolerance)
+    return EMFit(mu, sigma2, w, fitted, bic, np.array(trace), converged, None, model)
 
 
 def _ascend(
@@ -152,12 +132,3 @@ def starts_at_peaks(model: Mixture, x: Array, prior: LabPrior, chains: int) -> l
         if top - _STARTED_WITHIN < height < last - _SAME_HEIGHT:
             peaks, last = [*peaks, end], height
     return [peaks[chain % len(peaks)] for chain in range(chains)]
-
-
-def by_mean(thetas: Array, model: Mixture) -> Array:
-    """Order like components by mean, in thetas shaped (..., 3, component)."""
-    ordered, kinds = thetas.copy(), model.kinds()
-    for kind in set(kinds):
-        like = thetas[..., kinds == kind]
-        ordered[..., kinds == kind] = np.take_along_axis(like, like[..., [1], :].argsort(axis=-1), axis=-1)
-    return ordered

@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 
 from handwritten.textbook import inputs
 from handwritten.textbook.gibbs_sweep import sweep
-from handwritten.textbook.inputs import FirstValues
 from handwritten.textbook.metropolis_walk import adapt, walk
-from handwritten.textbook.peaks import by_mean, starts_at_peaks
+from handwritten.textbook.peaks import starts_at_peaks
 from handwritten.textbook.posterior import Array, Rng, Theta, log_posterior
 from handwritten.textbook.unconstrained import log_density, rough_sd, to_point, to_theta
 from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.start import Start
 from ppl_mixture.support.errors import InputError, number_between, whole_number
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
 from ppl_mixture.support.seeds import resolve_seed
@@ -43,7 +43,7 @@ def gibbs(
     chains: int = CHAINS,
     seed: int | None = None,
     thin: int = 1,
-    start: FirstValues | None = None,
+    start: Start | None = None,
 ) -> xr.DataTree:
     """Sample a mixture's posterior by plain Gibbs sweeps, which seldom leave the mode that they are in.
 
@@ -101,7 +101,7 @@ def metropolis(
     chains: int = CHAINS,
     seed: int | None = None,
     thin: int | None = None,
-    start: FirstValues | None = None,
+    start: Start | None = None,
     proposal_variance: float | None = None,
     target_acceptance: float | None = None,
     power: float = 1.0,
@@ -190,7 +190,7 @@ def _sample(
     size: RunSize,
     seed: int | None,
     thin: int,
-    start: FirstValues | None,
+    start: Start | None,
     settings: dict[str, Any],
 ) -> xr.DataTree:
     """Run each chain from its start, and label the draws."""
@@ -203,11 +203,10 @@ def _sample(
         starts = inputs.given_starts(model, x, start, size.chains)
     thetas = np.empty((size.chains, size.draws, 3, model.components))
     lp, acceptance = np.empty((2, size.chains, size.draws))
+    generators = np.random.default_rng([seed, *b"textbook", *name.encode()]).spawn(size.chains)
     # A wild proposal overflows, and is refused.
     with np.errstate(all="ignore"):
-        for c, rng in enumerate(
-            np.random.default_rng([seed, *b"textbook", *name.encode()]).spawn(size.chains)
-        ):
+        for c, rng in enumerate(generators):
             for d, (theta, r) in enumerate(islice(chain(starts[c], rng), thin - 1, size.draws * thin, thin)):
                 thetas[c, d], acceptance[c, d] = theta, r
                 stayed = d > 0 and (thetas[c, d] == thetas[c, d - 1]).all()
@@ -220,7 +219,7 @@ def _sample(
         None if start is None else {name: rows.tolist() for name, rows in unknowns(np.array(starts)).items()}
     )
     return to_tree(
-        unknowns(by_mean(thetas, model) if start is None else thetas),
+        model.ordered(unknowns(thetas)) if start is None else unknowns(thetas),
         stats={"lp": lp, "acceptance_rate": acceptance},
         observed={"x": x},
         dims={name: ["component"] for name in model.unknowns},

@@ -1,7 +1,7 @@
 """A mixture with its data: the prior filled in, the modes and starts found, and the data compressed."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,9 @@ from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare import compression
 from ppl_mixture.prepare.compression import Checked, Compressed, Draws, FinerRows
-from ppl_mixture.prepare.defaults import with_rounding
 from ppl_mixture.prepare.normal import compressing
 from ppl_mixture.prepare.normal.modes import Landscape
 from ppl_mixture.prepare.normal.priors import fill_priors
-from ppl_mixture.prepare.normal.starts import Start, start_states
 from ppl_mixture.prepare.normal.state import (
     LARGEST_SDS,
     Prior,
@@ -25,9 +23,12 @@ from ppl_mixture.prepare.normal.state import (
     to_parameters,
     to_states,
 )
-from ppl_mixture.prepare.panels import Panels, build_panels
-from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.prepare.panels import Panels, build_panels, moments
+from ppl_mixture.prepare.rounding import find_step
+from ppl_mixture.spec.mixture import FoundStep, Mixture
 from ppl_mixture.spec.observations import as_observations
+from ppl_mixture.spec.start import Start, read_start
+from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.run_size import RunSize
 from ppl_mixture.support.trees import to_tree
 
@@ -102,7 +103,7 @@ class Problem:
     ) -> np.ndarray:
         """A state per chain: the user's, or dispersed over the modes that matter, so R-hat can see them."""
         if chosen is not None:
-            return start_states(self.model, self.panels, chosen, chains)
+            return to_states(self.model, read_start(self.model, chosen, chains, moments(self.panels)[1]))
         modes, masses = self._modes_by_mass
         heavy = modes[masses >= masses[0] - _STARTED_WITHIN][:most_modes]
         return self._scatter(heavy[np.arange(chains) % len(heavy)], rng)
@@ -181,3 +182,37 @@ class Problem:
         if chosen is None:
             return None
         return {name: values.tolist() for name, values in to_parameters(self.model, starts).items()}
+
+
+def with_defaults(model: Mixture, x: ArrayLike) -> Mixture:
+    """Set from the data each prior that the model leaves open, and its rounding.
+
+    Parameters
+    ----------
+    model : Mixture
+        What it gives is kept.
+    x : array_like
+        One column of numbers.
+
+    Returns
+    -------
+    Mixture
+        The model that the samplers fit to these data. Its defaults are weak, and follow the data's units.
+
+    Examples
+    --------
+    >>> from ppl_mixture import Mixture, example_data, with_defaults
+    >>> model = with_defaults(Mixture(2, prior_mean=0), example_data())
+    >>> model.prior_mean, model.variance_dof, model.missing_priors
+    ((0.0, 0.0), (3.0, 3.0), [])
+    """
+    x = as_observations(x)
+    model = with_rounding(model, x)
+    return fill_priors(model, x, build_panels(x)) if model.missing_priors else model
+
+
+def with_rounding(model: Mixture, x: np.ndarray) -> Mixture:
+    """The model with the step that the data show, unless it has a rounding already."""
+    if not isinstance(model, Mixture):
+        raise InputError(f"The model must be a Mixture, such as Mixture(2), not a {type(model).__name__}.")
+    return replace(model, rounding=FoundStep(find_step(x))) if model.rounding is None else model

@@ -16,8 +16,7 @@ from comparisons.wording import listing
 from handwritten.mixture.bridge_sampling import Evidence, evidence
 from handwritten.mixture.normal.em_fit import em
 from handwritten.mixture.normal.smc.sampler import smc
-from ppl_mixture.prepare.defaults import with_defaults, with_rounding
-from ppl_mixture.prepare.problem import Problem
+from ppl_mixture.prepare.problem import Problem, with_defaults, with_rounding
 from ppl_mixture.spec.mixture import PER_COMPONENT, Mixture
 from ppl_mixture.spec.observations import as_observations
 from ppl_mixture.support.errors import InputError, whole_number

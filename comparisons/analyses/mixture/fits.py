@@ -61,38 +61,22 @@ class Fitter:
         longest = GIBBS_LIMIT / (terms + size * _SWEEP_OVERHEAD) / self.chains
         shortest = self._least / self.chains + self.warmup
         budget = f"its budget of {int(longest * self.chains):,} sweeps over the {n:,} points"
+        goal = f"an ESS of {self._least:,.0f}"
         if longest < shortest:
-            return Attempt(
-                "gibbs", None, f"Gibbs was left out: {budget} is too few for an ESS of {self._least:,.0f}."
-            )
+            return Attempt("gibbs", None, f"Gibbs was left out: {budget} is too few for {goal}.")
+        sampler = partial(gibbs, self.problem.model, self.problem, chains=self.chains, start=self.start)
 
         def fit(*, draws: int, thin: int, seed: int) -> xr.DataTree:
             warmup = max(self.warmup // thin, min(self.warmup, int(_WARMUP_SHARE * draws)))
-            return gibbs(
-                self.problem.model,
-                self.problem,
-                draws=draws,
-                warmup=warmup,
-                thin=thin,
-                chains=self.chains,
-                seed=seed,
-                start=self.start,
-            )
+            return sampler(draws=draws, warmup=warmup, thin=thin, seed=seed)
 
-        pilot = fit(
-            draws=int(min(self._draws, max(_PILOT_SHARE * longest, shortest - self.warmup))),
-            thin=1,
-            seed=self.seed,
-        )
+        draws = int(min(self._draws, max(_PILOT_SHARE * longest, shortest - self.warmup)))
+        pilot = fit(draws=draws, thin=1, seed=self.seed)
         run, diagnosis = self._extend(pilot, fit, longest * GIBBS_BUDGET / GIBBS_LIMIT, longest)
         if good_enough(diagnosis, self.tolerance):
             return Attempt("gibbs", run)
-        return Attempt(
-            "gibbs",
-            None,
-            f"Gibbs was left out: it mixes too slowly to reach an ESS of {self._least:,.0f} within "
-            f"{budget} ({shortfall(diagnosis)}).",
-        )
+        why = f"it mixes too slowly to reach {goal} within {budget} ({shortfall(diagnosis)})"
+        return Attempt("gibbs", None, f"Gibbs was left out: {why}.")
 
     def metropolis(self, tempering: bool = False) -> Attempt:
         fit = partial(
@@ -108,16 +92,13 @@ class Fitter:
         record = record_of(pilot)
         cost = self._terms(record["compression"]["nodes"]) + _STEP_OVERHEAD
         rungs = len(record["settings"].get("powers", [1.0]))
-        run, diagnosis = self._extend(
-            pilot, fit, METROPOLIS_BUDGET * (1 + tempering) / (cost * rungs * self.chains)
-        )
+        budget = METROPOLIS_BUDGET * (1 + tempering) / (cost * rungs * self.chains)
+        run, diagnosis = self._extend(pilot, fit, budget)
         if tempering:
             return Attempt("metropolis", run, f"Metropolis used parallel tempering, with {rungs} powers.")
-        return (
-            Attempt("metropolis", run)
-            if good_enough(diagnosis, self.tolerance)
-            else self.metropolis(tempering=True)
-        )
+        if good_enough(diagnosis, self.tolerance):
+            return Attempt("metropolis", run)
+        return self.metropolis(tempering=True)
 
     def _terms(self, nodes: int) -> float:
         """The cost of one likelihood."""
@@ -149,8 +130,6 @@ class Fitter:
 
 def shortfall(diagnosis: Diagnosis) -> str:
     """Why a run is not good enough, for a note."""
-    return (
-        diagnosis.problems[0].rstrip(".")
-        if diagnosis.problems
-        else f"its ESS is {diagnosis.smallest_ess:,.0f}"
-    )
+    if diagnosis.problems:
+        return diagnosis.problems[0].rstrip(".")
+    return f"its ESS is {diagnosis.smallest_ess:,.0f}"

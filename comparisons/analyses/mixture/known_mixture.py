@@ -1,18 +1,27 @@
 """What knowing the `Mixture` adds to a comparison: its support, its labels, and its log posterior."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from comparisons.agreement.align import KnownModel, Labelling, Variables, permuting, pooled, reordered
+from comparisons.agreement.align import (
+    Exchangeable,
+    KnownModel,
+    Labelling,
+    Variables,
+    permuting,
+    pooled,
+    reordered,
+)
 from comparisons.draws.precision import SUM_TO_ONE
 from comparisons.draws.runs import LP, Run
 from handwritten.mixture.normal.density import log_posterior
 from handwritten.mixture.predictive import log_densities
 from handwritten.mixture.relabelling import QUANTILES, points_around, stephens_orders
 from ppl_mixture.prepare.problem import Problem
-from ppl_mixture.spec.mixture import Mixture
+from ppl_mixture.spec.mixture import Mixture, recorded_mixture
 from ppl_mixture.support.labels import orders_by
 
 DENSITY_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -84,6 +93,27 @@ class KnownMixture(KnownModel):
             return np.asarray(np.quantile(points_around(self.model, draws), probabilities))
         values, counts = self.problem.panels[:2]
         return np.asarray(values[np.searchsorted(np.cumsum(counts), probabilities * len(self.problem.x))])
+
+
+def recorded_model(runs: Sequence[Run]) -> tuple[KnownModel, list[str]]:
+    """What matched runs say of their model, and notes on where they contradict each other."""
+    models = {run.name: model for run in runs if (model := recorded_mixture(run.record))}
+    if not models:
+        return KnownModel(), []
+    (owner, model), variables, notes = next(iter(models.items())), runs[0].variables, []
+    if any(values.shape[2:] != shapes_of(model).get(name) for name, values in variables.items()):
+        return KnownModel(), []
+    if any(other != model for other in models.values()):
+        notes.append(f"The runs record different models or priors; the log posterior is that of {owner}'s.")
+        if any(not np.array_equal(other.kinds(), model.kinds()) for other in models.values()):
+            # One may come ordered where the other's labels mean something: only the unlabelled parts compare.
+            return Exchangeable([name for name in model.component_unknowns if name in variables]), notes
+    data = [run.observed["x"] for run in runs if run.name in models and run.observed]
+    if any(
+        not np.array_equal(np.sort(x), np.sort(data[0])) for x in data[1:] if not np.array_equal(x, data[0])
+    ):
+        notes.append("The runs record different data.")
+    return KnownMixture(model, Problem.of(model, data[0]) if data else None), notes
 
 
 def _outside(run: Run) -> str | None:

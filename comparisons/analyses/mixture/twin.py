@@ -129,15 +129,10 @@ def compare_twins(ours: xr.DataTree, theirs: xr.DataTree, tolerance: float = TOL
     ]
     result = replace(result, efficiency=table, notes=(*result.notes, *(f"The {line}." for line in lines)))
     if table["differs"].any() and result.verdict != Verdict.DISAGREE:
-        reason = (
-            f"The two walks are not the same chain: the {lines[int(table['differs'].to_numpy().argmax())]}."
-        )
-        return replace(
-            result,
-            verdict=Verdict.DISAGREE,
-            reason=reason,
-            advice="Check that both use one proposal, on one scale, for all coordinates at once.",
-        )
+        line = lines[int(table["differs"].to_numpy().argmax())]
+        reason = f"The two walks are not the same chain: the {line}."
+        advice = "Check that both use one proposal, on one scale, for all coordinates at once."
+        return replace(result, verdict=Verdict.DISAGREE, reason=reason, advice=advice)
     if result.verdict == Verdict.AGREE:
         return replace(result, reason=f"{result.reason} Their acceptance rates and ESS per draw match too.")
     return result
@@ -162,10 +157,6 @@ def _efficiency(runs: list[dict[str, np.ndarray]]) -> pd.DataFrame:
     rows = {}
     for name, (mine, other) in rates.items():
         p = stats.ttest_ind(mine, other, equal_var=False).pvalue
-        rows[name] = {
-            OURS: np.mean(mine),
-            THEIRS: np.mean(other),
-            "p": p,
-            "differs": bool(p < LEVEL / 2 / len(rates)),
-        }
-    return pd.DataFrame.from_dict(rows, orient="index")
+        rows[name] = {OURS: np.mean(mine), THEIRS: np.mean(other), "p": p}
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return table.assign(differs=table["p"] < LEVEL / 2 / len(rates))

@@ -178,13 +178,8 @@ class Coordinates:
         """A normal approximation near each state, and a rough one wherever a component may be empty."""
         target, d = self.target(data, prior_power, UNORDERED), self.dimension
         positions = self.positions(states)
-
-        def evaluate(points: np.ndarray, mode: int) -> np.ndarray:
-            labels = np.tile(positions[mode, d:], (len(points), 1))
-            return target.evaluate(np.hstack([points, labels]), power)
-
         scales = self._scales(positions, [self.problem.scales(state, power) for state in states])
-        bumps = bumps_at(evaluate, positions[:, :d], scales)
+        bumps = bumps_at(target, positions, power, scales)
         if self.key == UNORDERED or not (empty := hidden_empty_states(self.problem)):
             return bumps
         positions = self.positions(np.array([state for state, _ in empty]))

@@ -1,23 +1,22 @@
 """Expectation-maximisation, for the maximum likelihood or the posterior mode."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from handwritten.mixture.em_result import EMFit
 from ppl_mixture.prepare.compression import uncompressed
-from ppl_mixture.prepare.defaults import with_rounding
 from ppl_mixture.prepare.normal.compressing import compress
 from ppl_mixture.prepare.normal.likelihood import log_likelihood
 from ppl_mixture.prepare.normal.modes import AT_THE_FLOOR, MAX_ITERATIONS, TOLERANCE, Ascent, Landscape
 from ppl_mixture.prepare.normal.priors import fill_priors
-from ppl_mixture.prepare.normal.starts import Start, start_states
-from ppl_mixture.prepare.normal.state import to_parameters
-from ppl_mixture.prepare.panels import build_panels
+from ppl_mixture.prepare.normal.state import to_parameters, to_states
+from ppl_mixture.prepare.panels import build_panels, moments
+from ppl_mixture.prepare.problem import with_rounding
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
+from ppl_mixture.spec.start import Start, read_start
 from ppl_mixture.support.errors import InputError, number_between, whole_number
 
 # Past these, a trace or the starts would take hundreds of megabytes.
@@ -26,28 +25,6 @@ _MOST_ITERATIONS, _MOST_STARTS = 10**7, 10_000
 _SAME_HEIGHT = 1e-3
 # BIC takes half of log n from the log likelihood for each of a component's three parameters.
 _BIC_OF_A_COMPONENT = 1.5
-
-
-@dataclass(frozen=True, eq=False)
-class EMFit:
-    """Each parameter has an entry per component, known and shared ones too."""
-
-    mu: np.ndarray
-    sigma2: np.ndarray
-    weight: np.ndarray
-    log_likelihood: float
-    """Of all the data."""
-    bic: float
-    trace: np.ndarray
-    """The objective at the start and after each iteration: the log likelihood, or the log posterior."""
-    converged: bool
-    variance_floor: float | None
-    """The limit that kept a variance from collapsing onto a few points, if one had to."""
-    model: Mixture
-
-    @property
-    def iterations(self) -> int:
-        return len(self.trace) - 1
 
 
 def em(
@@ -106,9 +83,8 @@ def em(
 
     def highest(landscape: Landscape) -> Ascent:
         if start is not None:
-            return landscape.ascend(
-                uncompressed(panels), start_states(model, panels, start, 1)[0], 0.0, *limits
-            )
+            first = to_states(model, read_start(model, start, 1, moments(panels)[1]))[0]
+            return landscape.ascend(uncompressed(panels), first, 0.0, *limits)
         count = None if starts is None else whole_number("starts", starts, 1, _MOST_STARTS)
         best = landscape.peaks(0.0, count)[0]
         # Climb again from the winning start, so that the trace is that of one run on one objective.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handwritten.mixture.normal.allocations import allocated_states
-from handwritten.mixture.normal.density import log_likelihoods, log_priors
+from handwritten.mixture.normal.density import log_jacobians, log_likelihoods, log_priors
 from ppl_mixture.prepare.compression import Compressed
 from ppl_mixture.prepare.normal.compressing import compress
 from ppl_mixture.prepare.normal.state import (
@@ -22,7 +22,6 @@ from ppl_mixture.prepare.normal.state import (
     LOG_VARIANCE,
     LOG_WEIGHT,
     MEAN,
-    Prior,
     perturbed,
     relabelled,
     to_states,
@@ -85,7 +84,7 @@ def mass_ceiling(problem: Problem, draws: Mapping[str, np.ndarray], lp: np.ndarr
         log_volume = np.linalg.slogdet(np.atleast_2d(np.cov(coordinates, rowvar=False)))[1] / 2
     # The draws of like components stand for all their labellings.
     entropy = log_volume + coordinates.shape[1] * _ENTROPY_OF_NORMAL + log_like_labellings(model.kinds())
-    return float((lp.ravel() + _log_jacobians(states, problem.prior)).mean() + entropy)
+    return float((lp.ravel() + log_jacobians(states, problem.prior)).mean() + entropy)
 
 
 def _floor_around(problem: Problem, data: Compressed, state: np.ndarray, rng: np.random.Generator) -> float:
@@ -93,19 +92,12 @@ def _floor_around(problem: Problem, data: Compressed, state: np.ndarray, rng: np
     sds = np.minimum(problem.scales(state), LARGEST_SDS)
     sds[LOG_VARIANCE, problem.prior.free_variances :] = 0.0
     sds[LOG_WEIGHT, state[LOG_WEIGHT].argmax()] = 0.0
-    heights = _log_densities(
-        problem, data, perturbed(np.tile(state, (_DRAWS, 1, 1)), sds, problem.prior, rng)
-    )
+    around = perturbed(np.tile(state, (_DRAWS, 1, 1)), sds, problem.prior, rng)
+    heights = _log_densities(problem, data, around)
     entropy = (np.log(sds[sds > 0]) + _ENTROPY_OF_NORMAL).sum()
     return float(heights.mean() - _ERRORS * heights.std() / math.sqrt(_DRAWS) + entropy)
 
 
 def _log_densities(problem: Problem, data: Compressed, states: np.ndarray) -> np.ndarray:
     posterior = log_priors(states, problem.prior) + log_likelihoods(states, data)
-    return np.asarray(posterior + _log_jacobians(states, problem.prior))
-
-
-def _log_jacobians(states: np.ndarray, prior: Prior) -> np.ndarray:
-    """What makes a density of variances and weights one of their logs."""
-    of_variances = states[:, LOG_VARIANCE, : prior.free_variances].sum(axis=1)
-    return np.asarray(of_variances + prior.unknown_weights * states[:, LOG_WEIGHT].sum(axis=1))
+    return np.asarray(posterior + log_jacobians(states, problem.prior))

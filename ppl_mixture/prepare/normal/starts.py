@@ -1,21 +1,17 @@
-"""Where searches and chains start: from the data, on tied values, or where the user says.
+"""Where searches and chains start: from the data, or on tied values.
 
 EM's starts depend on the data alone, so a default prior never depends on a seed.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ppl_mixture.prepare.compression import outline
 from ppl_mixture.prepare.normal.likelihood import log_likelihood
-from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged, prior_of, to_states
-from ppl_mixture.prepare.panels import Panels, moments
-from ppl_mixture.spec.mixture import Mixture, per_component
-from ppl_mixture.support.errors import InputError
+from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, merged, prior_of
+from ppl_mixture.prepare.panels import Panels
+from ppl_mixture.spec.mixture import Mixture
 
 # The powers of distance by which starts pick their means, in turn: k-means++ has 2, and more seeks outliers.
 _LIKINGS = (2, 2, 1, 0.5, 1, 4)
@@ -25,8 +21,6 @@ _STARTS_EACH, _MOST_STARTS = 12, 60
 _LEAST_WEIGHT = 0.02
 # A spike gains with its count, so only so many more values than there are components are worth a try.
 _SPARE_VALUES = 4
-
-type Start = Mapping[str, ArrayLike] | ArrayLike
 
 
 def starting_states(model: Mixture, panels: Panels, count: int | None = None) -> np.ndarray:
@@ -133,24 +127,3 @@ def _without(model: Mixture, state: np.ndarray, k: int) -> np.ndarray:
     log_terms -= (state[MEAN] - state[MEAN, k]) ** 2 * np.exp(-state[LOG_VARIANCE]) / 2
     log_terms[k] = -np.inf
     return merged(model, state, k, int(log_terms.argmax()))
-
-
-def start_states(model: Mixture, panels: Panels, chosen: Start, chains: int) -> np.ndarray:
-    """Read a user's start: the means, or a dict of unknowns; for all chains or for each."""
-    given = dict(chosen) if isinstance(chosen, Mapping) else {"mu": chosen}
-    if "mu" not in given or not set(given) <= set(model.unknowns):
-        raise InputError(
-            f"start must give mu, and only unknowns {model.unknowns}, but it gives {list(given)}."
-        )
-    size = model.components
-    fallback = {"sigma2": (moments(panels)[1] or 1.0) / size**2, "weight": 1 / size}
-    parameters = {}
-    for name in model.unknowns:
-        value: Any = given.get(name, fallback.get(name))
-        shared = name not in model.component_unknowns
-        rows = list(value) if np.ndim(np.array(value, dtype=object)) == 2 - shared else [value] * chains
-        if len(rows) != chains:
-            raise InputError(f"start gives {name} for {len(rows)} chains, but the run has {chains}.")
-        checked = np.array([per_component(name, row, size) for row in rows])
-        parameters[name] = checked[:, 0] if shared else checked
-    return to_states(model, parameters)

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ppl_mixture.prepare.defaults import with_defaults
+from ppl_mixture.prepare.problem import with_defaults
 from ppl_mixture.prepare.rounding import on_grid_of
 from ppl_mixture.reference.mixture.rounded_normal import rounded_normal
 from ppl_mixture.spec.mixture import Mixture

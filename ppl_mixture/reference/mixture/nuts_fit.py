@@ -26,7 +26,7 @@ from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import number_between, whole_number
 from ppl_mixture.support.labels import reordered
 from ppl_mixture.support.run_size import CHAINS, DRAWS, WARMUP, RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 # With no more distinct values than this, compression saves less than checking it costs.
 _COMPRESS_FROM = 300
@@ -80,20 +80,18 @@ def nuts(
     >>> run["posterior"]["mu"].shape
     (2, 100, 2)
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
-    thin = whole_number("thin", thin, 1)
+    stamp, thin = Stamp("nuts", seed), whole_number("thin", thin, 1)
     target_acceptance = number_between("target_acceptance", target_acceptance, 0, 1)
     problem = Problem.of(model, x)
     model, posterior, orders = problem.model, posterior_of(problem), labellings(problem)
     size = RunSize(draws, warmup, chains).require_room(thin * (6 * model.components + len(orders) + 20))
-    rng = np.random.default_rng([seed, *b"nuts"])
-    starts = problem.starts_by_name(size.chains, rng, start)
+    starts = problem.starts_by_name(size.chains, stamp.rng, start)
 
     compiling = cpu_seconds()
     labelled = tuple(model.component_unknowns)
     sampler = _compiled(posterior.formula, labelled, orders.shape, posterior.labels_change_likelihood)
     positions = _positions(posterior, starts)
-    began += cpu_seconds() - compiling
+    stamp.began += cpu_seconds() - compiling
 
     def run(data: Compressed) -> tuple[Draws, Draws]:
         found, stats = run_nutpie(
@@ -101,32 +99,24 @@ def nuts(
             positions,
             size.draws,
             size.warmup,
-            rng,
+            stamp.rng,
             thin,
             target_accept=target_acceptance,
             adaptation="low_rank",  # overlapping components make long, slanted ridges
         )
         terms = found.pop("terms")
-        chosen = np.argmax(terms + rng.gumbel(size=terms.shape), axis=-1)
+        chosen = np.argmax(terms + stamp.rng.gumbel(size=terms.shape), axis=-1)
         stats["lp"] = np.take_along_axis(terms, chosen[..., None], axis=-1)[..., 0]
         return posterior.ordered(reordered(found, labelled, orders[chosen])), stats
 
-    probes = problem.probes(rng) if compress and len(problem.panels.values) > _COMPRESS_FROM else None
+    probes = problem.probes(stamp.rng) if compress and len(problem.panels.values) > _COMPRESS_FROM else None
     (found, stats), compression = problem.guarded(
         run, lambda fit: posterior.check(fit[0], fit[1]["lp"]), probes
     )
     described = None if start is None else {name: values.tolist() for name, values in starts.items()}
-    return problem.tree_of(
-        found,
-        stats,
-        size,
-        sampler="nuts",
-        seed=seed,
-        settings={"thin": thin, "target_acceptance": target_acceptance, "start": described},
-        compression=compression,
-        modes=len(problem.modes),
-        cpu_seconds=cpu_seconds() - began,
-    )
+    settings = {"thin": thin, "target_acceptance": target_acceptance, "start": described}
+    record = stamp.record(settings=settings, compression=compression, modes=len(problem.modes))
+    return problem.tree_of(found, stats, size, **record)
 
 
 @cache

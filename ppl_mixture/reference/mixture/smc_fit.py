@@ -14,12 +14,11 @@ from ppl_mixture.reference.general.compound_sampler import quiet_pymc
 from ppl_mixture.reference.mixture.formula import Standardised
 from ppl_mixture.reference.mixture.posterior import DeclaredPosterior, Draws, posterior_of
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.errors import whole_number
 from ppl_mixture.support.evidence import MIN_PARTICLES, PARTICLES, RUNS, pooled_evidence
 from ppl_mixture.support.progress import progress
 from ppl_mixture.support.run_size import RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 # With no more distinct values than this, a call of the density takes longer than its sum over the data.
 _COMPRESS_FROM = 300
@@ -72,11 +71,11 @@ def smc(
     >>> run["posterior"]["mu"].shape, record_of(run)["log_evidence"] < 0
     ((2, 100, 2), True)
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
+    stamp = Stamp("smc", seed, "pm.sample_smc")
     thin, problem = whole_number("thin", thin, 1, 1000), Problem.of(model, x)
     size = RunSize(whole_number("draws", draws, MIN_PARTICLES), 0, chains)
     size.require_room(30 * problem.model.components)
-    posterior, rng = posterior_of(problem), np.random.default_rng([seed, *b"pm.sample_smc"])
+    posterior, rng = posterior_of(problem), stamp.rng
 
     def run(data: Compressed) -> tuple[Draws, np.ndarray, xr.Dataset]:
         with progress("PyMC's SMC"), quiet_pymc():
@@ -106,20 +105,16 @@ def smc(
         for name in ("log_marginal_likelihood", "mean_accept_rate", "moves")
     )
     stages = [len(row) for row in moves]
-    return problem.tree_of(
-        found,
-        {"lp": lp, "acceptance_rate": np.array([np.full(size.draws, row[-1]) for row in rates])},
-        size,
-        sampler="smc",
-        seed=seed,
+    record = stamp.record(
         settings={"thin": thin},
         # Each stage halves the effective particles, which adds one over their number to the variance.
         **pooled_evidence([row[-1] for row in evidences], [count / size.draws for count in stages]),
         stages=stages,
         moves=[int(sum(row)) for row in moves],
         compression=compression,
-        cpu_seconds=cpu_seconds() - began,
     )
+    stats = {"lp": lp, "acceptance_rate": np.array([np.full(size.draws, row[-1]) for row in rates])}
+    return problem.tree_of(found, stats, size, **record)
 
 
 def _sampled_model(posterior: DeclaredPosterior, data: Compressed) -> pm.Model:

@@ -10,7 +10,7 @@ and a fault in a term that both had would end in a wrong "agree".
 import numpy as np
 from scipy.special import log_expit
 
-from handwritten.mixture.normal.density import log_priors
+from handwritten.mixture.normal.density import log_jacobians, log_priors
 from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, prior_of
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import Mixture
@@ -40,8 +40,7 @@ def free_coordinates(population: np.ndarray, model: Mixture) -> np.ndarray:
 
 def log_prior_of_logs(population: np.ndarray, problem: Problem) -> np.ndarray:
     """The density that `from_prior` draws from: of the means, log variances and log weights."""
-    log_jacobian = population[LOG_VARIANCE, : problem.prior.free_variances].sum(axis=0)
-    log_jacobian += problem.model.unknown_weights * population[LOG_WEIGHT].sum(axis=0)
+    log_jacobian = log_jacobians(population.transpose(2, 0, 1), problem.prior)
     return np.asarray(log_priors(states_of(population), problem.prior) + log_jacobian)
 
 

@@ -16,7 +16,7 @@ from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
 
 from handwritten.mcmc.particles import Particles
-from handwritten.mixture.normal.density import check_against_all_data, log_likelihoods, log_priors
+from handwritten.mixture.normal.density import check_against_all_data, log_likelihoods, log_priors, to_run
 from handwritten.mixture.normal.smc.component_moves import ComponentMoves, log_prior_of_logs, states_of
 from handwritten.mixture.normal.smc.schedule import MAX_ROUNDS, Schedule
 from ppl_mixture.prepare.compression import Checked, Compressed, Draws, FinerRows
@@ -24,13 +24,12 @@ from ppl_mixture.prepare.normal.compressing import finer_rows
 from ppl_mixture.prepare.normal.state import LOG_VARIANCE, LOG_WEIGHT, MEAN, to_parameters
 from ppl_mixture.prepare.problem import Problem
 from ppl_mixture.spec.mixture import Mixture
-from ppl_mixture.support.compiling import cpu_seconds
 from ppl_mixture.support.cores import thread_pool
 from ppl_mixture.support.errors import whole_number
 from ppl_mixture.support.evidence import MIN_PARTICLES, PARTICLES, RUNS, pooled_evidence
 from ppl_mixture.support.progress import progress
 from ppl_mixture.support.run_size import RunSize
-from ppl_mixture.support.seeds import resolve_seed
+from ppl_mixture.support.stamp import Stamp
 
 # With no more distinct values than this, there would be as many nodes.
 _COMPRESS_FROM = 120
@@ -104,11 +103,11 @@ def smc(
     >>> run["posterior"]["mu"].shape, record_of(run)["density"]
     ((2, 200, 2), 'handwritten')
     """
-    began, seed = cpu_seconds(), resolve_seed(seed)
+    stamp = Stamp("handwritten.smc", seed, "smc")
     thin, problem = whole_number("thin", thin, 1, 1000), Problem.of(model, x)
     model, size = problem.model, RunSize(whole_number("draws", draws, MIN_PARTICLES), 0, chains)
     size.require_room(30 * model.components)
-    rng, landmarks = np.random.default_rng([seed, *b"smc"]), _landmarks(problem)
+    rng, landmarks = stamp.rng, _landmarks(problem)
 
     @np.errstate(all="ignore")
     def start(data: Compressed, generator: np.random.Generator) -> Schedule:
@@ -117,9 +116,8 @@ def smc(
         particles = Particles(moves.from_prior(size.draws), densities, moves.ordered, generator)
         # A sweep needs the points' exact values.
         sweeping = not model.rounded and len(problem.x) <= _POINTS_TO_A_NODE * len(data.nodes)
-        return Schedule(
-            particles, problem, moves, moves.ordered(problem.modes.transpose(1, 2, 0)), thin, sweeping
-        )
+        modes = moves.ordered(problem.modes.transpose(1, 2, 0))
+        return Schedule(particles, problem, moves, modes, thin, sweeping)
 
     def run(data: Compressed) -> tuple[np.ndarray, np.ndarray, list[Particles]]:
         schedules = [start(data, generator) for generator in rng.spawn(size.chains)]
@@ -137,23 +135,15 @@ def smc(
 
     wanted = compress and len(problem.panels.values) > _COMPRESS_FROM
     (states, seen, runs), compression = problem.guarded(run, check, problem.probes(rng) if wanted else None)
-    stats = {
-        "lp": (log_priors(states, problem.prior) + seen).reshape(size.chains, -1),
-        "acceptance_rate": np.array([run.accepted / run.moves for run in runs]),
+    acceptance = np.array([run.accepted / run.moves for run in runs])
+    sampled = states.reshape(*acceptance.shape, 3, -1), seen.reshape(acceptance.shape), acceptance
+    record = pooled_evidence([run.log_evidence for run in runs], [run.least_variance for run in runs]) | {
+        "density": "pymc_model" if density else "handwritten",
+        "stages": [run.stages for run in runs],
+        "moves": [run.moves for run in runs],
     }
-    return problem.tree_of(
-        to_parameters(model, states.reshape(size.chains, -1, *states.shape[1:])),
-        stats,
-        size,
-        sampler="handwritten.smc",
-        density="pymc_model" if density else "handwritten",
-        seed=seed,
-        settings={"thin": thin},
-        **pooled_evidence([run.log_evidence for run in runs], [run.least_variance for run in runs]),
-        stages=[run.stages for run in runs],
-        moves=[run.moves for run in runs],
-        compression=compression,
-        cpu_seconds=cpu_seconds() - began,
+    return to_run(
+        problem, sampled, size, False, stamp, settings={"thin": thin}, compression=compression, **record
     )
 
 
