@@ -17,7 +17,7 @@ from handwritten.textbook.unconstrained import to_point
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import require_spread
 from ppl_mixture.spec.start import Start
-from ppl_mixture.support.errors import InputError, number_between, whole_number
+from ppl_mixture.support.errors import InputError, number_between, one_of, whole_number
 
 # In a search among many starts, a climb need only show which peak it is on.
 _SEARCH_ITERATIONS, _SEARCH_TOLERANCE = 100, 1e-3
@@ -64,8 +64,7 @@ def em(
     >>> textbook.em(Mixture(2, variances=1), [-5.5, -4.5, 4, 5, 6]).mu.round(3)
     array([-5.,  5.])
     """
-    if objective not in ("likelihood", "posterior"):
-        raise InputError(f"objective must be 'likelihood' or 'posterior', not {objective!r}.")
+    one_of("objective", objective, ("likelihood", "posterior"))
     max_iterations = whole_number("max_iterations", max_iterations, 1)
     tolerance = number_between("tolerance", tolerance, 0)
     model, x = inputs.covered(model, x, needs_prior=objective == "posterior")

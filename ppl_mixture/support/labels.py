@@ -38,10 +38,8 @@ def reordered(
 
     A variable has the axes of `orders`, and may have more before the last.
     """
-    return {
-        **variables,
-        **{name: moved_along_last(variables[name], orders) for name in names if name in variables},
-    }
+    moved = {name: moved_along_last(variables[name], orders) for name in names if name in variables}
+    return {**variables, **moved}
 
 
 def moved_along_last(values: np.ndarray, orders: np.ndarray) -> np.ndarray:

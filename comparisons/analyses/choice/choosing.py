@@ -81,9 +81,8 @@ def choose(
     table = table.join(leave_one_out(runs)).assign(bic=bic)
     chosen, decided, reason = decide(table)
     doubts = [f"K = {k} has no evidence: {one.doubt}." for k, one in found.items() if one.doubt]
-    result = Choice(
-        chosen, decided, reason, table, runs, models[chosen], None, (*doubts, *_notes(table, chosen)), seed
-    )
+    notes = (*doubts, *_notes(table, chosen))
+    result = Choice(chosen, decided, reason, table, runs, models[chosen], None, notes, seed)
     return _checked(result, models, x) if check else result
 
 
@@ -129,13 +128,12 @@ def _table(found: Mapping[int, Evidence]) -> pd.DataFrame:
 
 
 def _notes(table: pd.DataFrame, chosen: int) -> tuple[str, ...]:
-    notes = []
     near_best = table.index[table["elpd_diff"] + 2 * table["elpd_diff_se"] >= 0]
     others = {
         "BIC is lowest at": table["bic"].idxmin(),
         "LOO is within 2 errors of its best from": near_best[0],
     }
-    notes += [f"{words} K = {k}." for words, k in others.items() if k != chosen]
+    notes = [f"{words} K = {k}." for words, k in others.items() if k != chosen]
     if shaky := table.index[table["high_pareto_k"] > 0].tolist():
         notes.append(
             f"LOO is rough for K = {listing(shaky, 50)}: some points sway the fit too much "

@@ -64,11 +64,10 @@ class Fitter:
         goal = f"an ESS of {self._least:,.0f}"
         if longest < shortest:
             return Attempt("gibbs", None, f"Gibbs was left out: {budget} is too few for {goal}.")
-        sampler = partial(gibbs, self.problem.model, self.problem, chains=self.chains, start=self.start)
 
         def fit(*, draws: int, thin: int, seed: int) -> xr.DataTree:
             warmup = max(self.warmup // thin, min(self.warmup, int(_WARMUP_SHARE * draws)))
-            return sampler(draws=draws, warmup=warmup, thin=thin, seed=seed)
+            return self._bound(gibbs, start=self.start)(draws=draws, warmup=warmup, thin=thin, seed=seed)
 
         draws = int(min(self._draws, max(_PILOT_SHARE * longest, shortest - self.warmup)))
         pilot = fit(draws=draws, thin=1, seed=self.seed)
@@ -79,15 +78,7 @@ class Fitter:
         return Attempt("gibbs", None, f"Gibbs was left out: {why}.")
 
     def metropolis(self, tempering: bool = False) -> Attempt:
-        fit = partial(
-            metropolis,
-            self.problem.model,
-            self.problem,
-            chains=self.chains,
-            warmup=self.warmup,
-            tempering=tempering,
-            start=self.start,
-        )
+        fit = self._bound(metropolis, warmup=self.warmup, tempering=tempering, start=self.start)
         pilot = fit(draws=self._draws, seed=self.seed)
         record = record_of(pilot)
         cost = self._terms(record["compression"]["nodes"]) + _STEP_OVERHEAD
@@ -99,6 +90,10 @@ class Fitter:
         if good_enough(diagnosis, self.tolerance):
             return Attempt("metropolis", run)
         return self.metropolis(tempering=True)
+
+    def _bound(self, sampler: Fit, **options: object) -> Fit:
+        """The sampler on this problem, with these chains unless the `options` give others."""
+        return partial(sampler, self.problem.model, self.problem, **{"chains": self.chains} | options)
 
     def _terms(self, nodes: int) -> float:
         """The cost of one likelihood."""

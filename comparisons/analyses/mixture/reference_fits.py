@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import xarray as xr
 
@@ -49,9 +49,8 @@ class ReferenceFitter(Fitter):
                 return self.smc("a component may be empty, a state that NUTS seldom finds")
             if surest:
                 return self.smc("it starts from the prior, and so finds modes by itself")
-        run, diagnosis = self._nuts(
-            len(orders) if posterior_of(self.problem).labels_change_likelihood else 1, surest
-        )
+        terms = len(orders) if posterior_of(self.problem).labels_change_likelihood else 1
+        run, diagnosis = self._nuts(terms, surest)
         if good_enough(diagnosis, self.tolerance):
             return Attempt("nuts", run)
         why = f"NUTS fell short ({shortfall(diagnosis)})"
@@ -63,9 +62,7 @@ class ReferenceFitter(Fitter):
 
     def smc(self, why: str) -> Attempt:
         chains = max(self.chains, CHAINS)
-        fit = partial(
-            smc, self.problem.model, self.problem, chains=chains, density=posterior_of(self.problem)
-        )
+        fit = self._bound(smc, chains=chains, density=posterior_of(self.problem))
         particles = min(self.goal, _SMC_PARTICLES * min(1.0, SMC_LIMIT / self._smc_cost))
         draws = max(int(particles / chains), MIN_PARTICLES)
         record = record_of(pilot := fit(draws=draws, seed=self.seed))
@@ -76,18 +73,11 @@ class ReferenceFitter(Fitter):
         return Attempt(record["sampler"], run, note)
 
     def _nuts(self, terms: int, surest: bool) -> tuple[xr.DataTree, Diagnosis]:
-        model = self.problem.model
-        fit = partial(
-            nuts,
-            model,
-            self.problem,
-            chains=self.chains,
-            warmup=self.warmup,
-            target_acceptance=_CAREFUL_ACCEPTANCE if surest else _ACCEPTANCE,
-        )
+        acceptance = _CAREFUL_ACCEPTANCE if surest else _ACCEPTANCE
+        fit = self._bound(nuts, warmup=self.warmup, target_acceptance=acceptance)
         fallback = self._smc_cost < SMC_LIMIT
         # With components to spare NUTS is slow as well as hopeless, which a short run shows.
-        for draws in [_SCOUT_DRAWS] * (fallback and model.components > 2) + [self._draws]:
+        for draws in [_SCOUT_DRAWS] * (fallback and self.problem.model.components > 2) + [self._draws]:
             pilot = fit(draws=draws, seed=self.seed)
             diagnosis = self.diagnose(pilot)
             diverged = float(pilot["sample_stats"]["diverging"].mean()) > MAX_DIVERGENT_SHARE

@@ -17,7 +17,7 @@ from ppl_mixture.prepare.problem import with_rounding
 from ppl_mixture.spec.mixture import Mixture
 from ppl_mixture.spec.observations import as_observations, require_spread
 from ppl_mixture.spec.start import Start, read_start
-from ppl_mixture.support.errors import InputError, number_between, whole_number
+from ppl_mixture.support.errors import number_between, one_of, whole_number
 
 # Past these, a trace or the starts would take hundreds of megabytes.
 _MOST_ITERATIONS, _MOST_STARTS = 10**7, 10_000
@@ -70,8 +70,7 @@ def em(
     >>> em(Mixture(2), [-5.2, -4.9, -5.1, -4.8, 2.9, 3.3, 3.0, 2.8]).mu.round(3)
     array([-5.,  3.])
     """
-    if objective not in ("likelihood", "posterior"):
-        raise InputError(f"objective must be 'likelihood' or 'posterior', not {objective!r}.")
+    one_of("objective", objective, ("likelihood", "posterior"))
     max_iterations = whole_number("max_iterations", max_iterations, 1, _MOST_ITERATIONS)
     limits = max_iterations, number_between("tolerance", tolerance, 0)
     x = as_observations(x)

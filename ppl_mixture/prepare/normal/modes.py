@@ -76,11 +76,6 @@ class Landscape:
         if narrow:
             self.floor = (_NARROWEST * panels.step) ** 2
 
-    def height(self, data: Compressed, state: np.ndarray) -> float:
-        return log_likelihood(data.nodes, data.weights, self.panels.step, state) + log_prior(
-            state, self.prior
-        )
-
     def ascend(
         self,
         data: Compressed,
@@ -211,7 +206,8 @@ class Landscape:
             order[orders_by(higher.state[MEAN], kinds)] = orders_by(lower.state[MEAN], kinds)
             midway = (higher.state + lower.state[:, order]) / 2
             midway[LOG_WEIGHT] -= np.logaddexp.reduce(midway[LOG_WEIGHT])
-            return self.height(data, midway) > lower.height - _NEGLIGIBLE
+            fit = log_likelihood(data.nodes, data.weights, self.panels.step, midway)
+            return fit + log_prior(midway, self.prior) > lower.height - _NEGLIGIBLE
 
         kept = ascents[:1]
         for ascent in ascents[1:]:

@@ -1,6 +1,7 @@
 """One run of SMC on a mixture: which moves it makes at each stage, and for how long."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -28,20 +29,18 @@ _EARNS_A_JUMP, _MORE_JUMPS = 0.125, 2
 _SWEEPS_TO_A_COMPONENT = 3
 
 
+@dataclass(eq=False)
 class Schedule:
     """`modes` is a population of EM's fits, `thin` multiplies the moves, and `sweeping` allows sweeps."""
 
-    def __init__(
-        self,
-        particles: Particles,
-        problem: Problem,
-        moves: ComponentMoves,
-        modes: np.ndarray,
-        thin: int,
-        sweeping: bool,
-    ) -> None:
-        self.particles, self._problem, self._moves, self._modes = particles, problem, moves, modes
-        self._thin, self._sweeping = thin, sweeping
+    particles: Particles
+    problem: Problem
+    moves: ComponentMoves
+    modes: np.ndarray
+    thin: int
+    sweeping: bool
+
+    def __post_init__(self) -> None:
         self._jump_rate, self._rounds, self._needed = 0.5, 0, 0
 
     @np.errstate(all="ignore")  # wild proposals overflow, and are refused
@@ -49,11 +48,11 @@ class Schedule:
         """Make the next stage. After the last, move on for as long again as that took, within a limit."""
         particles = self.particles
         if particles.power == 1:
-            for _ in range(min(self._needed * self._thin, MAX_ROUNDS * self._thin - self._rounds)):
+            for _ in range(min(self._needed * self.thin, MAX_ROUNDS * self.thin - self._rounds)):
                 self._round()
             return
         particles.temper()
-        self._moves.points = particles.power * len(self._problem.x)
+        self.moves.points = particles.power * len(self.problem.x)
         self._refit()
         correlation, most = _AT_THE_END if particles.power == 1 else _ON_THE_WAY
         start, self._rounds = self._ranks(), 0
@@ -64,12 +63,12 @@ class Schedule:
             if (start * self._ranks()).mean(axis=1).max() < correlation + allowance:
                 break
         self._needed = self._rounds
-        for _ in range(self._needed * (self._thin - 1)):
+        for _ in range(self._needed * (self.thin - 1)):
             self._round()
 
     def features(self) -> np.ndarray:
         """Each free coordinate and the likelihood, shaped (feature, particle)."""
-        coordinates = free_coordinates(self.particles.positions, self._problem.model)
+        coordinates = free_coordinates(self.particles.positions, self.problem.model)
         return np.vstack([coordinates, self.particles.log_likelihood])
 
     def _ranks(self) -> np.ndarray:
@@ -83,7 +82,7 @@ class Schedule:
         Resampling keeps the particles' order, so relatives stand together, and the halves share few.
         """
         first, second = np.array_split(self.particles.positions, 2, axis=2)
-        self._fits = [PopulationMoves(half, self._modes, self._moves) for half in (second, first)]
+        self._fits = [PopulationMoves(half, self.modes, self.moves) for half in (second, first)]
 
     def _by_halves(self, move: Callable[[PopulationMoves, np.ndarray], np.ndarray]) -> Move:
         return lambda population: np.concatenate(
@@ -91,7 +90,7 @@ class Schedule:
         )
 
     def _round(self) -> None:
-        moves, model = self._moves, self._moves.model
+        moves, model = self.moves, self.moves.model
         self._rounds += 1
         if self._rounds in _REFIT_ROUNDS or (self._rounds == 2 and self._jump_rate > _PROMISING):
             self._refit()
@@ -106,8 +105,8 @@ class Schedule:
             plan += [moves.exchange] * bool(moves.kinds.any())
         plan += [self._by_halves(PopulationMoves.walk)] * (not simple)
         plan += [moves.revive] * bool(model.unknown_weights and model.array("concentration").min() < 1)
-        if self._sweeping and self.particles.power == 1 and not simple:
+        if self.sweeping and self.particles.power == 1 and not simple:
             times = _SWEEPS_TO_A_COMPONENT * model.components
-            plan.append(partial(sweeps, problem=self._problem, moves=moves, times=times))
+            plan.append(partial(sweeps, problem=self.problem, moves=moves, times=times))
         for move in plan:
             self.particles.step(move)
