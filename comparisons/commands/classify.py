@@ -49,7 +49,7 @@ def classify(
     import pandas as pd
 
     from comparisons.analyses.mixture.classifying import classification, with_memberships
-    from comparisons.files.as_written import as_written
+    from comparisons.files.tables import as_written
     from ppl_mixture.spec.observations import as_observations
 
     model, found = mixture.model(), comparisons.read_column(data_file, mixture.column)

@@ -42,8 +42,6 @@ def find_layout(content: bytes, separator: str | None = None) -> Layout | None:
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[min(lines)])):
         separator = hint[1] if hint[1].isascii() else None
         del lines[min(lines)]
-    if not lines:
-        return None
     separator = separator or _choose_separator(lines)
     rows = _split(lines, separator)
     if not rows:
@@ -156,12 +154,11 @@ def _find_header(rows: _Rows, width: int) -> tuple[int | None, int]:
         return first - 1 if _named(rows.get(first - 1, [])) > 1 else None, first
     header = fitting[-1]
     if header - 1 in fitting and _named(rows[header - 1]) >= max(_named(rows[header]), width - 1, 1):
-        cells = [rows[header][i] for i in numeric if i < len(rows[header])]
+        cells = _at(rows[header], numeric)
         if all(_UNIT.fullmatch(cell) for cell in cells) or _named(rows[header - 1]) > _named(rows[header]):
             return header - 1, header + 1
-        if len(rows[header - 1]) == width and all(
-            cell in MISSING or _SPOILT_NUMBER.search(cell) for cell in cells
-        ):
+        are_data = all(cell in MISSING or _SPOILT_NUMBER.search(cell) for cell in cells)
+        if len(rows[header - 1]) == width and are_data:
             return header - 1, header
     return header, header + 1
 
@@ -176,16 +173,18 @@ def _starts_data(line: int, rows: _Rows, numeric: list[int], width: int) -> bool
     if not any(map(is_number, cells)):
         # A row of missing values is data, but a title with empty cells beside it is not.
         later = next((row for number, row in rows.items() if number > line), [])
-        is_above_text = any(cell not in MISSING and not is_number(cell) for cell in _at(later, numeric))
+        is_above_text = any(map(_is_word, _at(later, numeric)))
         return all(cell in MISSING for cell in cells) and not is_above_text
     # "Rows,272" among the details of an export is no data either: a header follows the next gap.
     gap = next(number for number in range(line, max(rows) + 2) if number not in rows)
     after = rows.get(gap + 1, [])
-    is_header = len(after) == width > 1 and all(
-        cell not in MISSING and not is_number(cell) for cell in after[1:]
-    )
+    is_header = len(after) == width > 1 and all(map(_is_word, after[1:]))
     labelled = not any(is_number(rows[n][0]) for n in range(line, gap))
     return not (is_header and labelled and gap <= _LAST_LINE_OF_DETAILS)
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in MISSING and not is_number(cell)
 
 
 def _at(row: list[str], positions: list[int]) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from comparisons.files.cells import decimal_mark, to_numbers
+from comparisons.files.cells import MISSING, decimal_mark, to_numbers
 from comparisons.files.layout import Layout, find_layout
 from comparisons.files.rows import read_rows
 from comparisons.files.text import read_text
@@ -22,6 +22,8 @@ _TOTAL_ROUNDING = 1e-3
 # Above this, a float cannot tell one whole number from the next.
 _LARGEST_EXACT = 2**53
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+# Digits that a number would lose: a leading zero or plus sign, or more than a float holds.
+_IDENTIFIER = r"0\d|\+\d+$|\d{16,}$"
 
 
 def read_table(path: AnyPath) -> pd.DataFrame:
@@ -83,12 +85,9 @@ def read_table(path: AnyPath) -> pd.DataFrame:
 def stacked_tables(row_names: pd.Series | pd.Index) -> int:
     """How many tables of one length were stacked, to judge by row names that start again."""
     # R puts the name of each table before the count, as in second.1.
-    counts = (
-        row_names
-        if row_names.dtype.kind in "iu"
-        else row_names.astype("str").str.replace(r".*\.", "", regex=True)
-    )
-    codes, distinct = pd.factorize(counts)
+    if row_names.dtype.kind not in "iu":
+        row_names = row_names.astype("str").str.replace(r".*\.", "", regex=True)
+    codes, distinct = pd.factorize(row_names)
     tables, rest = divmod(len(codes), max(len(distinct), 1))
     return tables if not rest and np.array_equal(codes, np.tile(np.arange(len(distinct)), tables)) else 1
 
@@ -150,3 +149,28 @@ def _holds_row_names(name: str, column: pd.Series) -> bool:
     if name == "index":
         return column.dtype.kind == "i" and np.array_equal(column, np.arange(len(column)))
     return ROW_NAMES.fullmatch(name) is not None
+
+
+def as_written(table: pd.DataFrame) -> pd.DataFrame:
+    """The result of `read_table`, with what reading drops: row names, "007", and the word "NA" in text."""
+    text = read_text(path := Path(table.attrs["source"]))
+    layout = find_layout(text.content, text.separator)
+    assert layout is not None
+    fractional = all(column.dtype.kind == "f" and (column % 1 > 0).any() for _, column in table.items())
+    if fractional and layout.width == table.shape[1]:
+        return table
+
+    written, lines = read_rows(text.content, layout, path, verbatim=True)
+    cells = pd.concat([pd.Series(column, lines, dtype="str") for column in written], axis=1)
+    cells = cells.reindex(table.index).fillna("")
+    filled = [not column.isin(MISSING).all() for _, column in cells.items()]
+    names = list(layout.header or [""] * len(filled))
+    if len(names) < len(filled):
+        names = ["", *names] if filled[-1] else [*names, ""]
+    kept = [position for position in cells if names[position] or filled[position]]
+    leading = len(kept) - table.shape[1]  # the row names
+    columns = [cells[position].rename(names[position]) for position in kept[:leading]]
+    for position, (name, column) in zip(kept[leading:], table.items(), strict=True):
+        numeric = column.dtype.kind in "biuf" and not cells[position].str.match(_IDENTIFIER).any()
+        columns.append(column.convert_dtypes() if numeric else cells[position].rename(name))
+    return pd.concat(columns, axis=1)
