@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.chains import RunningChains
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import Bumps
 from handwritten.mcmc.target import Target
@@ -24,7 +24,7 @@ def cool(
     """
     method = Method(fitted=False)
     tuning = first_tuning(target, method, guess)
-    chains = Chains(
+    chains = RunningChains(
         target, starts, tuning._replace(log_steps=tuning.log_steps - 0.5 * np.log(powers[0])), rng
     )
     best, highest = starts.copy(), target.evaluate(starts)

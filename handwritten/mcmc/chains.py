@@ -10,7 +10,7 @@ from handwritten.mcmc.threads import new_monitor, run_chains
 _THREADED_FROM = 400
 
 
-class Chains:
+class RunningChains:
     def __init__(self, target: Target, starts: np.ndarray, tuning: Tuning, rng: np.random.Generator) -> None:
         target.require_finite(starts)
         self.target, self.tuning = target, tuning

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from handwritten.mcmc.chain import ACCEPTED, TRIED
-from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.chains import RunningChains
 
 # Fewer rungs than this bridge nothing, and more take too long to pass a state along.
 _MIN_RUNGS, MAX_RUNGS = 4, 64
@@ -19,7 +19,7 @@ def first_ladder(coldest: float, hottest: float, dimension: int) -> np.ndarray:
     return np.geomspace(coldest, hottest, min(max(rungs, _MIN_RUNGS), MAX_RUNGS))
 
 
-def retune_ladder(chains: Chains, swaps: np.ndarray) -> None:
+def retune_ladder(chains: RunningChains, swaps: np.ndarray) -> None:
     """Space the rungs so that each pair of neighbours refuses the same share of exchanges.
 
     The running sum of the rejection rates measures how far apart the rungs' distributions are.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handwritten.mcmc.chain import ACCEPTED, TRIED, Trace, Tuning
-from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.chains import RunningChains
 from handwritten.mcmc.laplace import bumps_at
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import Bumps
@@ -41,7 +41,7 @@ def sample(
     """Warm up and draw, from a start per chain. `guess` says where the mass lies, if that is known."""
     size.require_room(starts.shape[1] + 3)
     guess = guess or _first_guess(target, starts, method)
-    chains = Chains(target, starts, first_tuning(target, method, guess), rng)
+    chains = RunningChains(target, starts, first_tuning(target, method, guess), rng)
     memory = warm_up(chains, method, guess, size.warmup, rng)
     tuning = chains.tuning
     affordable = _AUTOMATIC_EVALUATIONS // (size.draws * size.chains * len(tuning.powers))

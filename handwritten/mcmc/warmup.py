@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from handwritten.mcmc.chain import ACCEPTED, FITTED, OWN, TRIED, WALK, Trace, Tuning
-from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.chains import RunningChains
 from handwritten.mcmc.ladder import first_ladder, retune_ladder
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.student import (
@@ -58,7 +58,9 @@ def first_tuning(target: Target, method: Method, guess: Bumps) -> Tuning:
     return Tuning(powers, _move_shares(target, method, acceptance), root, log_steps, proposal)
 
 
-def warm_up(chains: Chains, method: Method, guess: Bumps, draws: int, rng: np.random.Generator) -> float:
+def warm_up(
+    chains: RunningChains, method: Method, guess: Bumps, draws: int, rng: np.random.Generator
+) -> float:
     """Tune the chains, and return how many iterations they take to forget their past."""
     goal = method.acceptance_goal(chains.target.dimension)
     if draws == 0:
@@ -121,7 +123,7 @@ def _best_shape(old: Bumps, sample: np.ndarray, acceptance: float) -> Bumps:
     return old if kept > refitted else refit(old, sample)
 
 
-def _warm_up_walk(chains: Chains, method: Method, guess: Bumps, draws: int, goal: float) -> None:
+def _warm_up_walk(chains: RunningChains, method: Method, guess: Bumps, draws: int, goal: float) -> None:
     """Learn the covariance in the first half, so that the step size can settle in the second."""
     thin, learning = method.thin or 1, draws // 4 if method.proposal_variance is None else 0
     shape = Bumps(np.ones(1), guess.centres[:1], guess.covariances[:1])

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from handwritten.mcmc.chain import Tuning
-from handwritten.mcmc.chains import Chains
+from handwritten.mcmc.chains import RunningChains
 from handwritten.mcmc.method import Method
 from handwritten.mcmc.target import Target
 from handwritten.mcmc.warmup import first_tuning
@@ -173,7 +173,9 @@ def _chain_step(model: Mixture, method: Method, iterations: int) -> Step:
         tuning = first_tuning(target, method, coordinates.guess(data, problem.modes))
 
         def move(state: np.ndarray, rng: np.random.Generator) -> None:
-            chains = Chains(target, coordinates.positions(state[None], rng.standard_normal(1)), tuning, rng)
+            chains = RunningChains(
+                target, coordinates.positions(state[None], rng.standard_normal(1)), tuning, rng
+            )
             if method.hottest is not None:
                 chains.positions[0, 1:] = _hot_rungs(coordinates, target, tuning, rng)
             state[:] = coordinates.states(chains.advance(1, iterations)[0].positions)[0, 0]
@@ -193,7 +195,7 @@ def _hot_rungs(
     ladder = tuning._replace(
         powers=tuning.powers[1:], shares=tuning.shares[1:], log_steps=tuning.log_steps[1:]
     )
-    chains = Chains(target, coordinates.positions(coordinates.problem.modes[:1]), ladder, rng)
+    chains = RunningChains(target, coordinates.positions(coordinates.problem.modes[:1]), ladder, rng)
     chains.advance(1, _HOT_BURN_IN)
     return np.asarray(chains.positions[0])
 

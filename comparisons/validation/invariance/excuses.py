@@ -37,6 +37,8 @@ _COMPUTED, _TYPED, _PROPORTIONAL = 1e-9, 1e-7, 1e-6
 _ROUNDED_BY, _LARGEST_LOG = 0.1, 20
 # Finding the unused elements of a variable takes one density for each.
 _MOST_ELEMENTS = 200
+# Below this, a person may round to a whole number, however large a share of the value that is.
+_ONE_DIGIT = 10
 _NEEDS_NO_LABELS = (
     "Labels that mean nothing, as in a Dirichlet process, cannot be checked. Return what needs none, such "
     "as which points share a cluster, and declare that as a Deterministic."
@@ -134,7 +136,7 @@ def _rare(matches: np.ndarray) -> bool:
 def _rounded_from(plain: np.ndarray, of_the_mean: np.ndarray, value: float) -> np.ndarray:
     """Which statistics would a person type as `value`? A 0 or a 1 needs no data."""
     rounds = np.any([np.isclose(plain.round(digits), value, _TYPED, 0) for digits in range(-3, 4)], axis=0)
-    close = np.abs(plain - value) <= _ROUNDED_BY * abs(value) + 0.5 * (abs(value) < 10)
+    close = np.abs(plain - value) <= _ROUNDED_BY * abs(value) + 0.5 * (abs(value) < _ONE_DIGIT)
     return np.c_[rounds & close, np.isclose(of_the_mean, value, _TYPED, 0)] & (abs(value) not in (0, 1))
 
 

@@ -17,6 +17,8 @@ from ppl_mixture.spec.mixture import Mixture
 _LIKINGS = (2, 2, 1, 0.5, 1, 4)
 # Starts for each component past the first, and in all: twelve bring every liking and most styles twice.
 _STARTS_EACH, _MOST_STARTS = 12, 60
+# A sharp prior may hold components away from the data, so these two starts put means at the prior's.
+_ALL_AT_PRIOR, _ONE_AT_PRIOR = 4, 5
 # Added to each starting weight, since a component that starts empty stays so.
 _LEAST_WEIGHT = 0.02
 # A spike gains with its count, so only so many more values than there are components are worth a try.
@@ -53,9 +55,9 @@ def starting_states(model: Mixture, panels: Panels, count: int | None = None) ->
     if not model.exchangeable:
         shuffles = rng.permuted(np.tile(np.arange(size), (count, 1)), axis=1)
         states = np.take_along_axis(states, shuffles[:, None, :], axis=2)
-    if model.prior_mean is not None and count > 5:  # a sharp prior may hold components away from the data
-        states[4, MEAN] = model.array("prior_mean")
-        states[5, MEAN, -1] = model.array("prior_mean")[-1]
+    if model.prior_mean is not None and count > _ONE_AT_PRIOR:
+        states[_ALL_AT_PRIOR, MEAN] = model.array("prior_mean")
+        states[_ONE_AT_PRIOR, MEAN, -1] = model.array("prior_mean")[-1]
     known = prior_of(model).components
     if not model.unknown_variances:
         states[:, LOG_VARIANCE] = known["log_variance"]
