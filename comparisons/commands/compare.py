@@ -35,7 +35,7 @@ def compare(
     job: Job,
     **options: Any,
 ) -> None:
-    """Fit a mixture by Gibbs, Metropolis and PyMC, and judge them.
+    """Fit a mixture by hand and on PyMC's density, and judge the fits.
 
     DATA is a table (CSV, text or .xlsx); without it, a built-in example is used. Each sampler's draws
     are saved as netCDF beside the report.

@@ -24,13 +24,19 @@ from comparisons.commands.options import POSITIVE_COUNT
 from ppl_mixture.support.errors import InputError
 from ppl_mixture.support.run_size import DRAWS
 
-_PACKAGES = {"gibbs": handwritten, "metropolis": handwritten, "nuts": ppl_mixture, "smc": ppl_mixture}
+_SAMPLERS = {
+    "gibbs": (handwritten, "gibbs"),
+    "metropolis": (handwritten, "metropolis"),
+    "handwritten.smc": (handwritten, "smc"),
+    "nuts": (ppl_mixture, "nuts"),
+    "smc": (ppl_mixture, "smc"),
+}
 _out_option = click.option("--out", type=shared.OUTPUT, required=True, help="The netCDF file for the draws.")
 
 
 @click.command()
 @data_argument
-@click.option("--sampler", type=click.Choice(list(_PACKAGES), case_sensitive=False), default="metropolis")
+@click.option("--sampler", type=click.Choice(list(_SAMPLERS), case_sensitive=False), default="metropolis")
 @mixture_options
 @click.option("--draws", type=POSITIVE_COUNT, default=DRAWS, help="Draws a chain.")
 @shared.warmup_option
@@ -51,7 +57,7 @@ def sample(data_file: Path | None, sampler: str, mixture: MixtureOptions, job: J
     DATA is a table (CSV, text or .xlsx); without it, a built-in example is used.
     """
     job.start(data_file, mixture.file)
-    model, data, fit = mixture.model(), mixture.data(data_file), getattr(_PACKAGES[sampler], sampler)
+    model, data, fit = mixture.model(), mixture.data(data_file), getattr(*_SAMPLERS[sampler])
     # A sampler's own defaults stand, unless the option was typed.
     options = {name: value for name, value in options.items() if shared.was_typed(name)}
     if options.pop("no_label_move", False):

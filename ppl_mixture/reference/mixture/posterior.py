@@ -11,6 +11,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
+from pymc.pytensorf import extract_obs_data
 from pytensor.compile import Mode
 from pytensor.graph import graph_replace
 
@@ -44,6 +45,10 @@ class DeclaredPosterior:
         transforms = {rv.name: self.declared.rvs_to_transforms[rv] for rv in self.declared.free_RVs}
         if set(transforms) != set(problem.model.unknowns):
             raise RuntimeError(f"pymc_model declares {list(transforms)}, and not {problem.model.unknowns}.")
+        # The rows that the density is given are the problem's, compressed, and not the declaration's own.
+        observed = [extract_obs_data(self.declared.rvs_to_values[rv]) for rv in self.declared.observed_RVs]
+        if len(observed) != 1 or not np.array_equal(observed[0], problem.x):
+            raise RuntimeError("pymc_model must observe the data as they are, in one variable.")
         sample = problem.x[:: math.ceil(len(problem.x) / _TERMS_AT_ONCE)]
         in_units_of_data = Standardised(sample.mean(), sample.std() or np.float64(1.0))
         self.transforms = {name: transform or in_units_of_data for name, transform in transforms.items()}

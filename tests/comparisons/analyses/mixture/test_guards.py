@@ -147,6 +147,13 @@ def test_a_declaration_that_raises_stops_every_reference(monkeypatch):
             job(Mixture(2), CLUSTERS)
 
 
+@pytest.mark.parametrize("observed", [CLUSTERS + 1, CLUSTERS[::3]], ids=["shifted", "some left out"])
+def test_a_declaration_that_observes_other_data_stops_the_job(monkeypatch, observed):
+    plant(monkeypatch, declaration.pymc_model, lambda original, model, _: original(model, observed))
+    with pytest.raises(RuntimeError, match="observe the data"):
+        compare_samplers(Mixture(2), CLUSTERS, draws=500, seed=1)
+
+
 def test_a_fault_in_the_nodes_leaves_every_sampler_on_all_the_data(monkeypatch):
     def heavier_nodes(original, *given):
         data = original(*given)
